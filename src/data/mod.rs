@@ -1,0 +1,14 @@
+//! Types, values and batches of rows: what every layer passes to the next.
+
+mod batch;
+mod flow;
+pub mod hash;
+mod registered;
+pub mod types;
+mod value;
+
+pub use batch::{Batch, column_bytes, compact, concat, plain};
+pub use flow::{Emit, Operator, Tasks, Worker};
+pub use registered::Registered;
+pub use types::{Column, Order};
+pub use value::{Float, Scalar, Value};

@@ -1,0 +1,135 @@
+//! The expression tree.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+
+use crate::data::{Order, Scalar, Value};
+
+/// An expression whose types all agree: every conversion is an explicit [`Expr::Cast`].
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Expr {
+    /// In a plan, a column's id. In a job, its position in the batch.
+    Column(usize, DataType),
+    Literal(Scalar),
+    /// With `or_null`, a value that does not convert becomes NULL, as in `TRY_CAST`.
+    Cast {
+        input: Box<Expr>,
+        to: DataType,
+        or_null: bool,
+    },
+    Compare {
+        op: Comparison,
+        left: Box<Expr>,
+        right: Box<Expr>,
+    },
+    /// Flat, so that a long chain is not a deep tree.
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+    Not(Box<Expr>),
+    IsNull(Box<Expr>),
+    /// `IN` over constants of the input's type, sorted and distinct, so that a NULL is last.
+    InList {
+        input: Box<Expr>,
+        values: Arc<[Value]>,
+    },
+    /// A branch is evaluated only on the rows that reach it.
+    Case {
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Box<Expr>,
+    },
+    Coalesce(Vec<Expr>),
+    /// A function or operator, by its name in the function table.
+    Call {
+        name: String,
+        args: Vec<Expr>,
+        data_type: DataType,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    Distinct,
+    NotDistinct,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SortKey {
+    pub expr: Expr,
+    pub order: Order,
+}
+
+/// The children of `$expr`, borrowed as it is.
+macro_rules! children {
+    ($expr:expr) => {
+        match $expr {
+            Expr::Column(..) | Expr::Literal(_) => vec![],
+            Expr::Cast { input, .. } | Expr::Not(input) | Expr::IsNull(input) | Expr::InList { input, .. } => {
+                vec![input]
+            }
+            Expr::Compare { left, right, .. } => vec![left, right],
+            Expr::And(args) | Expr::Or(args) | Expr::Coalesce(args) | Expr::Call { args, .. } => Vec::from_iter(args),
+            Expr::Case { branches, otherwise } => {
+                let mut children = Vec::new();
+                for (when, then) in branches {
+                    children.extend([when, then]);
+                }
+                children.push(otherwise);
+                children
+            }
+        }
+    };
+}
+
+impl Expr {
+    pub fn literal(value: Value, data_type: DataType) -> Self {
+        Self::Literal(Scalar::new(value, data_type))
+    }
+
+    pub fn data_type(&self) -> DataType {
+        match self {
+            Self::Column(_, data_type) | Self::Cast { to: data_type, .. } | Self::Call { data_type, .. } => {
+                data_type.clone()
+            }
+            Self::Literal(scalar) => scalar.data_type.clone(),
+            Self::Case { otherwise, .. } => otherwise.data_type(),
+            Self::Coalesce(args) => args[0].data_type(),
+            _ => DataType::Boolean,
+        }
+    }
+
+    pub fn children(&self) -> Vec<&Expr> {
+        children!(self)
+    }
+
+    pub fn children_mut(&mut self) -> Vec<&mut Expr> {
+        children!(self)
+    }
+
+    /// Calls `visit` with each column that is read, repeats included.
+    pub fn for_each_column(&self, visit: &mut dyn FnMut(usize)) {
+        match self {
+            Self::Column(column, _) => visit(*column),
+            _ => self.children().into_iter().for_each(|child| child.for_each_column(visit)),
+        }
+    }
+
+    /// Puts what `replace` gives in place of each column, unless it gives `None`.
+    pub fn replace_columns(&mut self, replace: &mut dyn FnMut(usize, &DataType) -> Option<Expr>) {
+        match self {
+            Self::Column(column, data_type) => {
+                if let Some(replacement) = replace(*column, data_type) {
+                    *self = replacement;
+                }
+            }
+            _ => self.children_mut().into_iter().for_each(|child| child.replace_columns(replace)),
+        }
+    }
+}

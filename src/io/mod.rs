@@ -1,0 +1,6 @@
+//! Tables to read and sinks to write: formats, files and the commit of output.
+
+pub mod format;
+pub mod sink;
+pub mod source;
+pub mod spill;

@@ -1,0 +1,138 @@
+//! Shares the memory limit out before a job starts.
+//!
+//! Nothing asks for memory at run time: each reader, table, buffer and writer is told its
+//! bytes, and spills or flushes to stay within them.
+
+use crate::error::{Error, ErrorKind};
+use crate::settings::Settings;
+
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+
+/// From this limit up, the limit covers the whole process. Below it, only the engine's buffers.
+const PROCESS_LIMIT_BYTES: usize = 128 * MIB;
+/// The program's code, stacks and plan.
+const RESIDENT_BYTES: usize = 24 * MIB;
+/// A worker needs this much to run at speed, so a tight limit holds threads back.
+const LEAST_WORKER_BYTES: usize = 28 * MIB;
+const MOST_WORKER_BYTES: usize = 1024 * MIB;
+
+/// One job's shares of the memory limit.
+#[derive(Debug, Clone, Copy)]
+pub struct Budget {
+    /// The threads that the limit has room for.
+    pub workers: usize,
+    /// What one worker may hold in all: its input, its operators and its output.
+    pub worker_bytes: usize,
+    /// Rows kept between stages by all workers together: runs, broadcast tables, spools.
+    pub shared_bytes: usize,
+    limit_bytes: usize,
+}
+
+impl Budget {
+    pub fn new(settings: &Settings) -> Self {
+        let limit_bytes = settings.memory_limit_bytes;
+        let (usable, workers) = if limit_bytes >= PROCESS_LIMIT_BYTES {
+            // A fifth is slack for the allocator.
+            let usable = (limit_bytes - RESIDENT_BYTES) / 5 * 4;
+            (usable, settings.threads.min(usable / 10 * 7 / LEAST_WORKER_BYTES))
+        } else {
+            (limit_bytes, settings.threads)
+        };
+        let worker_bytes = (usable / 10 * 7 / workers).min(MOST_WORKER_BYTES);
+        Self { workers, worker_bytes, shared_bytes: usable - worker_bytes * workers, limit_bytes }
+    }
+
+    /// What a worker's reader may hold: file bytes, pages and dictionaries.
+    pub fn reader_bytes(&self) -> usize {
+        self.worker_bytes / 4
+    }
+
+    /// What a worker's combiner, window, top-k or join chunk may hold.
+    pub fn operator_bytes(&self) -> usize {
+        self.worker_bytes / 4
+    }
+
+    /// What a worker's encoder may hold before it gives up a chunk.
+    pub fn encoder_bytes(&self) -> usize {
+        self.worker_bytes / 6
+    }
+
+    /// The bytes at which a batch ends, even if it has few rows.
+    pub fn batch_bytes(&self) -> usize {
+        (self.worker_bytes / 32).min(2 * MIB)
+    }
+
+    /// The rows at which a batch ends. Tiny limits give tiny batches, so that tests cross their edges.
+    pub fn batch_rows(&self) -> usize {
+        (self.batch_bytes() / 128).clamp(16, 8192)
+    }
+
+    /// Refuses `what`, which cannot be divided, if its `bytes` would break the limit.
+    pub fn admit(&self, what: impl FnOnce() -> String, bytes: usize) -> Result<(), Error> {
+        if self.limit_bytes < PROCESS_LIMIT_BYTES || bytes <= self.limit_bytes / 4 {
+            return Ok(());
+        }
+        let (size, limit) = (format_size(bytes as u64), format_size(self.limit_bytes as u64));
+        Err(Error::new(ErrorKind::Memory, format!("{} takes {size}, too much for the memory limit of {limit}", what()))
+            .with_hint("raise --memory (memory_limit) to at least four times that size"))
+    }
+}
+
+/// Half of what the machine or the cgroup allows.
+pub fn default_limit_bytes() -> usize {
+    let number = |path: String| std::fs::read_to_string(path).ok()?.trim().parse::<usize>().ok();
+    let machine = proc_field("/proc/meminfo", "MemTotal:").unwrap_or(8192 * MIB);
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    // A limit on any ancestor binds too.
+    let limits = groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':')).flat_map(|(kind, path)| {
+        std::path::Path::new(path).ancestors().filter_map(move |group| match kind {
+            "" => number(format!("/sys/fs/cgroup{}/memory.max", group.display())),
+            "memory" => number(format!("/sys/fs/cgroup/memory{}/memory.limit_in_bytes", group.display())),
+            _ => None,
+        })
+    });
+    (limits.fold(machine, usize::min) / 2 / MIB * MIB).max(PROCESS_LIMIT_BYTES)
+}
+
+/// The most memory that the process has held, or 0 where the system does not say.
+pub fn peak_bytes() -> usize {
+    proc_field("/proc/self/status", "VmHWM:").unwrap_or(0)
+}
+
+fn proc_field(path: &str, name: &str) -> Option<usize> {
+    let text = std::fs::read_to_string(path).ok()?;
+    let kibibytes = text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?;
+    Some(kibibytes.parse::<usize>().ok()? * KIB)
+}
+
+/// Reads `512MiB` or `2 GB`. As in DuckDB, `KB`, `MB` and `GB` are powers of 1000.
+pub fn parse_size(text: &str) -> Option<usize> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic())?);
+    let unit_bytes = match unit {
+        "b" | "bytes" => 1.0,
+        "k" | "kb" => 1e3,
+        "m" | "mb" => 1e6,
+        "g" | "gb" => 1e9,
+        "t" | "tb" => 1e12,
+        "kib" => 2f64.powi(10),
+        "mib" => 2f64.powi(20),
+        "gib" => 2f64.powi(30),
+        "tib" => 2f64.powi(40),
+        _ => return None,
+    };
+    let bytes = number.trim().parse::<f64>().ok()? * unit_bytes;
+    (0.0..2f64.powi(60)).contains(&bytes).then_some(bytes as usize)
+}
+
+/// Spells a size for people, as `1.5 MiB`.
+pub fn format_size(bytes: u64) -> String {
+    match (bytes.max(1).ilog2() / 10).min(4) {
+        0 => format!("{bytes} B"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB"][power as usize - 1];
+            format!("{:.1} {unit}", bytes as f64 / (1u64 << (10 * power)) as f64)
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The logical plan, and the rewrites that make it cheaper.
+
+mod tree;
+
+pub use tree::*;

@@ -1,0 +1,1 @@
+//! Parses SQL and binds it: names, types and meaning.

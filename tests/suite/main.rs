@@ -1,0 +1,1 @@
+//! Every test that uses mrsql from outside, in one binary so that it links once.
