@@ -4,3 +4,7 @@ pub mod format;
 pub mod sink;
 pub mod source;
 pub mod spill;
+pub mod store;
+mod tables;
+
+pub use tables::{Format, Tables};

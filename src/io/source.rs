@@ -69,6 +69,31 @@ pub struct Sample {
     pub coverage: f64,
 }
 
+impl Source {
+    /// The numbers from `start` up to `stop`, which is among them only if `inclusive`.
+    pub fn range(column: &str, [start, stop, step]: [i64; 3], inclusive: bool) -> Result<Self> {
+        if step == 0 {
+            return Err(Error::invalid("the step of a range cannot be 0"));
+        }
+        let span = (i128::from(stop) - i128::from(start)) * i128::from(step.signum()) + i128::from(inclusive);
+        let rows = u64::try_from(span.max(0).unsigned_abs().div_ceil(step.unsigned_abs().into())).unwrap_or(u64::MAX);
+        Ok(Self {
+            name: format!("range({start}, {stop}, {step})"),
+            columns: vec![Column::new(column, arrow::datatypes::DataType::Int64)],
+            estimate: Estimate { rows: Some(rows), column_bytes: vec![8.0], distinct: vec![Some(rows)] },
+            kind: SourceKind::Range { start, step, rows },
+        })
+    }
+
+    /// Says, before any scan, that there will be several. A pipe then keeps a copy of all that it reads.
+    pub fn expect_rescan(&self) {}
+
+    /// The input and its splits, in one line for a plan.
+    pub fn describe(&self) -> String {
+        self.name.clone()
+    }
+}
+
 impl Scan {
     pub fn open(&self, options: &ScanOptions) -> Result<Box<dyn Tasks>> {
         let _ = options;

@@ -1,0 +1,96 @@
+//! A file that can be read at any position.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::data::Registered;
+use crate::error::{Error, Result};
+
+/// A file as it was when it was listed. It holds no descriptor, so a table may have thousands.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredFile {
+    /// The path as the user would write it, for messages and the `filename` column.
+    pub name: String,
+    pub size: u64,
+    location: Location,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum Location {
+    Local(PathBuf),
+    /// A file with no path of its own: standard input, or the copy of a pipe.
+    Held(Registered<File>),
+}
+
+/// A [`StoredFile`] with a descriptor. Clones share it, and any thread may read.
+#[derive(Debug, Clone)]
+pub struct OpenFile {
+    pub name: Arc<str>,
+    pub size: u64,
+    file: Arc<File>,
+}
+
+impl StoredFile {
+    pub fn local(path: &Path) -> Result<Self> {
+        let metadata = path.metadata().map_err(|cause| read_error(&path.to_string_lossy(), &cause))?;
+        Ok(Self::listed(path, &metadata))
+    }
+
+    pub(super) fn listed(path: &Path, metadata: &Metadata) -> Self {
+        Self { name: path.to_string_lossy().into(), size: metadata.len(), location: Location::Local(path.into()) }
+    }
+
+    pub(super) fn held(name: &str, file: Arc<File>, size: u64) -> Self {
+        Self { name: name.into(), size, location: Location::Held(Registered { name: name.into(), code: file }) }
+    }
+
+    pub fn open(&self) -> Result<OpenFile> {
+        let file = match &self.location {
+            Location::Local(path) => Arc::new(File::open(path).map_err(|cause| read_error(&self.name, &cause))?),
+            Location::Held(held) => held.code.clone(),
+        };
+        Ok(OpenFile { name: self.name.as_str().into(), size: self.size, file })
+    }
+}
+
+impl OpenFile {
+    /// Fills `bytes` from `offset`. The error names the file.
+    pub fn read_at(&self, bytes: &mut [u8], offset: u64) -> Result<()> {
+        self.fill(bytes, offset).map_err(|cause| read_error(&self.name, &cause))
+    }
+
+    /// The bytes from `offset` to the size that the file was listed with.
+    pub fn reader(&self, offset: u64) -> impl Read + Send + use<> {
+        Cursor { file: self.clone(), offset }
+    }
+
+    fn fill(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        self.file.read_exact_at(bytes, offset).map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => io::Error::other("it ends too soon, or was changed while the query ran"),
+            _ => cause,
+        })
+    }
+}
+
+struct Cursor {
+    file: OpenFile,
+    offset: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.size.saturating_sub(self.offset).min(bytes.len() as u64) as usize;
+        self.file.fill(&mut bytes[..length], self.offset)?;
+        self.offset += length as u64;
+        Ok(length)
+    }
+}
+
+pub fn read_error(name: &str, cause: &io::Error) -> Error {
+    Error::io(format!("read '{name}'"), cause)
+}
