@@ -1,5 +1,9 @@
 //! Compiles a plan to MapReduce stages, and explains them.
 
+mod join;
+
+pub use join::{JoinSide, JoinSpec};
+
 use crate::counters::Profile;
 use crate::data::Scalar;
 use crate::error::{Error, Result};

@@ -53,6 +53,12 @@ pub enum Plan {
         columns: Vec<(ColumnId, DataType)>,
         rows: Vec<Vec<Expr>>,
     },
+    /// Reads rows that are computed once, however many nodes hold the same `plan` (by
+    /// [`Arc::ptr_eq`]). Emits `columns`, each with its position among that plan's.
+    Shared {
+        plan: Arc<Plan>,
+        columns: Vec<(ColumnId, usize)>,
+    },
     Filter {
         input: Box<Plan>,
         predicate: Expr,
@@ -136,7 +142,8 @@ pub struct Join {
     pub left: Plan,
     pub right: Plan,
     pub kind: JoinKind,
-    /// The binder leaves these empty, and a rewrite draws them from the condition.
+    /// The binder leaves these empty. A rewrite draws them from the condition, and makes each a
+    /// plain column. A pair whose keys do not match is never NULL to a mark, only false.
     pub keys: Vec<JoinKey>,
     /// What a pair must also satisfy, over the columns of both sides.
     pub condition: Option<Expr>,
@@ -182,6 +189,10 @@ impl Plan {
         match self {
             Self::Scan { source, columns, .. } => {
                 columns.iter().map(|&(id, at)| (id, source.columns[at].data_type.clone())).collect()
+            }
+            Self::Shared { plan, columns } => {
+                let shared = plan.columns();
+                columns.iter().map(|&(id, at)| (id, shared[at].1.clone())).collect()
             }
             Self::Values { columns, .. } | Self::Expand { columns, .. } | Self::Union { columns, .. } => {
                 columns.clone()

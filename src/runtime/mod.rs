@@ -1,5 +1,7 @@
 //! Runs a job's stages on this machine.
 
+mod join;
+
 use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::Batch;
