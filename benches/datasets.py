@@ -1,0 +1,149 @@
+"""Deterministic input files for the race, written once into a cache folder."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+
+TPCH_TABLES = ("lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region")
+
+# pick(i, salt, n) is a reproducible integer in 0..n-1; {rows} is the table's row count.
+PICK = "CREATE MACRO pick(i, salt, n) AS (hash(i * 16 + salt) % n::UBIGINT)::BIGINT"
+
+GROUPS = """
+    SELECT printf('id%03d', 1 + pick(i, 1, 100)) AS id1,
+           printf('id%03d', 1 + pick(i, 2, 100)) AS id2,
+           printf('id%010d', 1 + pick(i, 3, {rows} // 100)) AS id3,
+           (1 + pick(i, 4, 100))::INT AS id4,
+           (1 + pick(i, 5, 100))::INT AS id5,
+           (1 + pick(i, 6, {rows} // 100))::INT AS id6,
+           (1 + pick(i, 7, 5))::INT AS v1,
+           (1 + pick(i, 8, 15))::INT AS v2,
+           pick(i, 9, 100000000) / 1e6 AS v3
+    FROM range({rows}) t(i)"""
+
+# A data set with PARTITION_BY is a folder with one file for each shard.
+SHARDS = """
+    SELECT i * 1000 // {rows} AS shard, pick(i, 1, 20000) AS k, 'v' || pick(i, 2, 1000000) AS v, pick(i, 3, 100) AS n
+    FROM range({rows}) t(i)"""
+
+COLUMN_KINDS = ("pick(i * 8, {n}, 1000000)", "pick(i * 8, {n}, 100000) / 100", "'s' || pick(i * 8, {n}, 200)")
+HUNDRED_COLUMNS = ", ".join(f"{COLUMN_KINDS[n % 3].format(n=n)} AS c{n}" for n in range(100))
+
+# file name -> (rows at scale 1, query, COPY options)
+RECIPES = {
+    "groups.parquet": (10_000_000, GROUPS, ""),
+    "groups.csv": (10_000_000, "FROM '{groups.parquet}'", ""),
+    "weather.csv": (
+        30_000_000,
+        """SELECT 'St' || left(md5(s::VARCHAR), 3 + s % 14) || s AS station,
+                  ((s % 60) - 20 + (pick(i, 2, 400) - 200) / 10)::DECIMAL(4, 1) AS celsius
+           FROM (SELECT i, pick(i, 1, 413) AS s FROM range({rows}) t(i))""",
+        "",
+    ),
+    "words.txt": (
+        3_000_000,
+        """SELECT array_to_string([
+                    'w' || hex(floor(pow(1e6, pick(i, j, 1000000) / 1e6))::BIGINT * 7919)
+                    FOR j IN range(10)], ' ')
+           FROM range({rows}) t(i)""",
+        "(FORMAT csv, HEADER false)",
+    ),
+    "ints.parquet": (20_000_000, "SELECT pick(i, 1, 1::BIGINT << 62) AS k FROM range({rows}) t(i)", ""),
+    "tera.parquet": (
+        10_000_000,
+        """SELECT left(to_base64(unhex(md5(i::VARCHAR))), 10) AS k,
+                  printf('%032X', i) || md5('a' || i) || repeat(chr(65 + (i % 26)::INT), 26) AS payload
+           FROM range({rows}) t(i)""",
+        "",
+    ),
+    "urls.parquet": (
+        5_000_000,
+        """SELECT 'https://www.example.com/catalog/' || pick(i, 1, 40) || '/items/'
+                  || left(md5(i::VARCHAR), 6 + i % 20) AS url, i AS id
+           FROM range({rows}) t(i)""",
+        "",
+    ),
+    "skew.parquet": (
+        10_000_000,
+        """SELECT CASE WHEN pick(i, 1, 10) < 6 THEN 500000 ELSE pick(i, 2, 1000000) END AS k,
+                  i AS id, md5(i::VARCHAR) AS payload
+           FROM range({rows}) t(i)""",
+        "",
+    ),
+    "shapes.parquet": (
+        10_000_000,
+        """SELECT i AS rising, {rows} - i AS falling,
+                  CASE WHEN pick(i, 1, 10) > 2 THEN pick(i, 2, 100000) END AS sparse,
+                  CASE WHEN pick(i, 3, 10) > 2 THEN 'tag' || pick(i, 4, 300) END AS tag,
+                  (pick(i, 5, 1::BIGINT << 50) / (1::BIGINT << 49) - 1) * pow(10, pick(i, 6, 9)) AS reading,
+                  (pick(i, 7, 10000000) / 100)::DECIMAL(12, 2) AS amount,
+                  floor(pow({rows}, pick(i, 8, 1000000007) / 1000000007))::BIGINT AS zipf,
+                  left(md5(i::VARCHAR), 4 + i % 14) AS name
+           FROM range({rows}) t(i)""",
+        "",
+    ),
+    "zstd.parquet": (10_000_000, GROUPS, "(COMPRESSION zstd)"),
+    "hundred.parquet": (500_000, f"SELECT {HUNDRED_COLUMNS} FROM range({{rows}}) t(i)", ""),
+    "hundred.csv": (500_000, "FROM '{hundred.parquet}'", ""),
+    "quoted.csv": (
+        4_000_000,
+        """SELECT i AS id, 'Town ' || pick(i, 1, 5000) || ', Region ' || pick(i, 2, 9) AS place,
+                  CASE pick(i, 3, 20) WHEN 0 THEN 'a "quoted" word ' WHEN 1 THEN 'two' || chr(10) || 'lines '
+                                      ELSE 'plain words ' END || md5(i::VARCHAR) AS remark,
+                  pick(i, 4, 1000) AS score
+           FROM range({rows}) t(i)""",
+        "(FORCE_QUOTE (place, remark))",
+    ),
+    "shards.parquet": (5_000_000, SHARDS, "(FORMAT parquet, PARTITION_BY (shard))"),
+    "shards.csv": (5_000_000, SHARDS, "(FORMAT csv, PARTITION_BY (shard))"),
+}
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"autoinstall_known_extensions": False})
+
+
+def ensure(folder: Path, name: str, scale: float) -> Path:
+    """Return the path of the data set `name`, writing it first if it is missing."""
+    path = folder / name
+    if path.exists():
+        return path
+    folder.mkdir(parents=True, exist_ok=True)
+    print(f"writing {name}", file=sys.stderr)
+    if path.suffix == ".parquet" and path.stem in TPCH_TABLES:
+        write_tpch(folder, scale)
+        return path
+    rows, query, options = RECIPES[name]
+    query = re.sub(r"\{(\w+\.\w+)\}", lambda source: str(ensure(folder, source[1], scale)), query)
+    partial = folder / f"partial-{name}"
+    shutil.rmtree(partial, ignore_errors=True)
+    db = connect()
+    db.execute(f"SET enable_progress_bar = false; {PICK}")
+    db.execute(f"COPY ({query.replace('{rows}', str(int(rows * scale)))}) TO '{partial}' {options}")
+    if partial.is_dir():
+        flatten(partial)
+    partial.rename(path)
+    return path
+
+
+def flatten(folder: Path) -> None:
+    """Moves the files out of `shard=n/` folders, which not every engine reads alike."""
+    for number, file in enumerate(sorted(folder.glob("*/*"))):
+        file.rename(folder / f"{number:04}{file.suffix}")
+    for shard in folder.glob("shard=*"):
+        shard.rmdir()
+
+
+def write_tpch(folder: Path, scale: float) -> None:
+    partial = folder / "partial-tpch"
+    shutil.rmtree(partial, ignore_errors=True)
+    generator = Path(sys.executable).with_name("tpchgen-cli")
+    command = [str(generator), "parquet", "-s", str(scale), "--output-dir", str(partial)]
+    subprocess.run(command, check=True, capture_output=True)
+    for table in partial.iterdir():
+        table.rename(folder / table.name)
+    partial.rmdir()

@@ -1,0 +1,171 @@
+"""The queries of the race. `{name.ext}` in a query stands for a file from datasets.py."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    sql: str
+    #: An expression over the result's columns that must never decrease from row to row.
+    sorted_by: str | None = None
+    output: str = "parquet"
+    memory_mb: int | None = None
+    #: mrsql reads a pipe and writes to standard output; the peers still get files.
+    piped: bool = False
+    #: The same job for engines whose SQL differs.
+    spelled: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def suite(self) -> str:
+        return self.name.split("/")[0]
+
+
+def grouped(keys: str, aggregates: str, source: str = "{groups.parquet}") -> str:
+    return f"SELECT {keys}, {aggregates} FROM {source} GROUP BY {keys}"
+
+
+def ordered(column: str, order: str) -> str:
+    return f"SELECT {column}, rising FROM {SHAPES} ORDER BY {order}"
+
+
+SHAPES = "{shapes.parquet}"
+ALL_IDS = "id1, id2, id3, id4, id5, id6"
+MEDIANS = "median(v3) AS m, stddev(v3) AS s"
+WORDS = "SELECT word, count(*) AS n FROM (SELECT {split} AS word FROM {source}) GROUP BY word"
+REVENUE = "sum(l_extendedprice * (1 - l_discount))"
+
+WORKLOADS = [
+    # q1 to q10 are the questions of the h2o.ai group-by benchmark.
+    Workload("groupby/q1", grouped("id1", "sum(v1) AS v1")),
+    Workload("groupby/q2", grouped("id1, id2", "sum(v1) AS v1")),
+    Workload("groupby/q3", grouped("id3", "sum(v1) AS v1, avg(v3) AS v3")),
+    Workload("groupby/q4", grouped("id4", "avg(v1) AS v1, avg(v2) AS v2, avg(v3) AS v3")),
+    Workload("groupby/q5", grouped("id6", "sum(v1) AS v1, sum(v2) AS v2, sum(v3) AS v3")),
+    Workload(
+        "groupby/q6",
+        grouped("id4, id5", MEDIANS),
+        spelled={"clickhouse": grouped("id4, id5", "quantileExactInclusive(0.5)(v3) AS m, stddevSamp(v3) AS s")},
+    ),
+    Workload("groupby/q7", grouped("id3", "max(v1) - min(v2) AS spread")),
+    Workload(
+        "groupby/q8",
+        "SELECT id6, v3 FROM (SELECT id6, v3, row_number() OVER (PARTITION BY id6 ORDER BY v3 DESC) AS place"
+        " FROM {groups.parquet}) AS ranked WHERE place <= 2",
+    ),
+    Workload("groupby/q9", grouped("id2, id4", "pow(corr(v1, v2), 2) AS r2")),
+    Workload("groupby/q10", grouped(ALL_IDS, "sum(v3) AS v3, count(*) AS n")),
+    Workload("groupby/by-key", grouped("id6, id4", "sum(v1) AS v1") + " ORDER BY id6, id4", "(id6, id4)"),
+    Workload("groupby/by-total", grouped("id3, id5", "sum(v3) AS total") + " ORDER BY total DESC", "-total"),
+    Workload("csv/few-groups", grouped("id1", "sum(v1) AS v1", "{groups.csv}")),
+    Workload("csv/many-groups", grouped("id3", "sum(v1) AS v1, avg(v3) AS v3", "{groups.csv}")),
+    Workload(
+        "csv/weather",
+        grouped("station", "min(celsius) AS low, avg(celsius) AS mean, max(celsius) AS high", "{weather.csv}")
+        + " ORDER BY station",
+        sorted_by="station",
+    ),
+    Workload(
+        "csv/word-count",
+        WORDS.format(split="unnest(string_split(line, ' '))", source="{words.txt}"),
+        spelled={
+            "clickhouse": WORDS.format(split="arrayJoin(splitByChar(' ', line))", source="{words.txt}"),
+            "datafusion": WORDS.format(split="unnest(string_to_array(line, ' '))", source="{words.txt}"),
+            "polars": "SELECT word, count(*) AS n FROM"
+            " (SELECT unnest(string_to_array(line, ' ')) AS word FROM {words.txt}) AS words GROUP BY word",
+        },
+    ),
+    Workload("sort/ints", "SELECT k FROM {ints.parquet} ORDER BY k", "k"),
+    Workload("sort/tera", "SELECT * FROM {tera.parquet} ORDER BY k", "k"),
+    Workload("sort/urls", "SELECT * FROM {urls.parquet} ORDER BY url", "url"),
+    Workload("sort/skew", "SELECT * FROM {skew.parquet} ORDER BY k", "k"),
+    Workload(
+        "sort/wide",
+        "SELECT * FROM {lineitem.parquet} ORDER BY l_shipdate, l_extendedprice DESC",
+        "(l_shipdate, -l_extendedprice)",
+    ),
+    Workload(
+        "sort/top-100",
+        "SELECT * FROM {lineitem.parquet} ORDER BY l_extendedprice DESC, l_orderkey, l_linenumber LIMIT 100",
+        "-l_extendedprice",
+    ),
+    Workload("sort/csv-to-csv", "SELECT * FROM {groups.csv} ORDER BY id3, id6", "(id3, id6)", output="csv"),
+    Workload("spill/tera", "SELECT * FROM {tera.parquet} ORDER BY k", "k", memory_mb=256),
+    Workload("spill/skew", "SELECT * FROM {skew.parquet} ORDER BY k", "k", memory_mb=256),
+    Workload("spill/csv-pipe", "SELECT * FROM {groups.csv} ORDER BY id6", "id6", "csv", memory_mb=256, piped=True),
+    Workload("spill/all-groups", grouped(ALL_IDS, "sum(v3) AS v3, count(*) AS n"), memory_mb=256),
+    Workload(
+        "spill/distinct",
+        "SELECT k % 7 AS bucket, count(DISTINCT payload) AS n FROM {skew.parquet} GROUP BY bucket",
+        memory_mb=256,
+    ),
+    # Questions in the manner of TPC-H 1, 3, 5, 6, 13 and 18, on its data.
+    Workload(
+        "join/pricing",
+        f"SELECT l_returnflag, l_linestatus, sum(l_quantity) AS quantity, {REVENUE} AS revenue,"
+        " avg(l_extendedprice) AS price, count(*) AS n FROM {lineitem.parquet}"
+        " WHERE l_shipdate <= DATE '1998-09-02' GROUP BY l_returnflag, l_linestatus"
+        " ORDER BY l_returnflag, l_linestatus",
+        "(l_returnflag, l_linestatus)",
+    ),
+    Workload(
+        "join/unshipped",
+        f"SELECT l_orderkey, {REVENUE} AS revenue, o_orderdate FROM {{lineitem.parquet}} AS l"
+        " JOIN {orders.parquet} AS o ON l.l_orderkey = o.o_orderkey"
+        " JOIN {customer.parquet} AS c ON o.o_custkey = c.c_custkey"
+        " WHERE c_mktsegment = 'BUILDING' AND o_orderdate < DATE '1995-03-15' AND l_shipdate > DATE '1995-03-15'"
+        " GROUP BY l_orderkey, o_orderdate ORDER BY revenue DESC LIMIT 10",
+        "-revenue",
+    ),
+    Workload(
+        "join/by-nation",
+        f"SELECT n_name, {REVENUE} AS revenue FROM {{lineitem.parquet}} AS l"
+        " JOIN {orders.parquet} AS o ON l.l_orderkey = o.o_orderkey"
+        " JOIN {customer.parquet} AS c ON o.o_custkey = c.c_custkey"
+        " JOIN {nation.parquet} AS n ON c.c_nationkey = n.n_nationkey"
+        " WHERE n_regionkey = 2 AND o_orderdate >= DATE '1994-01-01' AND o_orderdate < DATE '1995-01-01'"
+        " GROUP BY n_name ORDER BY revenue DESC",
+        "-revenue",
+    ),
+    Workload(
+        "join/filter-only",
+        "SELECT sum(l_extendedprice * l_discount) AS revenue FROM {lineitem.parquet}"
+        " WHERE l_shipdate >= DATE '1994-01-01' AND l_shipdate < DATE '1995-01-01'"
+        " AND l_discount > 0.045 AND l_discount < 0.075 AND l_quantity < 24",
+    ),
+    Workload(
+        "join/order-counts",
+        "SELECT n, count(*) AS customers FROM (SELECT c_custkey, count(o_orderkey) AS n"
+        " FROM {customer.parquet} AS c LEFT JOIN {orders.parquet} AS o ON c.c_custkey = o.o_custkey"
+        " GROUP BY c_custkey) AS counts GROUP BY n ORDER BY n",
+        "n",
+    ),
+    Workload(
+        "join/large-orders",
+        "SELECT o_orderkey, o_totalprice FROM {orders.parquet} WHERE o_orderkey IN"
+        " (SELECT l_orderkey FROM {lineitem.parquet} GROUP BY l_orderkey HAVING sum(l_quantity) > 300)"
+        " ORDER BY o_totalprice DESC",
+        "-o_totalprice",
+    ),
+    # Other keys, orders and files, to find cliffs beside the paths that the suites above take.
+    Workload("shapes/null-groups", grouped("tag, sparse", "count(*) AS n, max(rising) AS top", SHAPES)),
+    Workload("shapes/zipf-groups", grouped("zipf", "count(*) AS n, sum(amount) AS amount", SHAPES)),
+    Workload("shapes/decimal-groups", grouped("amount", "count(*) AS n", SHAPES)),
+    Workload("shapes/null-sort", ordered("sparse", "sparse NULLS LAST"), "coalesce(sparse, 1 << 30)"),
+    Workload("shapes/float-sort", ordered("reading", "reading"), "reading"),
+    Workload("shapes/decimal-sort", ordered("amount", "amount"), "amount"),
+    # The key's digits are hexadecimal, so mirroring them reverses the order; `z` puts a prefix after its extensions.
+    Workload(
+        "shapes/text-desc",
+        ordered("name", "name DESC"),
+        "translate(name, '0123456789abcdef', 'fedcba9876543210') || 'z'",
+    ),
+    Workload("shapes/sorted", ordered("name", "rising"), "rising"),
+    Workload("shapes/reversed", ordered("falling", "falling"), "falling"),
+    Workload("shapes/small-parquet", grouped("k", "sum(n) AS n, min(v) AS v", "{shards.parquet}")),
+    Workload("shapes/small-csv", grouped("k", "sum(n) AS n, min(v) AS v", "{shards.csv}")),
+    Workload("shapes/wide-sort", "SELECT * FROM {hundred.parquet} ORDER BY c0", "c0"),
+    Workload("shapes/wide-csv", grouped("c50", "sum(c3) AS c3, avg(c97) AS c97", "{hundred.csv}")),
+    Workload("shapes/quoted-csv", grouped("place", "sum(score) AS score, max(remark) AS remark", "{quoted.csv}")),
+    Workload("shapes/zstd", grouped("id3", "sum(v1) AS v1, avg(v3) AS v3", "{zstd.parquet}")),
+]
