@@ -15,6 +15,7 @@ mod settings;
 mod shuffle;
 mod sql;
 
+pub use aggregate::Aggregate;
 pub use arrow;
 pub use counters::{Counters, Profile, StageProfile};
 pub use error::{Error, ErrorKind, Result};

@@ -3,6 +3,9 @@
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
+use super::{Accumulator, ErasedAggregate};
+use crate::data::{Float, Order, Registered, Value};
+use crate::error::Result;
 use crate::expr::{Expr, SortKey};
 
 /// What an aggregate computes, with any constant arguments.
@@ -10,6 +13,164 @@ use crate::expr::{Expr, SortKey};
 pub enum AggregateFunction {
     /// Counts rows if it has no argument.
     Count,
+    CountIf,
+    Sum,
+    Avg,
+    Product,
+    Min,
+    Max,
+    BitAnd,
+    BitOr,
+    BitXor,
+    BoolAnd,
+    BoolOr,
+    Statistic(Statistic),
+    Quantile(Quantiles),
+    Mode,
+    Histogram,
+    Entropy,
+    First,
+    Last,
+    AnyValue,
+    /// The first argument where the second is least, or greatest.
+    Arg {
+        greatest: bool,
+        keep_null: bool,
+    },
+    /// A list of the first argument where the last one has its `n` least values, or greatest.
+    Top {
+        greatest: bool,
+        n: usize,
+    },
+    List,
+    StringAgg {
+        separator: String,
+    },
+    ApproxCountDistinct,
+    Custom(Registered<dyn ErasedAggregate>),
+}
+
+/// A function of the moments of one column, or of two: `y`, then `x`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Statistic {
+    VarSamp,
+    VarPop,
+    StddevSamp,
+    StddevPop,
+    Sem,
+    Skewness,
+    Kurtosis,
+    KurtosisPop,
+    Corr,
+    CovarSamp,
+    CovarPop,
+    RegrCount,
+    RegrAvgx,
+    RegrAvgy,
+    RegrSxx,
+    RegrSyy,
+    RegrSxy,
+    RegrSlope,
+    RegrIntercept,
+    RegrR2,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Quantiles {
+    pub method: QuantileMethod,
+    /// From -1 to 1. A negative one counts down from the greatest value.
+    pub fractions: Vec<Float>,
+    /// Whether the result is a list. If not, there is one fraction.
+    pub list: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum QuantileMethod {
+    Continuous,
+    Discrete,
+    Approximate,
+}
+
+impl AggregateFunction {
+    /// Whether the order of a group's rows can change the result, and not only settle a tie.
+    pub fn is_order_sensitive(&self) -> bool {
+        matches!(
+            self,
+            Self::First | Self::Last | Self::AnyValue | Self::List | Self::StringAgg { .. } | Self::Custom(_)
+        )
+    }
+
+    /// Whether the order of a group's rows can change the result at all.
+    pub fn sees_order(&self) -> bool {
+        self.is_order_sensitive() || matches!(self, Self::Arg { .. } | Self::Top { .. } | Self::Mode)
+    }
+
+    /// Whether the state is the group's values themselves, and so grows with its rows.
+    pub fn is_holistic(&self) -> bool {
+        match self {
+            Self::Quantile(quantiles) => quantiles.method != QuantileMethod::Approximate,
+            Self::Mode | Self::Histogram | Self::Entropy | Self::Top { .. } | Self::List | Self::StringAgg { .. } => {
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether DISTINCT makes no difference.
+    pub fn ignores_duplicates(&self) -> bool {
+        use AggregateFunction::*;
+        matches!(self, Min | Max | BitAnd | BitOr | BoolAnd | BoolOr | ApproxCountDistinct)
+    }
+
+    pub fn name(&self) -> String {
+        let name = match self {
+            Self::Statistic(statistic) => return snake_case(statistic),
+            Self::Quantile(quantiles) => match quantiles.method {
+                _ if quantiles.is_median() => "median",
+                QuantileMethod::Continuous => "quantile_cont",
+                QuantileMethod::Discrete => "quantile_disc",
+                QuantileMethod::Approximate => "approx_quantile",
+            },
+            Self::Arg { greatest: false, keep_null: true } => "arg_min_null",
+            Self::Arg { greatest: true, keep_null: true } => "arg_max_null",
+            Self::Arg { greatest: false, .. } | Self::Top { greatest: false, .. } => "arg_min",
+            Self::Arg { .. } | Self::Top { .. } => "arg_max",
+            Self::StringAgg { .. } => "string_agg",
+            Self::Custom(custom) => &custom.name,
+            plain => return snake_case(plain),
+        };
+        name.into()
+    }
+
+    fn constant_sql(&self) -> Option<String> {
+        match self {
+            Self::Quantile(quantiles) if !quantiles.is_median() => {
+                let fractions: Vec<_> = quantiles.fractions.iter().map(|fraction| fraction.get().to_string()).collect();
+                Some(if quantiles.list { format!("[{}]", fractions.join(", ")) } else { fractions.concat() })
+            }
+            Self::Top { n, .. } => Some(n.to_string()),
+            Self::StringAgg { separator } => Some(format!("'{}'", separator.replace('\'', "''"))),
+            _ => None,
+        }
+    }
+}
+
+/// The name of a variant with no fields, as SQL spells it.
+fn snake_case(variant: &dyn std::fmt::Debug) -> String {
+    let mut name = String::new();
+    for letter in format!("{variant:?}").chars() {
+        if letter.is_ascii_uppercase() && !name.is_empty() {
+            name.push('_');
+        }
+        name.push(letter.to_ascii_lowercase());
+    }
+    name
+}
+
+impl Quantiles {
+    fn is_median(&self) -> bool {
+        self.method != QuantileMethod::Approximate && !self.list && self.fractions == [Float::new(0.5)]
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,6 +185,56 @@ pub struct AggregateCall {
 }
 
 impl AggregateCall {
+    /// A call with no DISTINCT, FILTER or ORDER BY.
+    pub fn new(function: AggregateFunction, args: Vec<Expr>, data_type: DataType) -> Self {
+        Self { function, args, distinct: false, filter: None, order_by: Vec::new(), data_type }
+    }
+
+    /// `count(*)`.
+    pub fn count_rows() -> Self {
+        Self::new(AggregateFunction::Count, Vec::new(), DataType::Int64)
+    }
+
+    /// The result for a group with no rows.
+    pub fn of_no_rows(&self) -> Result<Value> {
+        let mut accumulator = Accumulator::new(&[Self { distinct: false, ..self.clone() }])?;
+        accumulator.grow(1);
+        let states = accumulator.take_states()?;
+        Ok(Value::at(&accumulator.finish(&states)?.columns[0], 0))
+    }
+
+    /// The call as SQL, with its expressions as `spell` gives them.
+    pub fn to_sql(&self, spell: &dyn Fn(&Expr) -> String) -> String {
+        let args: Vec<_> = self.args.iter().map(spell).chain(self.function.constant_sql()).collect();
+        let args = if args.is_empty() { "*".into() } else { args.join(", ") };
+        let mut sql = format!("{}({}{args}", self.function.name(), if self.distinct { "DISTINCT " } else { "" });
+        for (at, key) in self.order_by.iter().enumerate() {
+            sql += if at == 0 { " ORDER BY " } else { ", " };
+            sql += &spell(&key.expr);
+            sql += if key.order.descending { " DESC" } else { "" };
+            sql += if key.order.nulls_first { " NULLS FIRST" } else { "" };
+        }
+        match &self.filter {
+            Some(filter) => format!("{sql}) FILTER (WHERE {})", spell(filter)),
+            None => sql + ")",
+        }
+    }
+
+    /// The order in which the caller must feed a group's rows to an [`Accumulator`].
+    /// It is empty for a function that keeps one row, which compares the keys itself.
+    pub fn required_order(&self) -> Vec<SortKey> {
+        use AggregateFunction::*;
+        match &self.function {
+            First | Last | AnyValue | Arg { .. } => Vec::new(),
+            Top { greatest, .. } => {
+                let order = Order { descending: *greatest, nulls_first: false };
+                std::iter::once(SortKey { expr: self.args[1].clone(), order }).chain(self.order_by.clone()).collect()
+            }
+            function if function.sees_order() => self.order_by.clone(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Every expression that the call reads from a row.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.args.iter().chain(&self.filter).chain(self.order_by.iter().map(|key| &key.expr))

@@ -1,7 +1,15 @@
 //! Aggregate functions as columnar states, and the calls of aggregate and window functions.
 
+mod accumulator;
+mod bind;
 mod call;
+mod custom;
+mod table;
 mod window_call;
 
-pub use call::{AggregateCall, AggregateFunction};
+pub use accumulator::Accumulator;
+pub use bind::call;
+pub use call::{AggregateCall, AggregateFunction, QuantileMethod, Quantiles, Statistic};
+pub use custom::{Aggregate, CustomAggregate, ErasedAggregate, custom_call, register};
+pub use table::{EXAMPLE_ROWS, functions, is_aggregate, window_functions};
 pub use window_call::{Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};

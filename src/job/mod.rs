@@ -1,7 +1,9 @@
 //! Compiles a plan to MapReduce stages, and explains them.
 
+mod group;
 mod join;
 
+pub use group::Grouping;
 pub use join::{JoinSide, JoinSpec};
 
 use crate::counters::Profile;

@@ -1,5 +1,6 @@
 //! Runs a job's stages on this machine.
 
+mod group;
 mod join;
 
 use crate::context::Context;

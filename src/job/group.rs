@@ -1,0 +1,61 @@
+//! The plan of one GROUP BY: what its map computes, and what crosses the shuffle.
+
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+
+use crate::aggregate::{Accumulator, AggregateCall};
+use crate::error::Result;
+use crate::expr::Expr;
+
+/// The map emits the keys, then [`Grouping::inputs`]. The reducer emits the keys, then each call's result.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grouping {
+    pub key_types: Vec<DataType>,
+    pub calls: Vec<AggregateCall>,
+    inputs: Vec<Expr>,
+    /// `None` without a combiner.
+    state_types: Option<Vec<DataType>>,
+}
+
+impl Grouping {
+    /// With `combine`, it has a combiner unless a call prevents one. Refuses DISTINCT calls.
+    pub fn new(key_types: Vec<DataType>, calls: Vec<AggregateCall>, combine: bool) -> Result<Self> {
+        let accumulator = Accumulator::new(&calls)?;
+        let combine = combine && calls.iter().all(|call| Self::obstacle(call).is_none());
+        let state_types = combine.then(|| accumulator.state_types());
+        Ok(Self { key_types, calls, inputs: accumulator.inputs().to_vec(), state_types })
+    }
+
+    /// Why this call cannot have a combiner, as words that follow its text.
+    pub fn obstacle(call: &AggregateCall) -> Option<&'static str> {
+        if !call.required_order().is_empty() {
+            Some("needs each group's rows in order")
+        } else {
+            call.function.is_holistic().then_some("needs every value of a group")
+        }
+    }
+
+    /// The expressions that the calls read, each once.
+    pub fn inputs(&self) -> Vec<Expr> {
+        self.inputs.clone()
+    }
+
+    pub fn has_combiner(&self) -> bool {
+        self.state_types.is_some()
+    }
+
+    /// Whether the rows of a group must reach the reducer in input order, so that a combiner must not span tasks.
+    pub fn is_order_sensitive(&self) -> bool {
+        self.calls.iter().any(|call| call.function.sees_order())
+    }
+
+    /// The keys, then the combiner's states, or without one, the inputs.
+    pub fn shuffled_types(&self) -> Vec<DataType> {
+        let values = self.state_types.clone().unwrap_or_else(|| self.inputs.iter().map(Expr::data_type).collect());
+        [self.key_types.clone(), values].concat()
+    }
+
+    pub fn output_types(&self) -> Vec<DataType> {
+        self.key_types.iter().chain(self.calls.iter().map(|call| &call.data_type)).cloned().collect()
+    }
+}
