@@ -3,14 +3,36 @@
 use std::any::Any;
 use std::io::Write;
 
+use serde::{Deserialize, Serialize};
+
 use crate::data::Batch;
 use crate::error::Result;
+
+/// A codec. Text takes only gzip and zstd.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    None,
+    Snappy,
+    Gzip,
+    Zstd,
+    Lz4,
+    Brotli,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ParquetOptions {
+    pub compression: Compression,
+    /// One that the codec takes.
+    pub level: Option<i32>,
+    pub row_group_rows: Option<usize>,
+}
 
 /// A way to write rows of one schema.
 pub trait FileFormat: Send + Sync {
     fn encoder(&self) -> Box<dyn BlockEncoder + '_>;
 
-    /// Starts a file, and writes its header.
+    /// Starts a file, and writes its header. A folder calls this for each part.
     fn begin(&self, out: &mut dyn Write) -> std::io::Result<Box<dyn FileWriter>>;
 }
 

@@ -1,9 +1,29 @@
 //! Where a job's rows end: a file, a folder of parts, standard output or the caller.
 
+mod folder;
+mod hive;
+mod options;
+mod part;
+mod single;
+mod staging;
+mod table;
+
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Batch, Order, Scalar};
+pub use options::CopyOptions;
+pub use single::{StreamFormat, stream};
+pub use staging::discard_partial_outputs;
+pub use table::SpoolSink;
+
+use crate::context::Context;
+use crate::data::{Batch, Column, Order, Scalar};
 use crate::error::Result;
+
+/// The sink of a `COPY`. It claims its place on disk at once, so that a bad path fails before the job runs.
+pub fn open(options: &CopyOptions, columns: &[Column], context: &Context) -> Result<Box<dyn Sink>> {
+    let columns = part::with_unique_names(columns);
+    if options.is_folder() { folder::open(options, columns, context) } else { single::open(options, columns, context) }
+}
 
 /// Takes a job's rows. Workers encode them in parallel, and the runtime writes the chunks one at
 /// a time, in order. A sink that is dropped before [`Sink::commit`] leaves nothing behind.
@@ -16,6 +36,11 @@ pub trait Sink: Send + Sync {
     /// Makes the output whole and visible. `parts` has an entry for each part, or none if
     /// [`Layout::sort_keys`] is empty.
     fn commit(&self, parts: &[KeyRange]) -> Result<()>;
+
+    /// Whether the query may start again into a new sink, as it may until some output has left for good.
+    fn can_restart(&self) -> bool {
+        true
+    }
 }
 
 /// One worker's way into a [`Sink`].
