@@ -1,7 +1,10 @@
 //! Shares the memory limit out before a job starts.
 //!
-//! Nothing asks for memory at run time: each reader, table, buffer and writer is told its
-//! bytes, and spills or flushes to stay within them.
+//! Each reader, table, buffer and writer is told its bytes, and spills or flushes to stay within
+//! them. Rows that wait between stages lease from one [`Pool`], and go to disk when it is empty.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::error::{Error, ErrorKind};
 use crate::settings::Settings;
@@ -76,6 +79,39 @@ impl Budget {
         let (size, limit) = (format_size(bytes as u64), format_size(self.limit_bytes as u64));
         Err(Error::new(ErrorKind::Memory, format!("{} takes {size}, too much for the memory limit of {limit}", what()))
             .with_hint("raise --memory (memory_limit) to at least four times that size"))
+    }
+}
+
+/// Bytes that are lent first come, first served.
+#[derive(Debug, Clone)]
+pub struct Pool(Arc<AtomicUsize>);
+
+/// Returns its bytes to the pool when dropped.
+#[derive(Debug)]
+pub struct Lease {
+    pool: Pool,
+    bytes: usize,
+}
+
+impl Pool {
+    pub fn new(bytes: usize) -> Self {
+        Self(Arc::new(AtomicUsize::new(bytes)))
+    }
+
+    pub fn free_bytes(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    /// Lends `bytes`, if that leaves at least `spare_bytes` free.
+    pub fn lease(&self, bytes: usize, spare_bytes: usize) -> Option<Lease> {
+        let take = |free: usize| free.checked_sub(bytes).filter(|&rest| rest >= spare_bytes);
+        self.0.fetch_update(Relaxed, Relaxed, take).ok().map(|_| Lease { pool: self.clone(), bytes })
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.pool.0.fetch_add(self.bytes, Relaxed);
     }
 }
 

@@ -3,6 +3,7 @@
 mod batch;
 mod flow;
 pub mod hash;
+pub mod key;
 mod registered;
 pub mod types;
 mod value;

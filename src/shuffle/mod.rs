@@ -1,5 +1,26 @@
 //! Brings rows together: partition, sort, spill and merge. It knows no SQL.
 
+mod keys;
+mod merge;
 mod partitioner;
+mod radix;
+mod ranges;
+mod reader;
+mod run;
+mod sampler;
+mod segment;
+pub mod sizing;
+mod sort;
+mod sorter;
+mod store;
+mod tidy;
+mod writer;
 
+pub use keys::{Keys, SortColumn, group_starts};
+pub use merge::partition_point;
 pub use partitioner::Partitioner;
+pub use ranges::Ranges;
+pub use reader::{Shuffled, Span};
+pub use sort::{RowSorter, sort_indices};
+pub use sorter::Sorter;
+pub use writer::{Division, Shuffle, Writer};

@@ -1,0 +1,342 @@
+//! The map buffer: holds batches, then counting-sorts them by piece into segments.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::datatypes::{DataType, Int32Type, IntervalMonthDayNano};
+use arrow::row::{RowConverter, SortField};
+use serde::{Deserialize, Serialize};
+
+use super::{Codec, HEADER_BYTES, SPARE_BYTES, form, set_field};
+use crate::data::key::natives;
+use crate::data::{Batch, plain};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Where a piece's segments end in their run, and how many rows they hold. They start where those
+/// of the piece before end.
+#[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable, Serialize, Deserialize)]
+#[repr(C)]
+pub struct Extent {
+    pub end: u32,
+    pub rows: u32,
+}
+
+/// Rows in arrival order, which each segment keeps. It pins [`Staging::held_bytes`].
+pub struct Staging {
+    codec: Codec,
+    columns: Vec<Staged>,
+    /// Each row's piece.
+    pieces: Vec<u16>,
+    held_bytes: usize,
+    /// The addresses of text buffers already counted, since many batches may share one.
+    pinned: HashSet<usize>,
+}
+
+#[derive(Default)]
+struct Staged {
+    chunks: Vec<(Chunk, Option<NullBuffer>)>,
+    /// The least and greatest number, or length of plain text.
+    range: Option<(i128, i128)>,
+    /// The last dictionary seen, and its codes in the shuffle's dictionary.
+    translation: Option<(ArrayRef, Option<Arc<[i32]>>)>,
+}
+
+/// One batch's share of a column, bit for bit.
+enum Chunk {
+    Narrow(ScalarBuffer<i32>),
+    Wide(ScalarBuffer<i64>),
+    Huge(ScalarBuffer<i128>),
+    Text(BinaryViewArray),
+    /// A coded column, and its codes' places in the shuffle's dictionary.
+    Coded(ArrayRef, Arc<[i32]>),
+}
+
+/// How one column is stored in all the segments of a run.
+struct Layout {
+    form: u8,
+    has_nulls: bool,
+    width: usize,
+    base: i128,
+    base_bytes: usize,
+}
+
+impl Staging {
+    pub fn new(codec: Codec) -> Self {
+        let columns = codec.types.iter().map(|_| Staged::default()).collect();
+        Self { codec, columns, pieces: Vec::new(), held_bytes: 0, pinned: HashSet::new() }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    /// Holds `batch`, whose rows go to `pieces`.
+    pub fn push(&mut self, batch: &Batch, pieces: &[u16]) -> Result<()> {
+        self.pieces.extend_from_slice(pieces);
+        self.held_bytes += 2 * batch.rows;
+        for (at, column) in batch.columns.iter().enumerate() {
+            let chunk = self.chunk(at, column)?;
+            self.held_bytes += match &chunk {
+                Chunk::Narrow(_) | Chunk::Coded(..) => 4 * batch.rows,
+                Chunk::Wide(_) => 8 * batch.rows,
+                Chunk::Huge(_) => 16 * batch.rows,
+                Chunk::Text(texts) => {
+                    let fresh =
+                        texts.data_buffers().iter().filter(|text| self.pinned.insert(text.data_ptr().addr().get()));
+                    16 * batch.rows + fresh.map(|text| text.capacity().max(text.len())).sum::<usize>()
+                }
+            };
+            let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
+            self.columns[at].add(chunk, nulls);
+        }
+        Ok(())
+    }
+
+    fn chunk(&mut self, at: usize, column: &ArrayRef) -> Result<Chunk> {
+        Ok(match (column.data_type(), column.data_type().primitive_width()) {
+            (DataType::Null, _) => Chunk::Narrow(vec![0; column.len()].into()),
+            (DataType::Boolean, _) => Chunk::Narrow(column.as_boolean().values().iter().map(i32::from).collect()),
+            (DataType::Interval(_), _) => {
+                let spans = natives::<IntervalMonthDayNano>(column);
+                let pack = |span: &IntervalMonthDayNano| {
+                    i128::from(span.months) << 96
+                        | i128::from(span.days as u32) << 64
+                        | i128::from(span.nanoseconds as u64)
+                };
+                Chunk::Huge(spans.iter().map(pack).collect())
+            }
+            (_, Some(1)) => Chunk::Narrow(natives::<i8>(column).iter().map(|&cell| i32::from(cell)).collect()),
+            (_, Some(2)) => Chunk::Narrow(natives::<i16>(column).iter().map(|&cell| i32::from(cell)).collect()),
+            (_, Some(4)) => Chunk::Narrow(natives(column)),
+            (_, Some(8)) => Chunk::Wide(natives(column)),
+            (_, Some(_)) => Chunk::Huge(natives(column)),
+            (DataType::Utf8View, _) => Chunk::Text(column.as_string_view().clone().to_binary_view()),
+            (DataType::BinaryView, _) => Chunk::Text(column.as_binary_view().clone()),
+            (DataType::Dictionary(..), _) => match self.translation(at, column.as_dictionary::<Int32Type>().values()) {
+                Some(codes) => Chunk::Coded(column.clone(), codes),
+                None => self.chunk(at, &plain(column))?,
+            },
+            (nested, _) => {
+                let rows = RowConverter::new(vec![SortField::new(nested.clone())])?;
+                Chunk::Text(BinaryViewArray::from(
+                    &rows.convert_columns(std::slice::from_ref(column))?.try_into_binary()?,
+                ))
+            }
+        })
+    }
+
+    fn translation(&mut self, at: usize, texts: &ArrayRef) -> Option<Arc<[i32]>> {
+        let dictionary = &self.codec.dictionaries.as_ref()?[at];
+        let last = &mut self.columns[at].translation;
+        if !last.as_ref().is_some_and(|(known, _)| Arc::ptr_eq(known, texts)) {
+            self.held_bytes += texts.get_buffer_memory_size().min(24 * texts.len());
+            *last = Some((texts.clone(), dictionary.translate(texts.as_string_view()).map(Arc::from)));
+        }
+        last.as_ref()?.1.clone()
+    }
+
+    /// Empties the buffer into the start of `out`, which grows if it must: a segment for each of
+    /// `piece_count` pieces that has rows.
+    pub fn encode(&mut self, piece_count: usize, out: &mut Vec<u8>) -> Result<Vec<Extent>> {
+        let mut counts = vec![0usize; piece_count];
+        self.pieces.iter().for_each(|&piece| counts[usize::from(piece)] += 1);
+        let layouts: Vec<_> = self.columns.iter_mut().map(Staged::layout).collect();
+        let fixed_bytes =
+            HEADER_BYTES + SPARE_BYTES + layouts.iter().map(|layout| 3 + layout.base_bytes).sum::<usize>();
+        let row_bytes: usize = layouts.iter().map(|layout| layout.width + usize::from(layout.has_nulls)).sum();
+        let mut sizes: Vec<_> =
+            counts.iter().map(|&rows| usize::from(rows > 0) * fixed_bytes + rows * row_bytes).collect();
+        for (column, _) in self.columns.iter().zip(&layouts).filter(|(_, layout)| layout.form == form::LONG) {
+            column.for_each_chunk(&self.pieces, |chunk, _, pieces| {
+                let Chunk::Text(texts) = chunk else { return };
+                pieces
+                    .iter()
+                    .zip(texts.lengths())
+                    .for_each(|(&piece, length)| sizes[usize::from(piece)] += length as usize);
+            });
+        }
+        let total: usize = sizes.iter().sum();
+        if total > i32::MAX as usize {
+            return Err(Error::new(ErrorKind::Memory, "a few rows take more than 2 GiB, too much to shuffle"));
+        }
+        if out.len() < total {
+            *out = vec![0; total];
+        }
+
+        let mut scatter = Scatter { out, cursors: Vec::with_capacity(piece_count) };
+        let (mut extents, mut end) = (Vec::with_capacity(piece_count), 0);
+        for (&size, &rows) in sizes.iter().zip(&counts) {
+            scatter.cursors.push((end + HEADER_BYTES) as u32);
+            if rows > 0 {
+                [size, rows, 0, 0]
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(at, value)| set_field(&mut scatter.out[end..], at, value));
+            }
+            end += size;
+            extents.push(Extent { end: end as u32, rows: rows as u32 });
+        }
+        for (column, layout) in self.columns.iter_mut().zip(&layouts) {
+            for piece in (0..piece_count).filter(|&piece| counts[piece] > 0) {
+                scatter.put(piece as u16, [layout.form, layout.has_nulls.into(), layout.width as u8], 3);
+                scatter.put(piece as u16, layout.base.to_le_bytes(), layout.base_bytes);
+            }
+            column.scatter(layout, &self.pieces, &mut scatter);
+            column.chunks.clear();
+            column.range = None;
+        }
+        self.pieces.clear();
+        self.pinned.clear();
+        self.held_bytes = 0;
+        Ok(extents)
+    }
+}
+
+impl Chunk {
+    fn rows(&self) -> usize {
+        match self {
+            Self::Narrow(cells) => cells.len(),
+            Self::Wide(cells) => cells.len(),
+            Self::Huge(cells) => cells.len(),
+            Self::Text(texts) => texts.len(),
+            Self::Coded(column, _) => column.len(),
+        }
+    }
+}
+
+fn span<T: Ord + Copy + Into<i128>>(mut cells: impl Iterator<Item = T>) -> Option<(i128, i128)> {
+    let first = cells.next()?;
+    let (least, most) = cells.fold((first, first), |(least, most), cell| (least.min(cell), most.max(cell)));
+    Some((least.into(), most.into()))
+}
+
+impl Staged {
+    /// Finds the chunk's range now, while it is in the cache.
+    fn add(&mut self, chunk: Chunk, nulls: Option<NullBuffer>) {
+        let range = match &chunk {
+            Chunk::Narrow(cells) => span(cells.iter().copied()),
+            Chunk::Wide(cells) => span(cells.iter().copied()),
+            Chunk::Huge(cells) => span(cells.iter().copied()),
+            Chunk::Text(texts) => span(texts.lengths()),
+            Chunk::Coded(..) => None,
+        };
+        self.range = self.range.into_iter().chain(range).reduce(|old, new| (old.0.min(new.0), old.1.max(new.1)));
+        self.chunks.push((chunk, nulls));
+    }
+
+    fn layout(&mut self) -> Layout {
+        let has_nulls = self.chunks.iter().any(|(_, nulls)| nulls.is_some());
+        let layout = |form, (least, most): (i128, i128), base_bytes| {
+            let width = (128 - most.abs_diff(least).leading_zeros()).div_ceil(8) as usize;
+            Layout { form, has_nulls, width, base: least, base_bytes }
+        };
+        if self.range.is_none() {
+            let codes = self
+                .chunks
+                .iter()
+                .filter_map(|(chunk, _)| if let Chunk::Coded(_, codes) = chunk { codes.iter().max() } else { None });
+            return layout(form::CODE, (0, codes.max().copied().unwrap_or(0).into()), 8);
+        }
+        for (chunk, nulls) in std::mem::take(&mut self.chunks) {
+            match chunk {
+                Chunk::Coded(column, _) => {
+                    self.add(Chunk::Text(plain(&column).as_string_view().clone().to_binary_view()), nulls)
+                }
+                chunk => self.chunks.push((chunk, nulls)),
+            }
+        }
+        let range = self.range.unwrap_or_default();
+        match self.chunks[0].0 {
+            Chunk::Text(_) if range.1 <= 12 => Layout { width: range.1 as usize + 1, ..layout(form::SHORT, (0, 0), 8) },
+            Chunk::Text(_) => layout(form::LONG, range, 8),
+            Chunk::Huge(_) => layout(form::NUMBER, range, 16),
+            _ => layout(form::NUMBER, range, 8),
+        }
+    }
+
+    fn for_each_chunk(&self, mut pieces: &[u16], mut visit: impl FnMut(&Chunk, Option<&NullBuffer>, &[u16])) {
+        for (chunk, nulls) in &self.chunks {
+            visit(chunk, nulls.as_ref(), pieces.split_off(..chunk.rows()).expect("each row has a piece"));
+        }
+    }
+
+    fn scatter(&self, layout: &Layout, pieces: &[u16], to: &mut Scatter) {
+        let &Layout { form, has_nulls, width, base, .. } = layout;
+        if has_nulls {
+            self.for_each_chunk(pieces, |_, nulls, pieces| match nulls {
+                Some(nulls) => to.put_all(pieces, nulls.iter().map(|valid| [u8::from(valid)]), 1),
+                None => to.put_all(pieces, std::iter::repeat([1]), 1),
+            });
+        }
+        let number = |cell: i64| cell.wrapping_sub(base as i64).to_le_bytes();
+        self.for_each_chunk(pieces, |chunk, _, pieces| match chunk {
+            _ if width == 0 => {}
+            Chunk::Narrow(cells) => to.put_all(pieces, cells.iter().map(|&cell| number(cell.into())), width),
+            Chunk::Wide(cells) => to.put_all(pieces, cells.iter().map(|&cell| number(cell)), width),
+            Chunk::Huge(cells) => {
+                to.put_all(pieces, cells.iter().map(|cell| cell.wrapping_sub(base).to_le_bytes()), width)
+            }
+            Chunk::Text(texts) if form == form::SHORT => {
+                to.put_all(
+                    pieces,
+                    texts.views().iter().map(|view| (view >> 32 << 8 | view & 0xff).to_le_bytes()),
+                    width,
+                );
+            }
+            Chunk::Text(texts) => to.put_all(pieces, texts.lengths().map(|length| number(length.into())), width),
+            Chunk::Coded(column, codes) => {
+                let keys = column.as_dictionary::<Int32Type>().keys().values();
+                to.put_all(pieces, keys.iter().map(|&key| (codes[key as usize] as u16).to_le_bytes()), width);
+            }
+        });
+        if form == form::LONG {
+            self.for_each_chunk(pieces, |chunk, _, pieces| {
+                if let Chunk::Text(texts) = chunk {
+                    to.put_texts(pieces, texts);
+                }
+            });
+        }
+    }
+}
+
+/// A place to write next in each piece's segment.
+struct Scatter<'a> {
+    out: &'a mut [u8],
+    cursors: Vec<u32>,
+}
+
+impl Scatter<'_> {
+    /// Stores all of `cell`, and moves on by `width`.
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, piece: u16, cell: [u8; N], width: usize) {
+        self.put_all(&[piece], std::iter::once(cell), width);
+    }
+
+    #[inline(always)]
+    fn put_all<const N: usize>(&mut self, pieces: &[u16], cells: impl Iterator<Item = [u8; N]>, width: usize) {
+        let (out, cursors) = (&mut *self.out, &mut self.cursors[..]);
+        for (&piece, cell) in pieces.iter().zip(cells) {
+            let cursor = &mut cursors[usize::from(piece)];
+            let at = *cursor as usize;
+            *cursor += width as u32;
+            out[at..at + N].copy_from_slice(&cell);
+        }
+    }
+
+    fn put_texts(&mut self, pieces: &[u16], texts: &BinaryViewArray) {
+        let (out, cursors, buffers) = (&mut *self.out, &mut self.cursors[..], texts.data_buffers());
+        for (&piece, &view) in pieces.iter().zip(texts.views().iter()) {
+            let cursor = &mut cursors[usize::from(piece)];
+            let (at, length) = (*cursor as usize, view as u32 as usize);
+            *cursor += length as u32;
+            if length <= 12 {
+                out[at..at + 16].copy_from_slice(&(view >> 32).to_le_bytes());
+            } else {
+                let text = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
+                out[at..at + length].copy_from_slice(&text[..length]);
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! How large a shuffle's buffers, pieces and samples are.
+
+use serde::{Deserialize, Serialize};
+
+use super::keys::SortColumn;
+use super::ranges::{MOST_PIECES, Ranges};
+use super::sampler::Sampler;
+use crate::error::Result;
+use crate::memory::{Budget, KIB, MIB};
+
+/// What a reducer spends on a row besides the row itself: sort words or table entries.
+pub const ROW_OVERHEAD_BYTES: usize = 28;
+/// A map task writes to every piece at once. Past this many, that costs more than larger pieces do.
+const MOST_FAST_PIECES: usize = 2048;
+const SAMPLE_ROWS_PER_PIECE: usize = 48;
+
+/// An amount of rows, counted or estimated.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Volume {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+impl Volume {
+    /// An estimate that is used blind may be far too low, and spare pieces cost little.
+    pub fn at_least_some(self) -> Self {
+        Self { bytes: self.bytes.max(256 * MIB), ..self }
+    }
+}
+
+/// The rows that a worker holds before it makes a run.
+pub fn map_buffer_bytes(budget: &Budget) -> usize {
+    (budget.worker_bytes / 4).min(32 * MIB)
+}
+
+/// The input that a map task should cover, so that it fills one buffer.
+pub fn task_bytes(budget: &Budget) -> usize {
+    map_buffer_bytes(budget) / 2
+}
+
+/// What a reducer would like to hold at once: about what a core's own cache does.
+pub fn piece_bytes(budget: &Budget) -> usize {
+    (budget.reader_bytes() / 3).min(MIB)
+}
+
+/// The pieces for `volume`.
+pub fn piece_count(volume: Volume, budget: &Budget) -> usize {
+    let bytes = volume.bytes.saturating_add(volume.rows.saturating_mul(ROW_OVERHEAD_BYTES));
+    let for_cache = bytes.div_ceil(piece_bytes(budget)).min(MOST_FAST_PIECES);
+    let for_memory = bytes / (budget.reader_bytes() / 3);
+    // A segment much smaller than this is mostly header.
+    let most = (map_buffer_bytes(budget) / (2 * KIB)).min(MOST_PIECES);
+    for_cache.max(for_memory).min(most).max(1)
+}
+
+pub fn sample_rows(volume: Volume, budget: &Budget) -> usize {
+    SAMPLE_ROWS_PER_PIECE * piece_count(volume.at_least_some(), budget)
+}
+
+/// A sampler that is large enough to cut `volume`, and will be shown about `expected_rows`.
+pub fn sampler(volume: Volume, expected_rows: usize, budget: &Budget) -> Sampler {
+    Sampler::new(expected_rows, sample_rows(volume, budget), (budget.shared_bytes / 8).min(32 * MIB))
+}
+
+/// Ranges for `volume`, cut from what `sampler` has seen of `keys`.
+pub fn ranges(sampler: &Sampler, keys: &[SortColumn], volume: Volume, budget: &Budget) -> Result<Ranges> {
+    let (orders, pieces): (Vec<_>, _) = (keys.iter().map(|key| key.1).collect(), piece_count(volume, budget));
+    let sample = if pieces > 1 { sampler.sample()? } else { None };
+    Ranges::new(sample.as_ref(), &orders, pieces)
+}

@@ -1,0 +1,105 @@
+//! What may have to happen between the map and reduce phases: ranges that proved bad are cut
+//! again, and runs too many to read from at once are merged.
+
+use std::sync::{Arc, Mutex};
+
+use super::reader::Shuffled;
+use super::run::Run;
+use super::sizing::{self, Volume};
+use super::store::RunStore;
+use super::writer::{Division, Shuffle};
+use crate::context::lock;
+use crate::error::Result;
+use crate::memory::{KIB, MIB};
+
+/// Calls the function on each worker thread at once. Its argument gives that thread the next of
+/// so many task numbers.
+pub type InParallel<'a> =
+    dyn Fn(usize, &(dyn Fn(&mut dyn Iterator<Item = usize>) -> Result<()> + Sync)) -> Result<()> + 'a;
+
+impl Shuffled {
+    /// Readies the runs for the reducers. It changes neither the rows nor the order of equal keys.
+    pub fn tidy(self, in_parallel: &InParallel) -> Result<Self> {
+        self.repartition(in_parallel)?.merge_runs(in_parallel)
+    }
+
+    /// If much of the input fell in a few pieces, as when a pipe is already sorted, partitions
+    /// it again by the sample of all rows. This costs one more pass over them.
+    fn repartition(mut self, in_parallel: &InParallel) -> Result<Self> {
+        let Division::Range { keys, .. } = self.division.clone() else { return Ok(self) };
+        let budget = self.context.budget;
+        let sizes: Vec<_> = self.pieces.iter().map(|&size| self.reduce_bytes(size)).collect();
+        let (rows, total) = (self.rows(), sizes.iter().sum::<usize>());
+        let expected = Volume { rows, bytes: total - rows * sizing::ROW_OVERHEAD_BYTES };
+        let tolerable = (4 * total / sizing::piece_count(expected, &budget)).max(budget.reader_bytes().min(32 * MIB));
+        let crowded = sizes.iter().zip(&self.constant).filter(|&(&bytes, &constant)| bytes > tolerable && !constant);
+        if crowded.map(|(bytes, _)| bytes).sum::<usize>() * 4 <= total {
+            return Ok(self);
+        }
+        let ranges = Some(Arc::new(sizing::ranges(&lock(&self.sampler), &keys, expected, &budget)?));
+        let division = Division::Range { keys, ranges, expected };
+        let next = Shuffle::with_codec(self.codec.clone(), division, &self.context, &self.pool);
+        // Each run is dropped once it is read, to make room for its successor.
+        let runs: Vec<_> = std::mem::take(&mut self.runs).into_iter().map(|run| Mutex::new(vec![run])).collect();
+        in_parallel(runs.len(), &|tasks| {
+            let mut writer = next.writer();
+            for task in tasks {
+                let run = std::mem::take(&mut *lock(&runs[task]));
+                self.read_runs(&run, 0..sizes.len(), budget.batch_bytes(), &mut |rows| writer.push(task, &rows))?;
+                drop(run);
+                writer.end_buffer()?;
+            }
+            Ok(())
+        })?;
+        next.finish()
+    }
+
+    /// Merges neighbouring runs, in as many passes as it takes, until a reducer may read from all
+    /// that are on disk. A reducer's own gathering of them is the last pass.
+    fn merge_runs(mut self, in_parallel: &InParallel) -> Result<Self> {
+        let by_memory = (self.context.budget.worker_bytes / (16 * KIB)).max(16);
+        let fan_in = self.context.settings.merge_factor.map_or(by_memory, |factor| factor.min(by_memory));
+        let mut passes = usize::from(self.has_spilled() && self.runs.len() > 1);
+        while self.has_spilled() && self.runs.len() > fan_in {
+            let groups = self.groups(fan_in)?;
+            if groups.len() == self.runs.len() {
+                break;
+            }
+            let mut runs = std::mem::take(&mut self.runs).into_iter();
+            let groups: Vec<Mutex<Vec<Run>>> =
+                groups.iter().map(|&size| Mutex::new(runs.by_ref().take(size).collect())).collect();
+            in_parallel(groups.len(), &|tasks| {
+                let mut store = RunStore::new(&self.context, &self.pool);
+                for task in tasks {
+                    let mut group = lock(&groups[task]);
+                    if group.len() > 1 {
+                        *group = vec![store.merge(&group, self.pieces.len())?];
+                    }
+                }
+                Ok(())
+            })?;
+            self.runs = groups.iter().flat_map(|group| std::mem::take(&mut *lock(group))).collect();
+            passes += 1;
+        }
+        self.context.counters.merge_passes.raise_to(passes);
+        Ok(self)
+    }
+
+    /// The sizes of groups of neighbouring runs that can each become one. A run's index cannot
+    /// address more than 4 GiB, and by then its segments are large enough to be read as they are.
+    fn groups(&self, fan_in: usize) -> Result<Vec<usize>> {
+        let (mut groups, mut bytes) = (Vec::<usize>::new(), 0);
+        for run in &self.runs {
+            let run_bytes = run.extent(self.pieces.len() - 1)?.end as usize;
+            match groups.last_mut() {
+                Some(size) if *size < fan_in && bytes + run_bytes <= u32::MAX as usize => *size += 1,
+                _ => {
+                    groups.push(1);
+                    bytes = 0;
+                }
+            }
+            bytes += run_bytes;
+        }
+        Ok(groups)
+    }
+}

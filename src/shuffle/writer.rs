@@ -1,0 +1,212 @@
+//! The map side of a shuffle: partitions rows into pieces, and stores them as runs.
+//!
+//! A *piece* is a range of hashes or keys that is small enough for a reducer to handle in the
+//! cache. A worker holds one map buffer, and the run that it is making of it.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use arrow::datatypes::DataType;
+
+use super::keys::{Keys, SortColumn};
+use super::ranges::Ranges;
+use super::reader::Shuffled;
+use super::run::{Place, Run};
+use super::sampler::Sampler;
+use super::segment::{Codec, Staging};
+use super::sizing::{self, Volume};
+use super::store::{PieceSize, RunStore};
+use crate::context::{Context, lock};
+use crate::data::Batch;
+use crate::data::hash::{hash_rows, share};
+use crate::error::Result;
+use crate::memory::Pool;
+
+/// How rows are divided into pieces.
+#[derive(Debug, Clone)]
+pub enum Division {
+    /// By equal shares of the hash of these columns.
+    Hash { keys: Vec<usize>, pieces: usize },
+    /// By ranges of these keys. Without `ranges`, they are cut from the first rows to come.
+    Range { keys: Vec<SortColumn>, ranges: Option<Arc<Ranges>>, expected: Volume },
+}
+
+/// Collects the runs of all map tasks.
+pub struct Shuffle {
+    codec: Codec,
+    division: Division,
+    context: Context,
+    pool: Pool,
+    ranges: OnceLock<Result<Arc<Ranges>>>,
+    /// Of all keys, in case the ranges prove bad.
+    sampler: Mutex<Sampler>,
+    collected: Mutex<Collected>,
+}
+
+#[derive(Default)]
+struct Collected {
+    runs: Vec<Run>,
+    pieces: Vec<PieceSize>,
+    /// Buffers that ended before there were rows enough to cut ranges from, and their bytes in all.
+    early: Vec<(Place, Vec<Batch>)>,
+    early_bytes: usize,
+}
+
+impl Shuffle {
+    pub fn new(types: Vec<DataType>, division: Division, context: &Context, pool: &Pool) -> Self {
+        Self::with_codec(Codec::local(types), division, context, pool)
+    }
+
+    pub(super) fn with_codec(codec: Codec, division: Division, context: &Context, pool: &Pool) -> Self {
+        let (ranges, sampler) = match &division {
+            Division::Range { ranges: Some(ranges), expected, .. } => {
+                (OnceLock::from(Ok(ranges.clone())), sizing::sampler(*expected, expected.rows, &context.budget))
+            }
+            Division::Range { expected, .. } => (OnceLock::new(), sizing::sampler(*expected, 0, &context.budget)),
+            Division::Hash { .. } => (OnceLock::new(), Sampler::new(0, 1, 0)),
+        };
+        let (context, pool, sampler) = (context.clone(), pool.clone(), Mutex::new(sampler));
+        Self { codec, division, context, pool, ranges, sampler, collected: Mutex::default() }
+    }
+
+    pub fn writer(&self) -> Writer<'_> {
+        Writer {
+            shuffle: self,
+            staging: Staging::new(self.codec.clone()),
+            store: RunStore::new(&self.context, &self.pool),
+            place: (0, 0),
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            words: Vec::new(),
+            pieces: Vec::new(),
+        }
+    }
+
+    /// Cuts the ranges now, if that has not been done, into as many pieces as suit `volume`.
+    fn settle_ranges(&self, volume: Volume) -> Result<()> {
+        let Division::Range { keys, .. } = &self.division else { return Ok(()) };
+        let cut = || sizing::ranges(&lock(&self.sampler), keys, volume, &self.context.budget).map(Arc::new);
+        self.ranges.get_or_init(cut).clone().map(drop)
+    }
+
+    fn ranges(&self) -> Option<&Arc<Ranges>> {
+        self.ranges.get()?.as_ref().ok()
+    }
+
+    /// `None` until the ranges are cut.
+    fn piece_count(&self) -> Option<usize> {
+        match &self.division {
+            Division::Hash { pieces, .. } => Some(*pieces),
+            Division::Range { .. } => self.ranges().map(|ranges| ranges.constant.len()),
+        }
+    }
+
+    /// Ends the map phase. Every writer must have ended its buffer.
+    pub fn finish(self) -> Result<Shuffled> {
+        self.settle_ranges(Volume::default())?;
+        let mut writer = self.writer();
+        let early = std::mem::take(&mut lock(&self.collected).early);
+        for (place, batches) in early {
+            (writer.place, writer.waiting) = (place, batches);
+            writer.end_buffer()?;
+        }
+        let Collected { mut runs, mut pieces, .. } = std::mem::take(&mut *lock(&self.collected));
+        runs.sort_by_key(|run| run.place);
+        pieces.resize(self.piece_count().unwrap_or(1), PieceSize::default());
+        let constant = match &self.division {
+            Division::Hash { keys, .. } => vec![keys.is_empty(); pieces.len()],
+            Division::Range { .. } => self.ranges().map_or(vec![false], |ranges| ranges.constant.clone()),
+        };
+        let Self { codec, division, context, pool, sampler, .. } = self;
+        Ok(Shuffled { codec, division, context, pool, sampler, runs, pieces, constant })
+    }
+}
+
+/// One worker's map buffer.
+pub struct Writer<'a> {
+    shuffle: &'a Shuffle,
+    staging: Staging,
+    store: RunStore,
+    place: Place,
+    /// Batches that cannot be staged until the ranges are cut.
+    waiting: Vec<Batch>,
+    waiting_bytes: usize,
+    words: Vec<u64>,
+    pieces: Vec<u16>,
+}
+
+impl Writer<'_> {
+    /// Takes rows of a map task. For rows to keep their input order within a piece, call
+    /// [`Writer::end_buffer`] after each task.
+    pub fn push(&mut self, task: usize, batch: &Batch) -> Result<()> {
+        let budget = self.shuffle.context.budget;
+        if self.staging.held_bytes() + self.waiting_bytes == 0 && self.place.0 != task {
+            self.place = (task, 0);
+        }
+        for batch in batch.chunks(2 * budget.batch_rows()) {
+            if let Division::Range { keys, .. } = &self.shuffle.division {
+                let columns: Vec<_> = keys.iter().map(|key| key.0).collect();
+                lock(&self.shuffle.sampler).push(&batch.select(&columns))?;
+            }
+            if self.shuffle.piece_count().is_some() {
+                self.stage_waiting()?;
+                self.stage(&batch)?;
+            } else {
+                self.waiting_bytes += batch.bytes() + 256 * batch.columns.len();
+                self.waiting.push(batch.compact()?);
+            }
+            if self.staging.held_bytes() + self.waiting_bytes >= sizing::map_buffer_bytes(&budget) {
+                self.end_buffer()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn stage_waiting(&mut self) -> Result<()> {
+        self.waiting_bytes = 0;
+        std::mem::take(&mut self.waiting).iter().try_for_each(|batch| self.stage(batch))
+    }
+
+    fn stage(&mut self, batch: &Batch) -> Result<()> {
+        match (&self.shuffle.division, self.shuffle.ranges()) {
+            (Division::Hash { keys, pieces }, _) => {
+                hash_rows(&batch.select(keys).columns, batch.rows, &mut self.words);
+                self.pieces.clear();
+                self.pieces.extend(self.words.iter().map(|&hash| share(hash, *pieces) as u16));
+            }
+            (Division::Range { keys, .. }, ranges) => {
+                let ranges = ranges.expect("rows wait until the ranges are cut");
+                ranges.assign(&Keys::of(batch, keys), batch.rows, &mut self.words, &mut self.pieces);
+            }
+        }
+        self.staging.push(batch, &self.pieces)
+    }
+
+    /// Makes a run of the rows that are held.
+    pub fn end_buffer(&mut self) -> Result<()> {
+        if self.staging.held_bytes() == 0 && self.waiting.is_empty() {
+            return Ok(());
+        }
+        let (shuffle, place) = (self.shuffle, self.place);
+        self.place.1 += 1;
+        if let (None, Division::Range { expected, .. }) = (shuffle.piece_count(), &shuffle.division) {
+            let mut collected = lock(&shuffle.collected);
+            collected.early_bytes += self.waiting_bytes;
+            if collected.early_bytes < sizing::piece_bytes(&shuffle.context.budget) {
+                self.waiting_bytes = 0;
+                collected.early.push((place, std::mem::take(&mut self.waiting)));
+                return Ok(());
+            }
+            drop(collected);
+            shuffle.settle_ranges(expected.at_least_some())?;
+        }
+        self.stage_waiting()?;
+        let (run, sizes) = self.store.store(&mut self.staging, shuffle.piece_count().unwrap_or(1), place)?;
+        let mut collected = lock(&shuffle.collected);
+        collected.pieces.resize(sizes.len(), PieceSize::default());
+        for (total, size) in collected.pieces.iter_mut().zip(sizes) {
+            *total = PieceSize { rows: total.rows + size.rows, bytes: total.bytes + size.bytes };
+        }
+        collected.runs.push(run);
+        Ok(())
+    }
+}
