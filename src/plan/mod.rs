@@ -1,31 +1,47 @@
 //! The logical plan, and the rewrites that make it cheaper.
 
+mod common;
+mod decorrelate;
+mod dependent;
+mod distinct;
+mod estimate;
+mod filters;
+mod join_keys;
+mod join_order;
+mod marks;
+mod predicate;
+mod prune;
+mod shared;
+mod simplify;
+mod sorts;
 mod tree;
+mod walk;
 
+pub use estimate::{Size, estimate};
+pub use prune::prune;
 pub use tree::*;
 
 use crate::error::Result;
 
-/// A guess at a relation's size. It depends on no setting.
-#[derive(Debug, Clone, Copy)]
-pub struct Size {
-    pub rows: f64,
-    /// Of all rows together, decoded.
-    pub bytes: f64,
+/// Rewrites a query into one that can run: with the same columns, no correlated join, no DISTINCT
+/// aggregate, and plain columns for join keys.
+pub fn optimize(Query { plan, columns, mut names }: Query) -> Result<Query> {
+    let wanted = plan.ids();
+    let root = rewrite(plan, &wanted, &mut names)?;
+    let plan = shared::rewrite_shared(root, &mut |plan, wanted| rewrite(plan, wanted, &mut names))?;
+    Ok(Query { plan, columns, names })
 }
 
-pub fn optimize(query: Query) -> Result<Query> {
-    Ok(query)
-}
-
-/// A plan that emits exactly `wanted`, in that order, and computes no more than they need.
-pub fn prune(plan: Plan, wanted: &[ColumnId]) -> Plan {
-    let columns = plan.columns();
-    let found = wanted.iter().filter_map(|id| columns.iter().find(|column| column.0 == *id));
-    let exprs = found.map(|(id, data_type)| (*id, crate::expr::Expr::Column(*id, data_type.clone()))).collect();
-    Plan::Project { input: Box::new(plan), exprs }
-}
-
-pub fn estimate(_: &Plan) -> Size {
-    Size { rows: 1e6, bytes: 1e7 }
+fn rewrite(plan: Plan, wanted: &[ColumnId], names: &mut Names) -> Result<Plan> {
+    // Filters move first, so that decorrelation copies joins and not cross products.
+    let mut plan = filters::push_filters(simplify::simplify_plan(plan));
+    if plan.any(&|node| matches!(node, Plan::Join(join) if join.correlated)) {
+        plan = filters::push_filters(simplify::simplify_plan(decorrelate::decorrelate(plan, names)?));
+    }
+    plan = sorts::drop_sorts(prune(plan, wanted), true);
+    plan = distinct::rewrite_distinct(plan, names)?;
+    plan = marks::rewrite_marks(plan, names)?;
+    plan = join_keys::extract_keys(join_order::order_joins(plan), names);
+    plan = common::share_subexpressions(sorts::lower_limits(plan), names);
+    Ok(prune(join_keys::choose_sides(prune(plan, wanted)).0, wanted))
 }

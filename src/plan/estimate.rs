@@ -1,0 +1,210 @@
+//! Guesses the size of a plan's result from what its files say of themselves.
+
+use std::collections::HashMap;
+
+use arrow::datatypes::DataType;
+
+use super::predicate::{compare, conjuncts};
+use super::walk::{columns_of, deep};
+use super::{ColumnId, Join, JoinKind, Plan};
+use crate::expr::{Comparison, Expr};
+use crate::io::source::Source;
+
+/// A pipe of unknown length is taken to be large, so that it is streamed and not held.
+const PIPE_ROWS: f64 = 1e7;
+const ITEMS_PER_LIST: f64 = 8.0;
+/// The shares of rows that are taken to pass an equality, and any other test, when nothing better is known.
+const EQUAL_SHARE: f64 = 0.1;
+const OTHER_SHARE: f64 = 0.33;
+const MOST_ROWS: f64 = 1e18;
+
+/// A guess at a relation's size. It depends on no setting.
+#[derive(Debug, Clone, Copy)]
+pub struct Size {
+    pub rows: f64,
+    /// Of all rows together, decoded.
+    pub bytes: f64,
+}
+
+pub fn estimate(plan: &Plan) -> Size {
+    let statistics = Statistics::of(plan);
+    Size { rows: statistics.rows, bytes: statistics.bytes() }
+}
+
+#[derive(Debug, Clone)]
+pub struct Statistics {
+    pub rows: f64,
+    pub columns: HashMap<ColumnId, Values>,
+}
+
+/// What is known of one column. Filters leave it as it is.
+#[derive(Debug, Clone, Copy)]
+pub struct Values {
+    /// A bound on the distinct values, if there is a better one than `table_rows`.
+    pub distinct: Option<f64>,
+    /// The rows of the table that the column comes from.
+    table_rows: f64,
+    row_bytes: f64,
+}
+
+impl Values {
+    fn unknown(data_type: &DataType, table_rows: f64) -> Self {
+        let is_boolean = *data_type == DataType::Boolean;
+        let row_bytes = data_type.primitive_width().unwrap_or(if is_boolean { 1 } else { 32 }) as f64;
+        Self { distinct: is_boolean.then_some(2.0), table_rows, row_bytes }
+    }
+
+    /// How many values a row could have.
+    pub fn domain(&self) -> f64 {
+        self.distinct.unwrap_or(f64::INFINITY).min(self.table_rows).max(1.0)
+    }
+}
+
+impl Statistics {
+    pub fn of(plan: &Plan) -> Self {
+        Self::above(plan, plan.inputs().into_iter().map(|input| deep(|| Self::of(input))).collect())
+    }
+
+    /// Those of one node, given those of its inputs.
+    pub fn above(plan: &Plan, mut inputs: Vec<Self>) -> Self {
+        let input = inputs.pop().unwrap_or_else(|| Self { rows: 0.0, columns: HashMap::new() });
+        let computed = |exprs: &[(ColumnId, Expr)]| exprs.iter().map(|(id, expr)| (*id, input.values(expr))).collect();
+        let (rows, mut known): (f64, HashMap<_, _>) = match plan {
+            Plan::Scan { source, columns, filter } => {
+                let table = Self::of_source(source);
+                let share = filter.as_ref().map_or(1.0, |filter| table.share(filter));
+                (table.rows * share, columns.iter().map(|(id, at)| (*id, table.columns[at])).collect())
+            }
+            Plan::Shared { plan, columns } => {
+                let (shared, ids) = (deep(|| Self::of(plan)), plan.ids());
+                (shared.rows, columns.iter().map(|(id, at)| (*id, shared.columns[&ids[*at]])).collect())
+            }
+            Plan::Values { rows, .. } => (rows.len() as f64, HashMap::new()),
+            Plan::Filter { predicate, .. } => (input.rows * input.share(predicate), input.columns),
+            Plan::Project { exprs, .. } => (input.rows, computed(exprs)),
+            Plan::Unnest { .. } => (input.rows * ITEMS_PER_LIST, input.columns),
+            Plan::Expand { columns, projections, .. } => {
+                let widest = |at: usize| {
+                    let values = projections.iter().map(|projection| input.values(&projection[at]));
+                    values.max_by(|a, b| a.domain().total_cmp(&b.domain()))
+                };
+                let known = columns.iter().enumerate().filter_map(|(at, column)| Some((column.0, widest(at)?)));
+                (input.rows * projections.len() as f64, known.collect())
+            }
+            Plan::Aggregate { keys, .. } => {
+                let combinations: f64 = keys.iter().map(|(_, key)| input.values(key).domain()).product();
+                (combinations.min(input.rows / 4.0).max(1.0), computed(keys))
+            }
+            Plan::Window { .. } | Plan::Sort { .. } | Plan::Distribute { .. } => (input.rows, input.columns),
+            Plan::Limit { offset, limit, .. } => {
+                ((input.rows - *offset as f64).min(limit.map_or(f64::INFINITY, |limit| limit as f64)), input.columns)
+            }
+            Plan::Union { inputs: plans, columns } => {
+                let rows = input.rows + inputs.iter().map(|other| other.rows).sum::<f64>();
+                let last = plans.last().map_or(vec![], Plan::ids);
+                let wider = |id: &ColumnId| Values { distinct: None, table_rows: rows, ..input.columns[id] };
+                (rows, columns.iter().zip(&last).map(|(column, id)| (column.0, wider(id))).collect())
+            }
+            Plan::Join(join) => {
+                let mut left = inputs.remove(0);
+                let rows = left.join_rows(&input, join);
+                left.columns.extend(input.columns);
+                (rows, left.columns)
+            }
+        };
+        let rows = rows.clamp(1.0, MOST_ROWS);
+        let values = |(id, data_type)| (id, known.remove(&id).unwrap_or_else(|| Values::unknown(&data_type, rows)));
+        Self { rows, columns: plan.columns().into_iter().map(values).collect() }
+    }
+
+    /// With positions in place of ids.
+    fn of_source(source: &Source) -> Self {
+        let rows = source.estimate.rows.map_or(PIPE_ROWS, |rows| rows as f64);
+        let columns = source.columns.iter().enumerate().map(|(at, column)| {
+            let guess = Values::unknown(&column.data_type, rows);
+            let distinct = source.estimate.distinct.get(at).copied().flatten().map(|distinct| distinct as f64);
+            let row_bytes = source.estimate.column_bytes.get(at).copied().unwrap_or(guess.row_bytes);
+            (at, Values { distinct: distinct.or(guess.distinct), row_bytes, ..guess })
+        });
+        Self { rows, columns: columns.collect() }
+    }
+
+    pub fn bytes(&self) -> f64 {
+        // Summed as integers, so that the map's order cannot change the result.
+        self.rows * self.columns.values().map(|values| values.row_bytes.ceil() as u64).sum::<u64>() as f64
+    }
+
+    pub fn values(&self, expr: &Expr) -> Values {
+        let read: Vec<_> = columns_of([expr]).iter().filter_map(|id| self.columns.get(id)).collect();
+        let guess = Values::unknown(&expr.data_type(), self.rows);
+        match read[..] {
+            [values] if matches!(expr, Expr::Column(..)) => *values,
+            [values] => Values { distinct: guess.distinct.or(values.distinct), table_rows: values.table_rows, ..guess },
+            [] if !expr.is_volatile() => Values { distinct: Some(1.0), ..guess },
+            _ => guess,
+        }
+    }
+
+    /// The share of rows that pass a condition.
+    fn share(&self, condition: &Expr) -> f64 {
+        let one_value = |expr: &Expr| {
+            let values = self.values(expr);
+            (1.0 / values.domain()).max(if values.distinct.is_some() { 0.0 } else { EQUAL_SHARE })
+        };
+        match condition {
+            Expr::And(parts) => parts.iter().map(|part| self.share(part)).product(),
+            Expr::Or(parts) => 1.0 - parts.iter().map(|part| 1.0 - self.share(part)).product::<f64>(),
+            Expr::Not(inner) => (1.0 - self.share(inner)).max(EQUAL_SHARE),
+            Expr::IsNull(_) => EQUAL_SHARE / 10.0,
+            Expr::InList { input, values } => (one_value(input) * values.len() as f64).min(0.8),
+            Expr::Compare { op: Comparison::Equal | Comparison::NotDistinct, left, .. } => one_value(left),
+            Expr::Compare { op: Comparison::NotEqual | Comparison::Distinct, .. } => 1.0 - EQUAL_SHARE,
+            Expr::Call { .. } => EQUAL_SHARE,
+            _ => OTHER_SHARE,
+        }
+    }
+
+    /// How many pairs of a row of this side and one of `other` pass all the conjuncts.
+    ///
+    /// An equality is taken to join a foreign key to its primary key, so the smaller domain is the true one.
+    pub fn pairs(&self, other: &Self, on: &[Expr]) -> f64 {
+        let (mut share, mut domain, mut tables) = (1.0, 1.0, [1.0f64; 2]);
+        let owns = |side: &Self, expr: &Expr| {
+            let read = columns_of([expr]);
+            !read.is_empty() && read.iter().all(|id| side.columns.contains_key(id))
+        };
+        for conjunct in on {
+            let operands = match conjunct {
+                Expr::Compare { op: Comparison::Equal | Comparison::NotDistinct, left, right } => {
+                    [(left, right), (right, left)].into_iter().find(|(a, b)| owns(self, a) && owns(other, b))
+                }
+                _ => None,
+            };
+            if let Some((mine, theirs)) = operands {
+                let (mine, theirs) = (self.values(mine), other.values(theirs));
+                domain *= mine.domain().min(theirs.domain());
+                tables = [tables[0].max(mine.table_rows), tables[1].max(theirs.table_rows)];
+            } else {
+                share *= OTHER_SHARE;
+            }
+        }
+        // The columns of a compound key have no more combinations than their table has rows.
+        (self.rows * other.rows * share / domain.min(tables[0]).min(tables[1])).clamp(1.0, MOST_ROWS)
+    }
+
+    fn join_rows(&self, right: &Self, join: &Join) -> f64 {
+        let keys = join.keys.iter().map(|key| compare(Comparison::Equal, key.left.clone(), key.right.clone()));
+        let pairs = self.pairs(right, &keys.chain(conjuncts(join.condition.clone())).collect::<Vec<_>>());
+        match join.kind {
+            JoinKind::Inner => pairs,
+            JoinKind::Left => pairs.max(self.rows),
+            JoinKind::Right => pairs.max(right.rows),
+            JoinKind::Full => pairs.max(self.rows).max(right.rows),
+            JoinKind::Semi => pairs.min(self.rows),
+            JoinKind::RightSemi => pairs.min(right.rows),
+            JoinKind::Anti => (self.rows - pairs).max(self.rows * OTHER_SHARE),
+            JoinKind::RightAnti => (right.rows - pairs).max(right.rows * OTHER_SHARE),
+            JoinKind::Single | JoinKind::Mark(_) => self.rows,
+        }
+    }
+}
