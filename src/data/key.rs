@@ -49,7 +49,7 @@ impl ByteCells {
     }
 
     #[inline(always)]
-    fn equal(&self, row: usize, other: &Self, other_row: usize) -> bool {
+    pub fn equal(&self, row: usize, other: &Self, other_row: usize) -> bool {
         let (left, right) = (self.view(row), other.view(other_row));
         // A view's low half is the length and the first four bytes. Up to twelve bytes are inline.
         if left as u32 <= 12 {

@@ -1,0 +1,237 @@
+//! Finds the *group* of built rows that have a given key.
+
+use arrow::array::ArrayRef;
+
+use super::packing::{OUTSIDE, Packing};
+use crate::data::hash::hash_rows;
+use crate::data::key::{Cells, KeyColumn};
+
+/// The group of a built row that nothing can match, because of a NULL in its key.
+pub const NO_GROUP: u32 = u32::MAX;
+
+/// A bitmap serves while it has no more bits than this for each row, or is tiny.
+const MOST_BITS_PER_ROW: u64 = 128;
+const TINY_BITS: u64 = 1 << 15;
+
+pub enum Index {
+    /// A bit for each possible code. A key's group is the number of set bits before its own.
+    Ranked {
+        packing: Packing,
+        bits: Vec<u64>,
+        ranks: Vec<u32>,
+        has_gaps: bool,
+    },
+    /// A key's group is the first built row that has it.
+    Packed {
+        packing: Packing,
+        slots: Slots,
+        codes: Vec<u64>,
+    },
+    Hashed {
+        slots: Slots,
+        keys: Vec<KeyColumn>,
+    },
+}
+
+/// Probe rows, in order, each with a built row or group.
+#[derive(Default)]
+pub struct Pairs {
+    pub probe: Vec<u32>,
+    pub build: Vec<u32>,
+}
+
+impl Pairs {
+    pub fn len(&self) -> usize {
+        self.probe.len()
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.probe.truncate(len);
+        self.build.truncate(len);
+    }
+
+    /// Lists the rows whose word passes `test`, with no branch that depends on the outcome.
+    #[inline(always)]
+    fn select(&mut self, words: &[u64], test: impl Fn(u64) -> bool) {
+        self.probe.resize(words.len(), 0);
+        let mut found = 0;
+        for (row, &word) in words.iter().enumerate() {
+            self.probe[found] = row as u32;
+            found += usize::from(test(word));
+        }
+        self.probe.truncate(found);
+        self.build.clear();
+    }
+}
+
+impl Index {
+    /// Also gives each row's group, which is below `rows`.
+    pub fn build(columns: &[ArrayRef], rows: usize, nulls_match: &[bool]) -> (Self, Vec<u32>) {
+        let keys: Vec<_> = columns.iter().map(KeyColumn::new).collect();
+        let mut words = Vec::new();
+        let Some(packing) = Packing::new(&keys, nulls_match) else {
+            hash_rows(columns, rows, &mut words);
+            let mut slots = Slots::new(rows);
+            let can_match = |row| keys.iter().zip(nulls_match).all(|(key, &matches)| matches || !key.is_null(row));
+            let group = |(row, &hash)| match can_match(row) {
+                true => slots.insert(hash, row, |first| equal(&keys, first, &keys, row)),
+                false => NO_GROUP,
+            };
+            let groups = words.iter().enumerate().map(group).collect();
+            return (Self::Hashed { slots, keys }, groups);
+        };
+        packing.pack(&keys, rows, &mut words);
+        if packing.span <= TINY_BITS.max(MOST_BITS_PER_ROW * rows as u64) {
+            return Self::ranked(packing, &words);
+        }
+        let mut slots = Slots::new(rows);
+        let group = |(row, &code)| match code {
+            OUTSIDE => NO_GROUP,
+            _ => slots.insert(code, row, |first| words[first] == code),
+        };
+        let groups = words.iter().enumerate().map(group).collect();
+        (Self::Packed { packing, slots, codes: words }, groups)
+    }
+
+    fn ranked(packing: Packing, codes: &[u64]) -> (Self, Vec<u32>) {
+        // The last word stays empty, and stands for every code past the span.
+        let mut bits = vec![0u64; packing.span.div_ceil(64) as usize + 1];
+        for &code in codes.iter().filter(|&&code| code != OUTSIDE) {
+            bits[(code / 64) as usize] |= 1 << (code % 64);
+        }
+        let mut set = 0;
+        let before = |word: &u64| {
+            set += word.count_ones();
+            set - word.count_ones()
+        };
+        let ranks: Vec<_> = bits.iter().map(before).collect();
+        let groups = codes.iter().map(|&code| if code == OUTSIDE { NO_GROUP } else { rank(&bits, &ranks, code) });
+        let groups = groups.collect();
+        (Self::Ranked { has_gaps: u64::from(set) < packing.span, packing, bits, ranks }, groups)
+    }
+
+    /// Replaces `found` with the rows whose key is present, and their groups. `words` is scratch space.
+    pub fn find(&self, columns: &[ArrayRef], rows: usize, words: &mut Vec<u64>, found: &mut Pairs) {
+        let probe_keys: Vec<_> = columns.iter().map(KeyColumn::new).collect();
+        match self {
+            Self::Ranked { packing, bits, ranks, has_gaps } => {
+                packing.pack(&probe_keys, rows, words);
+                let last = bits.len() - 1;
+                found.select(words, |code| bits[((code / 64) as usize).min(last)] >> (code % 64) & 1 == 1);
+                let codes = found.probe.iter().map(|&row| words[row as usize]);
+                if *has_gaps {
+                    found.build.extend(codes.map(|code| rank(bits, ranks, code)));
+                } else {
+                    found.build.extend(codes.map(|code| code as u32));
+                }
+            }
+            Self::Packed { packing, slots, codes } => {
+                packing.pack(&probe_keys, rows, words);
+                slots.find(words, found, |row, first| codes[first] == words[row]);
+            }
+            Self::Hashed { slots, keys } => {
+                hash_rows(columns, rows, words);
+                slots.find(words, found, |row, first| equal(keys, first, &probe_keys, row));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn rank(bits: &[u64], ranks: &[u32], code: u64) -> u32 {
+    let word = (code / 64) as usize;
+    ranks[word] + (bits[word] & ((1 << (code % 64)) - 1)).count_ones()
+}
+
+/// NULL equals NULL here. A built row whose NULL must not match is never in the index.
+#[inline(always)]
+fn equal(left: &[KeyColumn], left_row: usize, right: &[KeyColumn], right_row: usize) -> bool {
+    left.iter().zip(right).all(|(left, right)| match (left.is_null(left_row), right.is_null(right_row)) {
+        (false, false) => match (&left.cells, &right.cells) {
+            (Cells::Bytes(left), Cells::Bytes(right)) => left.equal(left_row, right, right_row),
+            _ => left.compare_cells(left_row, right, right_row).is_eq(),
+        },
+        (left_is_null, right_is_null) => left_is_null == right_is_null,
+    })
+}
+
+/// An open-addressed table of row numbers, at most half full, behind a filter that is a sixteenth of
+/// its size. Most keys that are absent then cost no miss of the cache.
+pub struct Slots {
+    /// 0 if empty, or else half of the key's hash above one more than the row.
+    slots: Vec<u64>,
+    /// Each key sets three bits of one word.
+    filter: Vec<u64>,
+}
+
+/// Spreads a code, or a hash whose top bits are the same throughout a partition.
+#[inline(always)]
+fn scatter(word: u64) -> u64 {
+    let product = u128::from(word ^ 0x2545_f491_4f6c_dd1d) * 0x9e37_79b9_7f4a_7c15;
+    (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93)
+}
+
+#[inline(always)]
+fn place(hash: u64, len: usize) -> usize {
+    ((u128::from(hash) * len as u128) >> 64) as usize
+}
+
+#[inline(always)]
+fn filter_bits(hash: u64) -> u64 {
+    1 << (hash >> 14 & 63) | 1 << (hash >> 20 & 63) | 1 << (hash >> 26 & 63)
+}
+
+impl Slots {
+    fn new(rows: usize) -> Self {
+        Self { slots: vec![0; 2 * rows + 1], filter: vec![0; rows / 8 + 1] }
+    }
+
+    /// The first row with this key, or else the empty slot where it belongs.
+    #[inline(always)]
+    fn search(&self, hash: u64, is_same: impl Fn(usize) -> bool) -> Result<u32, usize> {
+        let mut at = place(hash, self.slots.len());
+        loop {
+            match self.slots[at] {
+                0 => return Err(at),
+                slot if (slot >> 32) as u32 == hash as u32 && is_same(slot as u32 as usize - 1) => {
+                    return Ok(slot as u32 - 1);
+                }
+                _ => at = if at + 1 == self.slots.len() { 0 } else { at + 1 },
+            }
+        }
+    }
+
+    /// Returns the first row with this key.
+    #[inline(always)]
+    fn insert(&mut self, word: u64, row: usize, is_same: impl Fn(usize) -> bool) -> u32 {
+        let hash = scatter(word);
+        self.search(hash, is_same).unwrap_or_else(|at| {
+            self.slots[at] = hash << 32 | (row as u64 + 1);
+            let word = place(hash, self.filter.len());
+            self.filter[word] |= filter_bits(hash);
+            row as u32
+        })
+    }
+
+    #[inline(always)]
+    fn find(&self, words: &[u64], found: &mut Pairs, is_same: impl Fn(usize, usize) -> bool) {
+        found.select(words, |word| {
+            let hash = scatter(word);
+            !self.filter[place(hash, self.filter.len())] & filter_bits(hash) == 0
+        });
+        // These loads do not depend on each other, so their misses overlap, and the searches then hit the cache.
+        let home = |&row: &u32| self.slots[place(scatter(words[row as usize]), self.slots.len())] as u32;
+        found.build.extend(found.probe.iter().map(home));
+        let mut kept = 0;
+        for at in 0..found.len() {
+            let row = found.probe[at] as usize;
+            if found.build[at] != 0
+                && let Ok(first) = self.search(scatter(words[row]), |first| is_same(row, first))
+            {
+                (found.probe[kept], found.build[kept]) = (row as u32, first);
+                kept += 1;
+            }
+        }
+        found.truncate(kept);
+    }
+}

@@ -1,0 +1,229 @@
+//! The built side of a join.
+//!
+//! Rows with equal keys lie together, in input order, so a key's matches are a range of rows.
+//! [`JoinTable::bytes_for`] bounds the memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+
+use arrow::array::*;
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::take;
+use arrow::datatypes::DataType;
+
+use super::index::{Index, NO_GROUP};
+use super::packing::bounds;
+use super::probe::Prober;
+use super::roles::{Alone, Origin, Roles, Side, state};
+use crate::context::Context;
+use crate::data::key::KeyColumn;
+use crate::data::{Batch, Emit, Operator, Value, concat, plain};
+use crate::error::{Error, ErrorKind, Result};
+use crate::expr::{Comparison, Expr};
+use crate::job::JoinSpec;
+
+/// Text from a table this small is emitted coded, with the table's column as the dictionary.
+const MOST_CODED_ROWS: usize = 4096;
+/// Keys this few are listed in a hint, and not just bounded.
+const MOST_LISTED_KEYS: usize = 32;
+
+/// One side of a join, which all workers probe together.
+pub struct JoinTable {
+    pub(super) roles: Roles,
+    pub(super) index: Index,
+    /// Those that the output or the condition reads.
+    columns: Vec<Option<ArrayRef>>,
+    rows: usize,
+    /// The mean bytes of a row.
+    pub(super) row_bytes: usize,
+    /// Where each group's rows start, and then where the last ends. `None` if a group's number is its one row's.
+    starts: Option<Vec<u32>>,
+    /// Each row's state, if any are emitted alone.
+    pub(super) states: Vec<AtomicU8>,
+    /// For each group, a row before which all have matched. Empty unless one match settles a built row.
+    settled: Vec<AtomicU32>,
+    hints: Vec<(usize, Expr)>,
+    pub(super) context: Context,
+}
+
+impl JoinTable {
+    /// The most that building a table holds, the input's `bytes` included.
+    pub fn bytes_for(rows: usize, bytes: usize) -> usize {
+        bytes.saturating_mul(2).saturating_add(rows.saturating_mul(40))
+    }
+
+    /// Builds the right side.
+    pub fn build(spec: &JoinSpec, batches: Vec<Batch>, context: &Context) -> Result<Self> {
+        Self::new(Roles::new(spec, Side::Right), batches, context, true)
+    }
+
+    pub(super) fn new(roles: Roles, batches: Vec<Batch>, context: &Context, with_hints: bool) -> Result<Self> {
+        let rows: usize = batches.iter().map(|batch| batch.rows).sum();
+        if rows >= NO_GROUP as usize {
+            return Err(Error::new(ErrorKind::Memory, format!("a join cannot hold {rows} rows in one table"))
+                .with_hint("lower --memory (memory_limit), so that the join is partitioned"));
+        }
+        let row_bytes = batches.iter().map(Batch::bytes).sum::<usize>() / rows.max(1);
+        let columns = concat_columns(batches, &roles.build.types)?;
+        let keys: Vec<_> = roles.build.keys.iter().map(|&key| columns[key].clone()).collect();
+        let hints = if with_hints { hints(&roles, &keys, rows) } else { vec![] };
+        let (index, groups) = Index::build(&keys, rows, &roles.nulls_match);
+        drop(keys);
+        context.check_cancelled()?;
+
+        let is_arranged = || groups.iter().zip(0..).all(|(&group, row)| group == row || group == NO_GROUP);
+        let (starts, order) = if roles.needs_only_keys() || is_arranged() { (None, None) } else { arrange(&groups) };
+        drop(groups);
+        let arranged = |(at, column): (usize, ArrayRef)| match &order {
+            _ if !roles.reads(Origin::Build(at)) => Ok(None),
+            Some(order) => take(&column, order, None).map(Some),
+            None => Ok(Some(column)),
+        };
+        let columns = columns.into_iter().enumerate().map(arranged).collect::<Result<_, _>>()?;
+        let tracked = if roles.build.alone == Alone::None { 0 } else { rows };
+        let states = std::iter::repeat_with(|| AtomicU8::new(state::UNMATCHED)).take(tracked).collect();
+        let settled = starts.iter().filter(|_| tracked > 0 && !roles.pairs).flatten();
+        let settled = settled.map(|&start| AtomicU32::new(start)).collect();
+        Ok(Self { roles, index, columns, rows, row_bytes, starts, states, settled, hints, context: context.clone() })
+    }
+
+    /// One worker's step from the other side's batches to joined ones. It holds no rows back.
+    pub fn prober(&self) -> Result<Box<dyn Operator + '_>> {
+        Ok(Box::new(Prober::new(self)?))
+    }
+
+    /// Emits the built rows that had to wait until every probe was done.
+    pub fn finish(&self, emit: &mut Emit) -> Result<()> {
+        let step = self.batch_rows(self.row_bytes);
+        for (first, states) in (0..).step_by(step).zip(self.states.chunks(step)) {
+            self.context.check_cancelled()?;
+            let states: Vec<_> = states.iter().map(|state| state.load(Relaxed)).collect();
+            let rows = (first..).zip(&states).filter(|(_, state)| self.roles.build.alone.emits(**state));
+            let rows = UInt32Array::from_iter_values(rows.map(|(row, _)| row));
+            let column = |origin: &Origin| match *origin {
+                Origin::Build(at) => self.gather(at, &rows),
+                Origin::Probe(at) => Ok(new_null_array(&self.roles.probe.types[at], rows.len())),
+                Origin::Mark => Ok(marks(&states)),
+            };
+            if !rows.is_empty() {
+                emit(Batch::new(self.roles.output.iter().map(column).collect::<Result<_>>()?, rows.len()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Predicates that every left row of use passes, each on one left column, by position.
+    pub fn hints(&self) -> Vec<(usize, Expr)> {
+        self.hints.clone()
+    }
+
+    /// Whether the join emits nothing, whatever probes the table.
+    pub fn is_barren(&self) -> bool {
+        self.rows == 0 && !self.roles.probe.alone.emits(state::UNMATCHED)
+    }
+
+    pub(super) fn has_repeats(&self) -> bool {
+        self.starts.is_some()
+    }
+
+    /// The rows of a group that a probe must still be compared with.
+    #[inline]
+    pub(super) fn candidates(&self, group: u32) -> Range<u32> {
+        let Some(starts) = &self.starts else { return group..group + 1 };
+        let (mut start, end) = (starts[group as usize], starts[group as usize + 1]);
+        if let Some(settled) = self.settled.get(group as usize) {
+            let known = settled.load(Relaxed);
+            start = (known..end).find(|&row| self.states[row as usize].load(Relaxed) != state::MATCHED).unwrap_or(end);
+            if start > known {
+                settled.store(start, Relaxed);
+            }
+        }
+        start..end
+    }
+
+    /// How many rows of this size make a batch.
+    pub(super) fn batch_rows(&self, row_bytes: usize) -> usize {
+        (self.context.budget.batch_bytes() / row_bytes.max(1)).clamp(1, self.context.budget.batch_rows())
+    }
+
+    /// A column at these rows. A NULL row gives NULL, and must hold 0.
+    pub(super) fn gather(&self, at: usize, rows: &UInt32Array) -> Result<ArrayRef> {
+        let column = self.columns[at].as_ref().expect("columns that are read are kept");
+        Ok(match column.data_type() {
+            _ if column.is_empty() => new_null_array(&self.roles.build.types[at], rows.len()),
+            DataType::Utf8View if column.len() <= MOST_CODED_ROWS && column.null_count() == 0 => {
+                let codes = Int32Array::new(rows.values().inner().clone().into(), rows.nulls().cloned());
+                Arc::new(DictionaryArray::try_new(codes, column.clone())?)
+            }
+            _ => take(column, rows, None)?,
+        })
+    }
+}
+
+pub fn marks(states: &[u8]) -> ArrayRef {
+    let known = BooleanBuffer::collect_bool(states.len(), |row| states[row] != state::UNKNOWN);
+    let matched = BooleanBuffer::collect_bool(states.len(), |row| states[row] == state::MATCHED);
+    Arc::new(BooleanArray::new(matched, Some(known.into())))
+}
+
+/// Joins one column at a time and frees its parts, so that the rows are never all held twice.
+fn concat_columns(batches: Vec<Batch>, types: &[DataType]) -> Result<Vec<ArrayRef>> {
+    let mut parts = vec![Vec::new(); types.len()];
+    for batch in batches {
+        parts.iter_mut().zip(batch.columns).for_each(|(parts, column)| parts.push(column));
+    }
+    let whole = |(parts, data_type): (Vec<ArrayRef>, &DataType)| {
+        if parts.is_empty() { Ok(new_empty_array(data_type)) } else { concat(&parts) }
+    };
+    parts.into_iter().zip(types).map(whole).collect()
+}
+
+/// Counting-sorts the rows by group, with those that have none last. Gives the groups' starts and the rows' order.
+fn arrange(groups: &[u32]) -> (Option<Vec<u32>>, Option<UInt32Array>) {
+    let count = groups.iter().map(|group| group.wrapping_add(1)).max().unwrap_or(0) as usize;
+    let mut starts = vec![0u32; count + 1];
+    groups.iter().for_each(|&group| starts[(group as usize).min(count)] += 1);
+    let is_unique = starts[..count].iter().all(|&rows| rows == 1);
+    (1..=count).for_each(|group| starts[group] += starts[group - 1]);
+    // Each entry is now its group's end, and falls to its start as the rows are placed, last first.
+    let mut order = vec![0; groups.len()];
+    for (row, &group) in groups.iter().enumerate().rev() {
+        let start = &mut starts[(group as usize).min(count)];
+        *start -= 1;
+        order[*start as usize] = row as u32;
+    }
+    ((!is_unique).then_some(starts), Some(order.into()))
+}
+
+fn hints(roles: &Roles, keys: &[ArrayRef], rows: usize) -> Vec<(usize, Expr)> {
+    if roles.probe.alone.emits(state::UNMATCHED) {
+        return vec![];
+    }
+    let hint = |((key, &position), &nulls_match): ((&ArrayRef, &usize), &bool)| {
+        use DataType::*;
+        let data_type = &roles.probe.types[position];
+        let column = || Box::new(Expr::Column(position, data_type.clone()));
+        let is_integer = data_type.is_integer() || matches!(data_type, Date32 | Timestamp(..) | Decimal64(..));
+        let hint = if rows == 0 {
+            Expr::literal(Value::Boolean(false), Boolean)
+        } else if (nulls_match && key.null_count() > 0) || key.null_count() == rows {
+            return None;
+        } else if rows <= MOST_LISTED_KEYS && (is_integer || *data_type == Utf8View) {
+            let key = plain(key);
+            let mut values: Vec<_> = (0..rows).map(|row| Value::at(&key, row)).collect();
+            values.sort();
+            values.dedup();
+            Expr::InList { input: column(), values: values.into() }
+        } else {
+            let (least, most) = is_integer.then(|| bounds(&KeyColumn::new(key)))??;
+            let bound = |op, cell: i64| {
+                let right = Box::new(Expr::literal(Value::Integer(cell.into()), data_type.clone()));
+                Expr::Compare { op, left: column(), right }
+            };
+            Expr::And(vec![bound(Comparison::GreaterOrEqual, least), bound(Comparison::LessOrEqual, most)])
+        };
+        Some((position, hint))
+    };
+    keys.iter().zip(&roles.probe.keys).zip(&roles.nulls_match).filter_map(hint).collect()
+}
