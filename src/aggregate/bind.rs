@@ -123,7 +123,7 @@ impl Arguments<'_> {
         let input = self.args[0].data_type();
         let (to, result) = match (quantiles.method, &input) {
             (Discrete, _) => (input.clone(), input),
-            (_, Null) | (Approximate, Float32) => (Float64, Float64),
+            (_, Null) | (Approximate, Float32 | DataType::Decimal128(..)) => (Float64, Float64),
             (Continuous, Date32) => (TIMESTAMP, TIMESTAMP),
             (Continuous, _) if input.is_integer() => (input, Float64),
             (Continuous, &HUGEINT) => (input, Float64),

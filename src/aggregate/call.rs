@@ -199,8 +199,7 @@ impl AggregateCall {
     pub fn of_no_rows(&self) -> Result<Value> {
         let mut accumulator = Accumulator::new(&[Self { distinct: false, ..self.clone() }])?;
         accumulator.grow(1);
-        let states = accumulator.take_states()?;
-        Ok(Value::at(&accumulator.finish(&states)?.columns[0], 0))
+        Ok(Value::at(&accumulator.take_results()?.columns[0], 0))
     }
 
     /// The call as SQL, with its expressions as `spell` gives them.

@@ -3,13 +3,23 @@
 mod accumulator;
 mod bind;
 mod call;
+mod collect;
 mod custom;
+mod holistic;
+mod moments;
+mod pick;
+mod recipe;
+mod sketch;
+mod state;
 mod table;
+mod totals;
 mod window_call;
+mod words;
 
 pub use accumulator::Accumulator;
 pub use bind::call;
 pub use call::{AggregateCall, AggregateFunction, QuantileMethod, Quantiles, Statistic};
 pub use custom::{Aggregate, CustomAggregate, ErasedAggregate, custom_call, register};
+pub use holistic::SortedValues;
 pub use table::{EXAMPLE_ROWS, functions, is_aggregate, window_functions};
 pub use window_call::{Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};

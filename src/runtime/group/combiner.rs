@@ -1,0 +1,107 @@
+//! The map side of GROUP BY: folds a worker's rows into one state for each group.
+
+use super::keys::KeyTable;
+use super::reduction::{join, split};
+use crate::aggregate::Accumulator;
+use crate::context::Context;
+use crate::data::{Batch, Emit, Operator};
+use crate::error::Result;
+use crate::job::Grouping;
+
+/// The table is judged on each stretch of this many rows.
+const TRIAL_ROWS: usize = 1 << 15;
+/// A table of fewer groups is cheap, and has hardly had the chance of a hit.
+const LEAST_JUDGED_GROUPS: usize = 1 << 17;
+/// A table that would grow to more groups than this, going by its hits, costs more than the shuffle.
+const MOST_EXPECTED_GROUPS: usize = 3 << 19;
+/// After a failed trial, this many times its rows go by before the next one.
+const REST_FACTOR: usize = 64;
+const STEP_ROWS: usize = 8192;
+
+/// Turns keys and inputs into keys and states. A group may come out more than once; its states are
+/// then in input order.
+///
+/// The table grows while it shrinks its input, and is emitted when it reaches the operator's
+/// budget. If it does not pay, the combiner steps aside for a while, and each row becomes a state.
+pub struct Combiner {
+    key_count: usize,
+    table: KeyTable,
+    accumulator: Accumulator,
+    ids: Vec<u32>,
+    limit_bytes: usize,
+    batch_rows: usize,
+    /// The rows in the table, and its rows and groups when the current trial began.
+    rows: usize,
+    trial_start: (usize, usize),
+    /// The rows still to go by untouched.
+    resting_rows: usize,
+}
+
+impl Combiner {
+    pub fn new(grouping: &Grouping, context: &Context) -> Result<Self> {
+        // The other half is for vectors' spare room, and for the columns that the table turns into.
+        let limit_bytes = context.budget.operator_bytes() / 2;
+        Ok(Self {
+            key_count: grouping.key_types.len(),
+            table: KeyTable::with_direct_bytes(&grouping.key_types, limit_bytes / 4),
+            accumulator: Accumulator::new(&grouping.calls)?.with_no_empty_groups(),
+            ids: Vec::new(),
+            limit_bytes,
+            batch_rows: context.budget.batch_rows(),
+            rows: 0,
+            trial_start: (0, 0),
+            resting_rows: 0,
+        })
+    }
+
+    fn step(&mut self, batch: &Batch, emit: &mut Emit) -> Result<()> {
+        let (keys, inputs) = split(batch, self.key_count);
+        if self.resting_rows > 0 {
+            self.resting_rows = self.resting_rows.saturating_sub(batch.rows);
+            return emit(join(keys.to_vec(), self.accumulator.states_of_rows(&inputs)?));
+        }
+        self.table.assign(keys, batch.rows, &mut self.ids)?;
+        self.accumulator.update(&inputs, &self.ids, self.table.len())?;
+        self.rows += batch.rows;
+        let is_full = self.table.bytes() + self.accumulator.bytes() > self.limit_bytes;
+        if !self.pays(is_full) {
+            self.resting_rows = REST_FACTOR * self.rows;
+        }
+        if is_full || self.resting_rows > 0 { self.flush(emit) } else { Ok(()) }
+    }
+
+    fn pays(&mut self, is_full: bool) -> bool {
+        let groups = self.table.len();
+        if is_full {
+            // It can do no better next time, so it must have saved a third of the rows.
+            return 3 * groups <= 2 * self.rows;
+        }
+        let (rows, misses) = (self.rows - self.trial_start.0, groups - self.trial_start.1);
+        if rows < TRIAL_ROWS {
+            return true;
+        }
+        self.trial_start = (self.rows, groups);
+        // With evenly spread keys, the share of hits is the share of all groups that the table has.
+        // Skewed or clustered keys may go on for ever, and pay as long as most rows hit.
+        let hits = rows - misses;
+        groups < LEAST_JUDGED_GROUPS || hits >= misses || hits * MOST_EXPECTED_GROUPS >= groups * rows
+    }
+}
+
+impl Operator for Combiner {
+    fn push(&mut self, batch: Batch, emit: &mut Emit) -> Result<()> {
+        if batch.rows <= STEP_ROWS {
+            return self.step(&batch, emit);
+        }
+        batch.chunks(STEP_ROWS).try_for_each(|batch| self.step(&batch, emit))
+    }
+
+    fn flush(&mut self, emit: &mut Emit) -> Result<()> {
+        if self.rows == 0 {
+            return Ok(());
+        }
+        (self.rows, self.trial_start) = (0, (0, 0));
+        let groups = join(self.table.take_keys()?, self.accumulator.take_states()?);
+        groups.chunks(self.batch_rows).try_for_each(emit)
+    }
+}

@@ -1,0 +1,1 @@
+//! Holds grouping to a simple model.
