@@ -2,9 +2,11 @@
 
 mod group;
 mod join;
+mod window;
 
 pub use group::Grouping;
 pub use join::{JoinSide, JoinSpec};
+pub use window::Windowing;
 
 use crate::counters::Profile;
 use crate::data::Scalar;

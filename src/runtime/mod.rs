@@ -2,6 +2,8 @@
 
 mod group;
 mod join;
+mod top;
+mod window;
 
 use crate::context::Context;
 use crate::counters::Profile;

@@ -1,0 +1,196 @@
+//! Finds each row's frame.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use super::Page;
+use super::boundaries::Boundaries;
+use super::tape::Tape;
+use crate::aggregate::{Frame, FrameBound, FrameExclusion, FrameUnit};
+use crate::context::Context;
+use crate::data::{Batch, Order};
+use crate::error::{Error, Result};
+use crate::expr::Program;
+use crate::shuffle::{Keys, SortColumn, partition_point};
+
+/// The frames of some rows. An exclusion cuts a frame into as many as three *pieces*, in order, and
+/// this holds each piece's range for every row. A range may be empty, but never ends before it starts.
+pub struct Frames<'a>(pub Vec<&'a [Range<usize>]>);
+
+impl Frames<'_> {
+    pub fn rows(&self) -> usize {
+        self.0[0].len()
+    }
+
+    /// The pieces of one row's frame.
+    pub fn of(&self, row: usize) -> impl DoubleEndedIterator<Item = Range<usize>> + Clone {
+        self.0.iter().map(move |piece| piece[row].clone())
+    }
+
+    pub fn size(&self, row: usize) -> usize {
+        self.of(row).map(|piece| piece.len()).sum()
+    }
+
+    /// The rows whose frame differs from that of the row before, and for each row, its frame's place among those.
+    pub fn distinct(&self) -> (Vec<usize>, Vec<u32>) {
+        let mut rows = Vec::new();
+        let places = (0..self.rows()).map(|row| {
+            if row == 0 || self.0.iter().any(|piece| piece[row] != piece[row - 1]) {
+                rows.push(row);
+            }
+            rows.len() as u32 - 1
+        });
+        let places = places.collect();
+        (rows, places)
+    }
+}
+
+pub struct Framer {
+    pub frame: Frame,
+    /// What the start and the end search for, if they are values of the sort key.
+    targets: [Option<Program>; 2],
+    keys: Option<KeyTape>,
+}
+
+impl Framer {
+    pub fn new(frame: &Frame, key: Option<&SortColumn>, context: &Context, memory_bytes: usize) -> Result<Self> {
+        let target =
+            |bound: &FrameBound| if let FrameBound::Key(key) = bound { Program::new(key).map(Some) } else { Ok(None) };
+        let targets = [target(&frame.start)?, target(&frame.end)?];
+        let keys = key.filter(|_| targets.iter().any(Option::is_some)).map(|&(column, order)| KeyTape {
+            column,
+            order,
+            tape: Tape::new(context, memory_bytes),
+            lasts: Vec::new(),
+        });
+        Ok(Self { frame: frame.clone(), targets, keys })
+    }
+
+    pub fn push(&mut self, rows: &Batch) -> Result<()> {
+        self.keys.as_mut().map_or(Ok(()), |keys| keys.tape.push(rows.select(&[keys.column])))
+    }
+
+    pub fn clear(&mut self) {
+        if let Some(keys) = &mut self.keys {
+            keys.tape.clear();
+            keys.lasts.clear();
+        }
+    }
+
+    /// The pieces of the page's [`Frames`]. `peers` has just been asked about the page.
+    pub fn frames(&mut self, page: &Page, mut peers: Option<&mut Boundaries>) -> Result<Vec<Vec<Range<usize>>>> {
+        let (starts, ends) = (self.edges(false, page, peers.as_deref_mut())?, self.edges(true, page, peers)?);
+        let whole: Vec<_> = (starts.into_iter().zip(ends).zip(page.partitions))
+            .map(|((start, end), all)| {
+                let start = start.clamp(all.start, all.end);
+                start..end.clamp(start, all.end)
+            })
+            .collect();
+        let current = |row: usize| page.first + row..page.first + row + 1;
+        let left_out = |row: usize| match self.frame.exclusion {
+            FrameExclusion::CurrentRow => current(row),
+            _ => page.peers[row].clone(),
+        };
+        let within = |range: &dyn Fn(usize) -> Range<usize>| {
+            let cut = |at: usize, frame: &Range<usize>| at.clamp(frame.start, frame.end);
+            whole
+                .iter()
+                .enumerate()
+                .map(|(row, frame)| cut(range(row).start, frame)..cut(range(row).end, frame))
+                .collect()
+        };
+        let (before, after) = (|row| 0..left_out(row).start, |row| left_out(row).end..usize::MAX);
+        Ok(match self.frame.exclusion {
+            FrameExclusion::NoOthers => vec![whole],
+            FrameExclusion::CurrentRow | FrameExclusion::Group => vec![within(&before), within(&after)],
+            FrameExclusion::Ties => vec![within(&before), within(&current), within(&after)],
+        })
+    }
+
+    /// Where each frame starts, or the position after its end. It may lie outside the partition.
+    fn edges(&mut self, is_end: bool, page: &Page, peers: Option<&mut Boundaries>) -> Result<Vec<usize>> {
+        let edge = |range: &Range<usize>| if is_end { range.end } else { range.start };
+        let moved = |from: usize, offset: i64| (from + usize::from(is_end)).saturating_add_signed(offset as isize);
+        let positions = page.first..page.first + page.marked.rows.rows;
+        Ok(match (if is_end { &self.frame.end } else { &self.frame.start }, self.frame.unit, peers) {
+            (FrameBound::Unbounded, ..) => page.partitions.iter().map(edge).collect(),
+            (FrameBound::CurrentRow, FrameUnit::Rows, _) => positions.map(|at| moved(at, 0)).collect(),
+            (FrameBound::CurrentRow, ..) => page.peers.iter().map(edge).collect(),
+            (FrameBound::Offset(offset), FrameUnit::Groups, Some(peers)) => {
+                let (marks, last) = (&page.marked.peer_starts, peers.starts.len() - 1);
+                let mut started = peers.passed - marks.count_set_bits();
+                let groups = marks.iter().map(|is_start| {
+                    started += usize::from(is_start);
+                    moved(started - 1, *offset).min(last)
+                });
+                peers.starts.numbers(&groups.collect::<Vec<_>>())?
+            }
+            (FrameBound::Offset(offset), ..) => positions.map(|at| moved(at, *offset)).collect(),
+            (FrameBound::Key(_), ..) => match (&self.targets[usize::from(is_end)], &mut self.keys) {
+                (Some(target), Some(keys)) => keys.search(target, is_end, page)?,
+                _ => return Err(Error::internal("a RANGE frame with an offset has no sort key")),
+            },
+        })
+    }
+}
+
+/// The sort key of a RANGE frame.
+struct KeyTape {
+    column: usize,
+    order: Order,
+    tape: Tape,
+    /// The last key of each page but the last, so that a search reads only one.
+    lasts: Vec<Keys>,
+}
+
+impl KeyTape {
+    fn keys(&self, column: &Batch) -> Keys {
+        Keys::of(column, &[(0, self.order)])
+    }
+
+    /// For each row, the first position in its partition whose key is not before the target, or with
+    /// `is_end`, is after it.
+    fn search(&mut self, target: &Program, is_end: bool, page: &Page) -> Result<Vec<usize>> {
+        while self.lasts.len() + 1 < self.tape.pages() {
+            let (_, keys) = self.tape.page(self.lasts.len())?;
+            self.lasts.push(self.keys(&keys.take(&vec![keys.rows as u32 - 1].into())?));
+        }
+        let rows = &page.marked.rows;
+        let targets = self.keys(&Batch::new(vec![target.evaluate(rows)?], rows.rows));
+        let (mut loaded, mut keys) = (0..0, Keys(Vec::new()));
+        let mut edges: Vec<usize> = Vec::with_capacity(rows.rows);
+        for (row, all) in page.partitions.iter().enumerate() {
+            if targets.0[0].column.is_null(row) {
+                edges.push(if is_end { page.peers[row].end } else { page.peers[row].start });
+                continue;
+            }
+            let bar = if is_end { Ordering::Equal } else { Ordering::Less };
+            let is_before = |keys: &Keys, at: usize| keys.compare(at, &targets, row) <= bar;
+            if !(loaded.contains(&all.start) && all.end <= loaded.end) {
+                let pages = self.tape.page_of(all.start)..self.tape.page_of(all.end - 1);
+                let index = partition_point(pages, |index| is_before(&self.lasts[index], 0));
+                if self.tape.positions_of(index) != loaded {
+                    let (_, column) = self.tape.page(index)?;
+                    (loaded, keys) = (self.tape.positions_of(index), self.keys(&column));
+                }
+            }
+            let range = all.start.max(loaded.start)..all.end.min(loaded.end);
+            let guess = edges.last().map_or(range.start, |&edge| edge.clamp(range.start, range.end));
+            edges.push(gallop(range, guess, |at| is_before(&keys, at - loaded.start)));
+        }
+        Ok(edges)
+    }
+}
+
+/// As [`partition_point`], but quick if the answer is at `guess` or shortly after.
+fn gallop(range: Range<usize>, guess: usize, is_before: impl Fn(usize) -> bool) -> usize {
+    if guess > range.start && !is_before(guess - 1) {
+        return partition_point(range.start..guess - 1, is_before);
+    }
+    let (mut start, mut step) = (guess, 1);
+    while start + step <= range.end && is_before(start + step - 1) {
+        start += step;
+        step *= 2;
+    }
+    partition_point(start..range.end.min(start + step - 1), is_before)
+}
