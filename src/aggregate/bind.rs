@@ -159,7 +159,8 @@ impl Arguments<'_> {
     }
 
     fn cast(&self, at: usize, to: &DataType) -> Result<Expr> {
-        expr::cast(self.args[at].clone(), to, false)
+        let arg = self.args[at].clone();
+        if arg.data_type() == *to { Ok(arg) } else { expr::cast(arg, to, false) }
     }
 
     fn constant(&self, arg: &Expr, to: &DataType, role: &str) -> Result<Value> {

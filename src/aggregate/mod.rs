@@ -12,6 +12,8 @@ mod recipe;
 mod sketch;
 mod state;
 mod table;
+#[cfg(test)]
+mod tests;
 mod totals;
 mod window_call;
 mod words;
