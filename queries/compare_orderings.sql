@@ -1,0 +1,11 @@
+-- Partial against global order, measured on the same rows.
+--
+--   partial  hash partitions, each sorted: parallel, but the parts' keys overlap
+--   single   one reducer: in order, but one thread does all the sorting
+--   range    sampled ranges, each sorted: parallel and in order
+--
+-- On a terminal it also draws each reducer's key range.
+SET reducers = 4;
+
+EXPLAIN COMPARE
+SELECT celsius, station, day FROM 'testdata/weather.parquet' ORDER BY celsius;

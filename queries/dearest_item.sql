@@ -1,0 +1,13 @@
+-- The dearest item of each order: Hadoop's auxiliary sort.
+--
+-- In Hadoop the key is (order, price), a grouping comparator looks at the order
+-- alone, and the reducer keeps its first value. Here the ORDER BY inside the
+-- aggregate says all of that.
+SELECT order_id,
+       first(item ORDER BY price DESC) AS dearest,
+       max(price) AS price,
+       string_agg(item, ' > ' ORDER BY price DESC) AS basket
+FROM 'testdata/sales.csv'
+GROUP BY order_id
+ORDER BY order_id
+LIMIT 5;
