@@ -64,6 +64,11 @@ pub fn list(item: DataType) -> DataType {
     DataType::List(Arc::new(Field::new_list_field(item, true)))
 }
 
+pub fn map(key: DataType, value: DataType) -> DataType {
+    let entry = DataType::Struct(vec![Field::new("key", key, false), Field::new("value", value, true)].into());
+    DataType::Map(Arc::new(Field::new("entries", entry, false)), false)
+}
+
 /// The type's name in SQL, as DuckDB spells it.
 pub fn name(data_type: &DataType) -> String {
     use DataType::*;

@@ -1,7 +1,29 @@
 //! Typed scalar expressions, evaluated a batch at a time.
+//!
+//! The binder builds an [`Expr`] with [`call`], [`cast`], [`compare`] and their like, which insert
+//! every conversion. Rewrites fold and inspect it. A task compiles it to a [`Program`].
 
-mod interface;
+mod analyze;
+mod args;
+mod bounds;
+mod calendar;
+mod cast;
+mod coerce;
+mod display;
+mod function;
+mod member;
+mod order;
+pub mod parse;
+mod program;
+mod slices;
+pub mod spell;
+mod time_format;
 mod tree;
+mod word;
 
-pub use interface::*;
+pub use bounds::Bounds;
+pub use cast::cast_column;
+pub use coerce::{cast, common_type, comparable, compare, in_list, unify};
+pub use function::{Function, call, functions, is_function, seed_random, start_clock, struct_pack};
+pub use program::Program;
 pub use tree::{Comparison, Expr, SortKey};

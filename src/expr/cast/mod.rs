@@ -1,0 +1,169 @@
+//! Conversion of columns from one type to another.
+//!
+//! Each kernel makes NULL of a value that does not convert. That is `TRY_CAST`; `CAST` then fails
+//! on the first new NULL.
+
+mod nested;
+mod number;
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::datatypes::{DataType, TimeUnit};
+
+use super::args::Args;
+use super::calendar::{self, INFINITE_DAYS, NANOS_PER_DAY};
+use super::spell::{self, Speller};
+use super::word::{Exact, divide_rounding, from_words, native};
+use super::parse;
+use crate::data::plain;
+use crate::data::types::{self, BLOB, TEXT};
+use crate::error::{Error, Result};
+
+/// `CAST` of every row. Text may arrive coded, and stays so if it is cast to text.
+pub fn cast_column(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    convert(column, to, false)
+}
+
+/// Fails unless some values of type `from` convert to `to`.
+pub fn check(from: &DataType, to: &DataType) -> Result<()> {
+    use DataType::*;
+    let is_number = |data_type: &DataType| data_type.is_numeric() || *data_type == Boolean;
+    match (from, to) {
+        _ if from == to || is_number(from) && is_number(to) => Ok(()),
+        (Null | Utf8View, _) | (_, Utf8View | Null) => Ok(()),
+        (Date32 | Timestamp(..), Date32 | Timestamp(..)) | (Timestamp(..), Time64(_)) => Ok(()),
+        (List(from), List(to)) | (Map(from, _), Map(to, _)) => check(from.data_type(), to.data_type()),
+        (Struct(from), Struct(to)) if let Some(sources) = nested::sources(from, to) => {
+            let pairs = sources.into_iter().zip(to).filter_map(|(source, to)| Some((&from[source?], to)));
+            pairs.into_iter().try_for_each(|(from, to)| check(from.data_type(), to.data_type()))
+        }
+        _ => Err(Error::invalid(format!("cannot cast {} to {}", types::name(from), types::name(to)))),
+    }
+}
+
+/// Whether some value of type `from` does not convert. Dates past the year 294,000 are overlooked.
+pub fn can_fail(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    match (from, to, Exact::of(from), Exact::of(to)) {
+        (_, _, Some(from), Some(to)) => !to.covers(&from),
+        (Null, ..) | (_, Utf8View, ..) | (_, Float32, Some(_), _) => false,
+        (_, Float64 | Boolean, ..) => *from == TEXT,
+        (Date32 | Timestamp(..), Date32 | Timestamp(TimeUnit::Microsecond, _), ..) => false,
+        _ => from != to,
+    }
+}
+
+/// Whether a greater value never converts to a lesser one.
+pub fn keeps_order(from: &DataType, to: &DataType) -> bool {
+    let is_moment = |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
+    from.is_numeric() && to.is_numeric() || is_moment(from) && is_moment(to)
+}
+
+/// `CAST`, or `TRY_CAST` with `or_null`.
+pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+    if column.data_type() == to || matches!(column.data_type(), DataType::Dictionary(..)) && *to == TEXT {
+        return Ok(column.clone());
+    }
+    let column = plain(column);
+    check(column.data_type(), to)?;
+    if column.logical_null_count() == column.len() {
+        return Ok(new_null_array(to, column.len()));
+    }
+    let args = Args { columns: std::slice::from_ref(&column), rows: column.len(), to };
+    let converted = match (column.data_type(), to) {
+        (_, DataType::Null) => new_null_array(to, column.len()),
+        (_, &TEXT) => to_text(&column),
+        (_, nested) if nested.is_nested() => nested::convert(&column, to, or_null)?,
+        (&TEXT, _) => from_text(&args)?,
+        (from, _) if from.is_temporal() => between_times(&args)?,
+        _ => number::convert(&column, to),
+    };
+    if or_null || converted.logical_null_count() == column.null_count() {
+        return Ok(converted);
+    }
+    let failed = (0..column.len()).find(|&row| column.is_valid(row) && (to.is_null() || converted.is_null(row)));
+    Err(failure(&column, failed.unwrap_or(0), to))
+}
+
+fn failure(column: &ArrayRef, row: usize, to: &DataType) -> Error {
+    let reason = if *column.data_type() == TEXT { "" } else { ": it is out of range" };
+    let hint = match to {
+        DataType::Date32 | DataType::Timestamp(..) if reason.is_empty() => {
+            "write it as YYYY-MM-DD [HH:MM:SS], read another format with strptime, or get NULL with TRY_CAST"
+        }
+        _ => "TRY_CAST gives NULL for a value that does not convert",
+    };
+    Error::data(format!("cannot convert {} to {}{reason}", spell::excerpt(column, row), types::name(to))).with_hint(hint)
+}
+
+fn to_text(column: &ArrayRef) -> ArrayRef {
+    let (speller, mut scratch) = (Speller::new(column), Vec::new());
+    let mut texts = StringViewBuilder::with_capacity(column.len());
+    for row in 0..column.len() {
+        texts.append_option((!speller.is_null(row)).then(|| speller.spell(row, &mut scratch)));
+    }
+    Arc::new(texts.finish())
+}
+
+fn from_text(args: &Args) -> Result<ArrayRef> {
+    let texts = args.texts(0);
+    let text = |row: usize| texts.at(row).as_bytes();
+    let each = || texts.column.iter().map(|text| text.map(str::as_bytes));
+    match args.to {
+        DataType::Boolean => Ok(Arc::new(each().map(|text| parse::boolean(text?)).collect::<BooleanArray>())),
+        &BLOB => Ok(Arc::new(each().map(|text| parse::blob(text?)).collect::<BinaryViewArray>())),
+        DataType::Float32 => args.try_map(|row| Ok(parse::float::<f32>(text(row)))),
+        DataType::Float64 => args.try_map(|row| Ok(parse::double(text(row)))),
+        DataType::Date32 => args.try_map(|row| Ok(parse::date_of_timestamp(text(row)))),
+        DataType::Interval(_) => args.try_map(|row| Ok(parse::interval(text(row)))),
+        DataType::Time64(_) => args.try_map(|row| {
+            let of_timestamp = || parse::timestamp(text(row)).map(|moment| calendar::split(moment.local_micros()).1);
+            Ok(parse::time(text(row)).or_else(of_timestamp))
+        }),
+        DataType::Timestamp(unit, zone) => args.try_map(|row| {
+            Ok(parse::timestamp(text(row)).and_then(|moment| match (unit, zone) {
+                (TimeUnit::Nanosecond, _) => to_nanos(moment.local_micros())?.checked_add(moment.nanos.into()),
+                (_, Some(_)) => Some(moment.micros),
+                (_, None) => Some(moment.local_micros()),
+            }))
+        }),
+        exact => {
+            let range = Exact::of(exact).ok_or_else(|| Error::unsupported(format!("the type {exact}")))?;
+            let is_integer = exact.is_integer();
+            let numbers = Args { to: &types::HUGEINT, ..*args }.try_map(|row| {
+                let number =
+                    if is_integer { parse::integer(text(row)) } else { parse::decimal(text(row), 38, range.scale as i8) };
+                Ok(number.filter(|&number| range.holds(number)))
+            })?;
+            Ok(from_words(native::<i128>(&numbers), numbers.nulls().cloned(), exact))
+        }
+    }
+}
+
+fn to_nanos(micros: i64) -> Option<i64> {
+    if calendar::is_finite(micros) { micros.checked_mul(1000) } else { Some(micros) }
+}
+
+fn between_times(args: &Args) -> Result<ArrayRef> {
+    let is_in_nanos = |data_type: &DataType| matches!(data_type, DataType::Timestamp(TimeUnit::Nanosecond, _));
+    let (from_date, from_nanos) = (*args.data_type(0) == DataType::Date32, is_in_nanos(args.data_type(0)));
+    let ticks = args.words::<i64>(0);
+    let micros = |row: usize| match ticks.at(row) {
+        days if from_date => calendar::join(days as i32, 0),
+        nanos if from_nanos && calendar::is_finite(nanos) => Some(divide_rounding(nanos, 1000)),
+        micros => Some(micros),
+    };
+    match args.to {
+        DataType::Date32 => args.map(|row| match ticks.at(row) {
+            infinite if !calendar::is_finite(infinite) => infinite.signum() as i32 * INFINITE_DAYS,
+            nanos if from_nanos => nanos.div_euclid(NANOS_PER_DAY) as i32,
+            micros => calendar::split(micros).0,
+        }),
+        DataType::Time64(_) => {
+            args.try_map(|row| Ok(micros(row).filter(|&at| calendar::is_finite(at)).map(|at| calendar::split(at).1)))
+        }
+        to if is_in_nanos(to) => args.try_map(|row| Ok(micros(row).and_then(to_nanos))),
+        _ => args.try_map(|row| Ok(micros(row))),
+    }
+}

@@ -1,0 +1,178 @@
+//! The conversions that SQL makes by itself.
+//!
+//! A bare text literal takes the type of whatever it meets, and an integer literal takes any
+//! integer type that holds it.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+
+use super::word::{Exact, is_integer};
+use super::{Comparison, Expr};
+use crate::data::Value;
+use crate::data::types::{self, HUGEINT, TEXT, TIMESTAMP};
+use crate::error::{Error, Result};
+
+/// `CAST`, or `TRY_CAST` with `or_null`. A literal stays under its cast, and so no longer adapts.
+pub fn cast(input: Expr, to: &DataType, or_null: bool) -> Result<Expr> {
+    let from = input.data_type();
+    if from == *to && !matches!(input, Expr::Literal(_)) {
+        return Ok(input);
+    }
+    super::cast::check(&from, to)?;
+    Ok(Expr::Cast { input: input.into(), to: to.clone(), or_null })
+}
+
+/// An implicit cast. That of a literal is made at once if it succeeds.
+pub(super) fn coerce(input: Expr, to: &DataType) -> Result<Expr> {
+    match input {
+        _ if input.data_type() == *to => Ok(input),
+        Expr::Literal(_) => Ok(cast(input, to, false)?.fold()),
+        _ => cast(input, to, false),
+    }
+}
+
+/// The type that holds both, if SQL converts to one by itself.
+pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
+    use DataType::*;
+    Some(match (left, right) {
+        _ if left == right => left.clone(),
+        (Null, other) | (other, Null) => other.clone(),
+        (Boolean, other) | (other, Boolean) if is_integer(other) => other.clone(),
+        (Float64, other) | (other, Float64) if other.is_numeric() => Float64,
+        (Float32, other) | (other, Float32) if other.is_numeric() => Float32,
+        _ if left.is_numeric() && right.is_numeric() => {
+            let (a, b) = (Exact::of(left)?, Exact::of(right)?);
+            if left.is_integer() && right.is_integer() {
+                let holds_both = |wider: &DataType| Exact::of(wider).is_some_and(|c| c.covers(&a) && c.covers(&b));
+                return [left.clone(), right.clone(), Int16, Int32, Int64, HUGEINT].into_iter().find(holds_both);
+            }
+            let scale = a.scale.max(b.scale);
+            types::decimal(((a.digits - a.scale).max(b.digits - b.scale) + scale).min(38), scale as i8)
+        }
+        (Date32, Timestamp(..)) => right.clone(),
+        (Timestamp(..), Date32) => left.clone(),
+        (Timestamp(_, None), Timestamp(_, None)) => Timestamp(TimeUnit::Nanosecond, None),
+        (Timestamp(..), Timestamp(..)) => types::timestamp_tz(),
+        (List(a), List(b)) => types::list(common_type(a.data_type(), b.data_type())?),
+        (Map(a, _), Map(b, _)) => Map(field(a.name(), common_type(a.data_type(), b.data_type())?, false), false),
+        (Struct(a), Struct(b)) => Struct(common_fields(a, b)?),
+        _ => return None,
+    })
+}
+
+fn field(name: &str, data_type: DataType, nullable: bool) -> Arc<Field> {
+    Arc::new(Field::new(name, data_type, nullable))
+}
+
+/// Whether a struct is a row such as `(1, 2)`, whose fields go by position.
+pub(super) fn is_tuple(fields: &Fields) -> bool {
+    fields.iter().all(|field| field.name().is_empty())
+}
+
+pub(super) fn position_of(fields: &Fields, name: &str) -> Option<usize> {
+    let exact = fields.iter().position(|field| field.name() == name);
+    exact.or_else(|| fields.iter().position(|field| field.name().eq_ignore_ascii_case(name)))
+}
+
+fn common_fields(left: &Fields, right: &Fields) -> Option<Fields> {
+    let merge = |a: &Field, b: &Field| {
+        let name = if a.name().is_empty() { b.name() } else { a.name() };
+        Some(field(name, common_type(a.data_type(), b.data_type())?, a.is_nullable() || b.is_nullable()))
+    };
+    if is_tuple(left) || is_tuple(right) {
+        return (left.len() == right.len()).then(|| left.iter().zip(right).map(|(a, b)| merge(a, b)).collect())?;
+    }
+    let shared = left.iter().map(|a| position_of(right, a.name()).map_or(Some(a.clone()), |at| merge(a, &right[at])));
+    let added = right.iter().filter(|b| position_of(left, b.name()).is_none());
+    shared.chain(added.map(|b| Some(b.clone()))).collect()
+}
+
+/// The type of `expr` where it meets a value of type `other`.
+pub(super) fn adapted(expr: &Expr, other: &DataType) -> DataType {
+    let own = expr.data_type();
+    let adapts = match expr.as_value() {
+        Some(Value::Text(_)) => !other.is_null(),
+        Some(Value::Integer(n)) if own.is_integer() => is_integer(other) && Exact::of(other).is_some_and(|e| e.holds(*n)),
+        _ => false,
+    };
+    if adapts { other.clone() } else { own }
+}
+
+/// The type that `merge` finds for all of `exprs`, or the two types that it could not merge.
+fn meet(exprs: &[&Expr], merge: fn(&DataType, &DataType) -> Option<DataType>) -> Result<DataType, [String; 2]> {
+    let adapts = |expr: &&Expr| expr.as_text().is_some() || expr.as_value().is_some() && expr.data_type().is_integer();
+    let (mut literals, fixed): (Vec<&Expr>, Vec<&Expr>) = exprs.iter().copied().partition(adapts);
+    literals.sort_by_key(|literal| literal.as_text().is_some());
+    fixed.into_iter().chain(literals).try_fold(DataType::Null, |common, expr| {
+        let own = adapted(expr, &common);
+        merge(&common, &own).ok_or_else(|| [types::name(&common), types::name(&own)])
+    })
+}
+
+/// Casts all to one type, as for the results of CASE or COALESCE, or a column of VALUES.
+pub fn unify(exprs: Vec<Expr>) -> Result<Vec<Expr>> {
+    let to = meet(&Vec::from_iter(&exprs), common_type).map_err(|[left, right]| {
+        Error::invalid(format!("cannot mix values of types {left} and {right}")).with_hint("cast them to one type")
+    })?;
+    exprs.into_iter().map(|expr| coerce(expr, &to)).collect()
+}
+
+/// A test of equality also converts text to the other side's type, and booleans to any number.
+fn equality_type(left: &DataType, right: &DataType) -> Option<DataType> {
+    match (left, right) {
+        (DataType::Null, _) | (_, DataType::Null) => common_type(left, right),
+        (&TEXT, other) | (other, &TEXT) => Some(other.clone()),
+        (DataType::Boolean, other) | (other, DataType::Boolean) if other.is_numeric() => Some(other.clone()),
+        _ => common_type(left, right),
+    }
+}
+
+fn incomparable([left, right]: [String; 2]) -> Error {
+    Error::invalid(format!("cannot compare {left} with {right}")).with_hint("cast one side to the type of the other")
+}
+
+fn sides(left: Expr, right: Expr, merge: fn(&DataType, &DataType) -> Option<DataType>) -> Result<(Expr, Expr)> {
+    let to = meet(&[&left, &right], merge).map_err(incomparable)?;
+    Ok((coerce(left, &to)?, coerce(right, &to)?))
+}
+
+/// Both sides cast as `=` would cast them, as for a join key or `IN (subquery)`.
+pub fn comparable(left: Expr, right: Expr) -> Result<(Expr, Expr)> {
+    sides(left, right, equality_type)
+}
+
+pub fn compare(op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
+    let orders = op.mirrored() != op;
+    let (left, right) = sides(left, right, if orders { common_type } else { equality_type })?;
+    Ok(Expr::Compare { op, left: left.into(), right: right.into() })
+}
+
+/// `input IN (items)`, whether or not the items are constant.
+pub fn in_list(input: Expr, items: Vec<Expr>) -> Result<Expr> {
+    let to = meet(&[&input].into_iter().chain(&items).collect::<Vec<_>>(), equality_type).map_err(incomparable)?;
+    let input = Box::new(coerce(input, &to)?);
+    let (mut values, mut tests) = (Vec::new(), Vec::new());
+    for item in items {
+        match coerce(item, &to)?.fold() {
+            Expr::Literal(scalar) => values.push(scalar.value),
+            item => tests.push(Expr::Compare { op: Comparison::Equal, left: input.clone(), right: item.into() }),
+        }
+    }
+    values.sort_unstable();
+    values.dedup();
+    if !values.is_empty() {
+        tests.insert(0, Expr::InList { input, values: values.into() });
+    }
+    Ok(if tests.len() == 1 { tests.remove(0) } else { Expr::Or(tests) })
+}
+
+/// Whether a function's argument of type `from` converts to its parameter's type by itself.
+pub(super) fn is_implicit(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (DataType::Null, _) => true,
+        (DataType::Date32 | DataType::Timestamp(..), &TIMESTAMP | DataType::Timestamp(_, Some(_))) => true,
+        (DataType::List(from), DataType::List(to)) => from == to || is_implicit(from.data_type(), to.data_type()),
+        _ => is_integer(from) && is_integer(to) || from.is_numeric() && *to == DataType::Float64,
+    }
+}

@@ -1,0 +1,139 @@
+//! Functions of any type, and those that read the clock or draw random numbers.
+
+use std::cell::Cell;
+use std::cmp::Ordering;
+use std::fmt::Write;
+use std::hash::{BuildHasher, RandomState};
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field};
+
+use super::{Builtin, Call, function, text};
+use crate::data::hash::hash_rows;
+use crate::data::{Value, types};
+use crate::error::{Error, Result};
+use crate::expr::args::{Args, broadcast, chain};
+use crate::expr::order::comparator;
+use crate::expr::word::primitive;
+use crate::expr::{Comparison, Expr, calendar, cast, compare, unify};
+
+#[rustfmt::skip]
+pub const TABLE: &[Builtin] = &[
+    function("coalesce(value ANY, others... ANY) -> ANY").aliases(&["ifnull"])
+        .about("The first value that is not NULL. Later ones are not computed.", "coalesce(NULL, 2, 3)", "2")
+        .binds(|call| Ok(Expr::Coalesce(unify(call.args)?))),
+    function("nullif(value ANY, other ANY) -> value")
+        .about("NULL if the two are equal, else `value`.", "nullif(0, 0)", "NULL")
+        .binds(|Call { mut args, data_type, .. }| {
+            let equal = compare(Comparison::Equal, args[0].clone(), args.remove(1))?;
+            Ok(Expr::Case { branches: vec![(equal, Expr::literal(Value::Null, data_type))], otherwise: args.remove(0).into() })
+        }),
+    function("if(condition ANY, then ANY, otherwise ANY) -> ANY")
+        .about("`CASE WHEN condition THEN then ELSE otherwise END`.", "if(1 > 2, 'a', 'b')", "b")
+        .binds(|Call { mut args, .. }| {
+            let condition = cast(args.remove(0), &DataType::Boolean, false)?;
+            let mut results = unify(args)?;
+            Ok(Expr::Case { branches: vec![(condition, results.remove(0))], otherwise: results.remove(0).into() })
+        }),
+    function("greatest(value ANY, others... ANY) -> ANY")
+        .about("The greatest of the values that are not NULL.", "greatest(1, NULL, 3)", "3")
+        .binds(bind_alike).sees_nulls().runs(|args| extreme(args, Ordering::Greater)),
+    function("least(value ANY, others... ANY) -> ANY")
+        .about("The least of the values that are not NULL.", "least('b', 'a')", "a")
+        .binds(bind_alike).sees_nulls().runs(|args| extreme(args, Ordering::Less)),
+    function("typeof(value ANY) -> VARCHAR").about("The name of the value's type.", "typeof(1.5)", "DECIMAL(2,1)")
+        .binds(|call| cast(text(&types::name(&call.type_of(0))), &types::TEXT, false)),
+    function("hash(value ANY, others... ANY) -> UBIGINT")
+        .about("A fast hash. It is not DuckDB's, and may change between releases.", "hash(0.0e0) = hash(-0.0e0)", "true")
+        .sees_nulls().runs(|args| {
+            let keys = args.columns.iter().map(|column| broadcast(column, args.rows)).collect::<Result<Vec<_>>>()?;
+            let mut hashes = Vec::new();
+            hash_rows(&keys, args.rows, &mut hashes);
+            Ok(primitive(hashes, None, args.to))
+        }),
+    function("error(message VARCHAR) -> ANY")
+        .about("Stops the query with this message.", "if(1 < 2, 'fine', error('impossible'))", "fine")
+        .volatile().tries(|args| {
+            args.try_for_each(|row, valid| if valid { Err(Error::data(args.texts(0).at(row))) } else { Ok(false) })?;
+            Ok(arrow::array::new_null_array(args.to, 1))
+        }),
+    function("random() -> DOUBLE").about("A random number from 0 up to 1.", "random() < 1", "true")
+        .volatile().runs(|args| args.map(|_| (next_random() >> 11) as f64 / (1u64 << 53) as f64)),
+    function("uuid() -> VARCHAR").aliases(&["gen_random_uuid", "uuidv4"])
+        .about("A version 4 UUID, from the same source as `random()`, so not for secrets.", "length(uuid())", "36")
+        .volatile().runs(|args| args.write(&mut |_, out| {
+            let (high, low) = (next_random() & !0xf000 | 0x4000, next_random() >> 2 | 1 << 63);
+            let _ = write!(out, "{high:016x}{low:016x}");
+            [20, 16, 12, 8].into_iter().for_each(|at| out.insert(at, '-'));
+        })),
+    function("now() -> TIMESTAMPTZ").aliases(&["current_timestamp", "get_current_timestamp", "transaction_timestamp"])
+        .about("When the statement began.", "now() > DATE '2020-01-01'", "true")
+        .binds(|call| Ok(Expr::literal(Value::Integer(now().into()), call.data_type))),
+    function("localtimestamp() -> TIMESTAMP").aliases(&["current_localtimestamp"])
+        .about("When the statement began, in UTC.", "localtimestamp = now()", "true")
+        .binds(|call| Ok(Expr::literal(Value::Integer(now().into()), call.data_type))),
+    function("today() -> DATE").aliases(&["current_date"])
+        .about("The day on which the statement began, in UTC.", "today() = now()::DATE", "true")
+        .binds(|call| Ok(Expr::literal(Value::Integer(calendar::split(now()).0.into()), call.data_type))),
+    function("localtime() -> TIME").aliases(&["current_time", "get_current_time", "current_localtime"])
+        .about("The time of day at which the statement began, in UTC.", "hour(localtime) < 24", "true")
+        .binds(|call| Ok(Expr::literal(Value::Integer(calendar::split(now()).1.into()), call.data_type))),
+    function("version() -> VARCHAR").about("The version of mrsql.", "version() LIKE 'v%'", "true")
+        .binds(|_| Ok(text(concat!("v", env!("CARGO_PKG_VERSION"))))),
+];
+
+thread_local! {
+    static RANDOM: Cell<u64> = Cell::new(RandomState::new().hash_one(0));
+    static STATEMENT_START: Cell<Option<i64>> = const { Cell::new(None) };
+}
+
+/// Restarts this thread's `random()` sequence, so that a task that runs twice gives the same rows.
+pub fn seed_random(seed: u64) {
+    RANDOM.set(mix(seed));
+}
+
+/// SplitMix64.
+fn next_random() -> u64 {
+    RANDOM.set(RANDOM.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
+    mix(RANDOM.get())
+}
+
+fn mix(bits: u64) -> u64 {
+    let bits = (bits ^ bits >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}
+
+/// Begins a statement: every `now()` that this thread binds until the next call is the same moment.
+pub fn start_clock() {
+    STATEMENT_START.set(Some(chrono::Utc::now().timestamp_micros()));
+}
+
+fn now() -> i64 {
+    STATEMENT_START.get().unwrap_or_else(|| chrono::Utc::now().timestamp_micros())
+}
+
+/// `{'a': x}` and `struct_pack(a := x)`. With empty names it is the row `(x, y)`.
+pub fn struct_pack(fields: Vec<(String, Expr)>) -> Result<Expr> {
+    for (at, (name, _)) in fields.iter().enumerate() {
+        if !name.is_empty() && fields[..at].iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(name)) {
+            return Err(Error::invalid(format!("the struct has two fields named {name:?}")));
+        }
+    }
+    let data_type = DataType::Struct(fields.iter().map(|(name, value)| Field::new(name, value.data_type(), true)).collect());
+    Ok(Expr::Call { name: "row".into(), args: fields.into_iter().map(|(_, value)| value).collect(), data_type })
+}
+
+fn bind_alike(call: Call) -> Result<Expr> {
+    let args = unify(call.args)?;
+    Call { data_type: args[0].data_type(), args, ..call }.finish()
+}
+
+fn extreme(args: &Args, wanted: Ordering) -> Result<ArrayRef> {
+    let (all, starts) = chain(args.columns)?;
+    let order = comparator(&all, &all)?;
+    args.only(0..0).pick(&all, &mut |row| {
+        let candidates = starts.iter().enumerate().map(|(at, start)| start + args.any(at).index(row));
+        candidates.filter(|&at| all.is_valid(at)).reduce(|best, next| if order(next, best) == wanted { next } else { best })
+    })
+}

@@ -1,0 +1,186 @@
+//! LIKE and the tests for a fixed part of a text.
+
+use arrow::array::ArrayRef;
+use memchr::memmem::Finder;
+
+use super::text::to_lower;
+use super::{Builtin, Call, Kernel, function};
+use crate::error::{Error, Result};
+use crate::expr::Expr;
+use crate::expr::args::Args;
+
+#[rustfmt::skip]
+pub const TABLE: &[Builtin] = &[
+    function("like(text VARCHAR, pattern VARCHAR, escape? VARCHAR) -> BOOLEAN").aliases(&["like_escape", "~~"])
+        .about("`text LIKE pattern`: `%` is any text and `_` any character.", "'abc' LIKE 'a_%'", "true")
+        .binds(bind_like).prepares(|args| like(args, false)).fails_if(|args, _| args.len() > 2),
+    function("ilike(text VARCHAR, pattern VARCHAR, escape? VARCHAR) -> BOOLEAN").aliases(&["ilike_escape", "~~*"])
+        .about("`text ILIKE pattern`: LIKE that ignores case.", "'ABC' ILIKE 'a%'", "true")
+        .binds(bind_like).prepares(|args| like(args, true)).fails_if(|args, _| args.len() > 2),
+    function("starts_with(text VARCHAR, prefix VARCHAR) -> BOOLEAN").aliases(&["prefix", "^@"])
+        .about("Whether the text begins with `prefix`.", "starts_with('abc', 'ab')", "true")
+        .runs(|args| test(args, |text, prefix| text.starts_with(prefix))),
+    function("ends_with(text VARCHAR, suffix VARCHAR) -> BOOLEAN").aliases(&["suffix"])
+        .about("Whether the text ends with `suffix`.", "ends_with('abc', 'bc')", "true")
+        .runs(|args| test(args, |text, suffix| text.ends_with(suffix))),
+    function("contains(text VARCHAR, part VARCHAR) -> BOOLEAN; contains(whole LIST|MAP, item ANY) -> BOOLEAN")
+        .about("Whether a text holds a part, a list an item, or a map a key.", "contains('abc', 'b')", "true")
+        .binds(|call| match call.type_of(0) {
+            arrow::datatypes::DataType::List(_) => super::call("list_contains", call.args),
+            arrow::datatypes::DataType::Map(..) => super::call("map_contains", call.args),
+            _ => call.finish(),
+        })
+        .runs(|args| {
+            let (texts, parts) = (args.texts(0), args.texts(1));
+            if parts.column.views().len() > 1 {
+                return test(args, |text, part| text.contains(part));
+            }
+            let finder = Finder::new(parts.at(0));
+            args.test(|row| finder.find(texts.at(row).as_bytes()).is_some())
+        }),
+];
+
+fn test(args: &Args, holds: impl Fn(&str, &str) -> bool) -> Result<ArrayRef> {
+    let (texts, parts) = (args.texts(0), args.texts(1));
+    args.test(|row| holds(texts.at(row), parts.at(row)))
+}
+
+/// The fixed text that every match of a pattern with no escape begins with.
+pub fn like_prefix(pattern: &str) -> &str {
+    pattern.split(['%', '_']).next().unwrap_or_default()
+}
+
+fn bind_like(mut call: Call) -> Result<Expr> {
+    if call.args.len() > 2 {
+        call.constant(2)?;
+    }
+    call.finish()
+}
+
+fn like(args: &[Expr], ignores_case: bool) -> Result<Kernel> {
+    let mut escapes = args.get(2).and_then(Expr::as_text).unwrap_or_default().chars();
+    let (escape, None) = (escapes.next(), escapes.next()) else {
+        return Err(Error::invalid("the ESCAPE of a LIKE must be one character"));
+    };
+    let compile = move |pattern: &str| Pattern::new(pattern, escape, ignores_case);
+    let constant = args[1].as_text().map(compile).transpose()?;
+    Ok(Box::new(move |args| {
+        let (texts, patterns, mut lower) = (args.texts(0), args.texts(1), String::new());
+        let mut matches = |pattern: &Pattern, row: usize| {
+            if !ignores_case {
+                return pattern.matches(texts.at(row));
+            }
+            lower.clear();
+            to_lower(texts.at(row), &mut lower);
+            pattern.matches(&lower)
+        };
+        match &constant {
+            Some(pattern) => args.test(|row| matches(pattern, row)),
+            None => args.try_test(&mut |row| Ok(matches(&compile(patterns.at(row))?, row))),
+        }
+    }))
+}
+
+/// What lies between the `%`s of a pattern. The first must start the text and the last must end
+/// it. The others are taken as early as they occur, which never has to be undone.
+struct Pattern(Vec<Segment>);
+
+enum Segment {
+    Fixed(Box<Finder<'static>>),
+    /// `None` is `_`.
+    Loose(Vec<Option<char>>),
+}
+
+impl Pattern {
+    fn new(pattern: &str, escape: Option<char>, ignores_case: bool) -> Result<Self> {
+        let (mut segments, mut current, mut chars) = (Vec::new(), Vec::new(), pattern.chars());
+        let fold = |next: char| if ignores_case { next.to_lowercase().next() } else { Some(next) };
+        while let Some(next) = chars.next() {
+            match next {
+                _ if Some(next) == escape => current.push(fold(chars.next().ok_or_else(|| {
+                    Error::data(format!("the LIKE pattern {pattern:?} ends with its escape character"))
+                })?)),
+                '%' => segments.push(Segment::new(std::mem::take(&mut current))),
+                '_' => current.push(None),
+                _ => current.push(fold(next)),
+            }
+        }
+        segments.push(Segment::new(current));
+        Ok(Self(segments))
+    }
+
+    #[inline]
+    fn matches(&self, text: &str) -> bool {
+        let Some(rest) = self.0[0].strip_start(text) else { return false };
+        let [_, middle @ .., last] = &self.0[..] else { return rest.is_empty() };
+        last.strip_end(rest).and_then(|rest| middle.iter().try_fold(rest, |rest, segment| segment.after(rest))).is_some()
+    }
+}
+
+impl Segment {
+    fn new(chars: Vec<Option<char>>) -> Self {
+        match chars.iter().copied().collect::<Option<String>>() {
+            Some(text) => Self::Fixed(Finder::new(&text).into_owned().into()),
+            None => Self::Loose(chars),
+        }
+    }
+
+    #[inline]
+    fn strip_start<'a>(&self, text: &'a str) -> Option<&'a str> {
+        match self {
+            Self::Fixed(finder) => {
+                let (start, rest) = text.split_at_checked(finder.needle().len())?;
+                start.bytes().eq(finder.needle().iter().copied()).then_some(rest)
+            }
+            Self::Loose(wanted) => {
+                let mut chars = text.chars();
+                wanted.iter().all(|&wanted| fits(wanted, chars.next())).then_some(chars.as_str())
+            }
+        }
+    }
+
+    #[inline]
+    fn strip_end<'a>(&self, text: &'a str) -> Option<&'a str> {
+        match self {
+            Self::Fixed(finder) => {
+                let (rest, end) = text.split_at_checked(text.len().checked_sub(finder.needle().len())?)?;
+                end.bytes().eq(finder.needle().iter().copied()).then_some(rest)
+            }
+            Self::Loose(wanted) => {
+                let mut chars = text.chars();
+                wanted.iter().rev().all(|&wanted| fits(wanted, chars.next_back())).then_some(chars.as_str())
+            }
+        }
+    }
+
+    /// What follows its first occurrence.
+    fn after<'a>(&self, text: &'a str) -> Option<&'a str> {
+        match self {
+            Self::Fixed(finder) => Some(&text[finder.find(text.as_bytes())? + finder.needle().len()..]),
+            Self::Loose(_) => text.char_indices().find_map(|(start, _)| self.strip_start(&text[start..])),
+        }
+    }
+}
+
+fn fits(wanted: Option<char>, found: Option<char>) -> bool {
+    found.is_some() && (wanted.is_none() || wanted == found)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 200, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #[test]
+        fn like_agrees_with_a_regular_expression(pattern in "[aé%_]{0,6}", texts in prop::collection::vec("[aéb]{0,6}", 20)) {
+            let model = regex::Regex::new(&format!("^{}$", pattern.replace('%', ".*").replace('_', "."))).unwrap();
+            let pattern = Pattern::new(&pattern, None, false).unwrap();
+            for text in texts {
+                prop_assert_eq!(pattern.matches(&text), model.is_match(&text));
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Functions of structs and maps.
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Field, Fields};
+
+use super::list::item_type;
+use super::{Builtin, Call, call, function, struct_pack};
+use crate::data::{Value, types};
+use crate::error::{Error, Result};
+use crate::expr::Expr;
+use crate::expr::args::{Args, ListEnds, broadcast, take};
+use crate::expr::coerce::position_of;
+use crate::expr::order::comparator;
+
+#[rustfmt::skip]
+pub const TABLE: &[Builtin] = &[
+    function("row(values... ANY) -> STRUCT")
+        .about("A struct with no names. `{'a': x}` and `struct_pack(a := x)` give it names.", "row(1, 'a')", "(1, a)")
+        .binds(|call| struct_pack(call.args.into_iter().map(|value| (String::new(), value)).collect()))
+        .sees_nulls().runs(|args| {
+            let columns = args.columns.iter().map(|column| broadcast(column, args.rows)).collect::<Result<_>>()?;
+            Ok(Arc::new(StructArray::try_new_with_length(fields(args.to), columns, None, args.rows)?))
+        }),
+    function("struct_extract(struct ANY, field VARCHAR|BIGINT) -> ANY")
+        .about("`struct.field`, by name or by position.", "struct_extract({'a': 1, 'b': 2}, 'b')", "2")
+        .binds(bind_field).runs(|args| {
+            let (whole, key) = (args.columns[0].as_struct(), Value::at(&args.columns[1], 0));
+            let field = whole.column(field_position(whole.fields(), &key).unwrap_or(0));
+            match whole.nulls() {
+                Some(nulls) => Ok(arrow::compute::nullif(field, &(!nulls.inner()).into())?),
+                None => Ok(field.clone()),
+            }
+        }),
+    function("map(keys? LIST, values? LIST) -> MAP")
+        .about("A map from two lists of one length. Keys are distinct and not NULL.", "map(['a', 'b'], [1, 2])", "{a=1, b=2}")
+        .binds(|mut bound| {
+            while bound.args.len() < 2 {
+                bound.args.push(call("list_value", Vec::new())?);
+            }
+            let [key, value] = [0, 1].map(|at| item_type(&bound.type_of(at)));
+            bound.returns(types::map(key, value))
+        })
+        .tries(map),
+    function("map_keys(map MAP) -> LIST").about("The keys.", "map_keys(map(['a'], [1]))", "[a]")
+        .binds(|call| bind_side(call, 0)).runs(|args| as_lists(args, MapArray::keys)),
+    function("map_values(map MAP) -> LIST").about("The values.", "map_values(map(['a'], [1]))", "[1]")
+        .binds(|call| bind_side(call, 1)).runs(|args| as_lists(args, MapArray::values)),
+    function("map_entries(map MAP) -> LIST")
+        .about("The entries, as structs.", "map_entries(map(['a'], [1]))", "[{'key': a, 'value': 1}]")
+        .binds(|call| {
+            let sides = ["key", "value"].into_iter().zip(&sides(&call.type_of(0))).map(|(name, side)| Field::new(name, side.data_type().clone(), true)).collect();
+            call.returns(types::list(DataType::Struct(sides)))
+        })
+        .runs(|args| {
+            let maps = args.columns[0].as_map();
+            let entries = StructArray::try_new(fields(&item_type(args.to)), maps.entries().columns().to_vec(), None)?;
+            ends(maps).of(Arc::new(entries))
+        }),
+    function("cardinality(map MAP) -> UBIGINT").about("The number of entries.", "cardinality(map(['a'], [1]))", "1")
+        .runs(|args| args.map(|row| args.columns[0].as_map().value_length(row) as u64)),
+    function("map_contains(map MAP, key ANY) -> BOOLEAN")
+        .about("Whether the map has the key.", "map_contains(map(['a'], [1]), 'b')", "false")
+        .binds(|Call { mut args, .. }| call("list_contains", vec![call("map_keys", vec![args.remove(0)])?, args.remove(0)])),
+    function("map_extract_value(map MAP, key ANY) -> ANY")
+        .about("`map[key]`: the key's value, or NULL.", "map(['a'], [1])['a']", "1")
+        .binds(|call| values_and_position(call.args).and_then(|args| super::call("list_extract", args.into()))),
+    function("map_extract(map MAP, key ANY) -> LIST").aliases(&["element_at"])
+        .about("A list of the key's value, which is empty if it has none.", "map_extract(map(['a'], [1]), 'a')", "[1]")
+        .binds(|bound| {
+            let [values, position] = values_and_position(bound.args)?;
+            let position = call("coalesce", vec![position, super::integer(0)])?;
+            call("list_slice", vec![values, position.clone(), position])
+        }),
+];
+
+fn fields(data_type: &DataType) -> Fields {
+    if let DataType::Struct(fields) = data_type { fields.clone() } else { Fields::empty() }
+}
+
+/// A map's key and value.
+fn sides(map: &DataType) -> Fields {
+    if let DataType::Map(entry, _) = map { fields(entry.data_type()) } else { Fields::empty() }
+}
+
+fn field_position(fields: &Fields, key: &Value) -> Option<usize> {
+    match key {
+        Value::Text(name) => position_of(fields, name),
+        Value::Integer(number) => usize::try_from(number - 1).ok().filter(|&at| at < fields.len()),
+        _ => None,
+    }
+}
+
+fn bind_field(mut bound: Call) -> Result<Expr> {
+    let fields = match bound.type_of(0) {
+        DataType::Struct(fields) => fields,
+        DataType::Map(..) | DataType::Null | types::TEXT => return call("list_extract", bound.args),
+        _ => return Err(bound.mismatch()),
+    };
+    let Some(at) = field_position(&fields, &bound.constant(1)?) else {
+        let names: Vec<_> = fields.iter().map(|field| format!("{:?}", field.name())).collect();
+        let message = format!("the struct has no field {}", bound.args[1].to_sql(&|_| String::new()));
+        return Err(Error::invalid(message).with_hint(format!("its fields are {}", names.join(", "))));
+    };
+    bound.returns(fields[at].data_type().clone())
+}
+
+fn bind_side(call: Call, side: usize) -> Result<Expr> {
+    let item = sides(&call.type_of(0))[side].data_type().clone();
+    call.returns(types::list(item))
+}
+
+fn values_and_position(mut args: Vec<Expr>) -> Result<[Expr; 2]> {
+    let map = vec![args.remove(0)];
+    args.insert(0, call("map_keys", map.clone())?);
+    Ok([call("map_values", map)?, call("list_position", args)?])
+}
+
+fn ends(maps: &MapArray) -> ListEnds {
+    ListEnds { offsets: maps.offsets().clone(), nulls: maps.nulls().cloned() }
+}
+
+fn as_lists(args: &Args, side: fn(&MapArray) -> &ArrayRef) -> Result<ArrayRef> {
+    let maps = args.columns[0].as_map();
+    ends(maps).of(side(maps).clone())
+}
+
+fn map(args: &Args) -> Result<ArrayRef> {
+    let (keys, values) = (args.lists(0), args.lists(1));
+    let (order, nulls) = (comparator(keys.items(), keys.items())?, keys.items().logical_nulls());
+    let (mut key_rows, mut value_rows) = (Vec::new(), Vec::new());
+    let ends = args.list_ends(&mut |row| {
+        let mut sorted: Vec<_> = keys.at(row).collect();
+        sorted.sort_by(|&a, &b| order(a, b));
+        let has_null = |nulls: &NullBuffer| sorted.iter().any(|&at| nulls.is_null(at));
+        let fault = match () {
+            () if sorted.len() != values.at(row).len() => "differ in number from its values",
+            () if nulls.as_ref().is_some_and(has_null) => "include NULL",
+            () if sorted.windows(2).any(|pair| order(pair[0], pair[1]).is_eq()) => "are not distinct",
+            () => "",
+        };
+        if !fault.is_empty() {
+            return Err(Error::data(format!("the keys of a map {fault}: {}", args.show(0, row))));
+        }
+        key_rows.extend(keys.at(row).map(|at| at as u32));
+        value_rows.extend(values.at(row).map(|at| at as u32));
+        Ok(key_rows.len())
+    })?;
+    let DataType::Map(entry, _) = args.to else { return Err(Error::internal("a map has another type")) };
+    let columns = vec![take(keys.items(), &key_rows.into())?, take(values.items(), &value_rows.into())?];
+    let entries = StructArray::try_new(sides(args.to), columns, None)?;
+    Ok(Arc::new(MapArray::try_new(entry.clone(), ends.offsets, entries, ends.nulls, false)?))
+}

@@ -1,0 +1,344 @@
+//! Expressions compiled for evaluation.
+//!
+//! A branch of CASE, COALESCE, AND or OR never fails on a row that does not reach it. A subtree
+//! that reads one coded column runs on its dictionary. Memory is a few columns of one batch.
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::FilterBuilder;
+use arrow::datatypes::{DataType, Int32Type, UInt32Type};
+
+use super::args::{Args, broadcast, chain, take};
+use super::function::{self, Kernel};
+use super::member::Members;
+use super::{Comparison, Expr, cast, order};
+use crate::data::types::TEXT;
+use crate::data::{Batch, plain};
+use crate::error::Result;
+
+/// An expression over the columns of a batch, by position. Threads may share it.
+pub struct Program {
+    root: Node,
+    data_type: DataType,
+}
+
+impl Program {
+    pub fn new(expr: &Expr) -> Result<Self> {
+        Self::unfolded(&expr.clone().fold())
+    }
+
+    pub(super) fn unfolded(expr: &Expr) -> Result<Self> {
+        Ok(Self { root: Node::new(expr, false)?, data_type: expr.data_type() })
+    }
+
+    /// The value for each row. Text may be coded.
+    pub fn evaluate(&self, batch: &Batch) -> Result<ArrayRef> {
+        if batch.rows == 0 {
+            return Ok(new_empty_array(&self.data_type));
+        }
+        broadcast(&self.root.evaluate(batch)?, batch.rows)
+    }
+
+    /// Whether the condition is true in each row, with no NULLs.
+    pub fn select(&self, batch: &Batch) -> Result<BooleanArray> {
+        let all = BooleanBuffer::new_set(batch.rows);
+        Ok(self.root.truth(batch, &all, Nulls::AreFalse)?.true_rows().into())
+    }
+}
+
+struct Node {
+    step: Step,
+    /// The columns that the subtree reads, ascending.
+    columns: Vec<usize>,
+    can_fail: bool,
+    /// Whether it costs more for a row than picking the row out of its batch does.
+    is_costly: bool,
+    /// Whether it is the largest subtree around that depends on one text column and nothing else.
+    per_dictionary: bool,
+}
+
+enum Step {
+    Column(usize),
+    Literal(ArrayRef),
+    Cast { input: Box<Node>, to: DataType, or_null: bool },
+    Compare(Comparison, Box<[Node; 2]>),
+    /// OR if the `decisive` answer is true, AND if it is false.
+    Connective { parts: Vec<Node>, decisive: bool },
+    Not(Box<Node>),
+    IsNull(Box<Node>),
+    InList(Box<Node>, Members),
+    /// Conditions and results in turn, then the ELSE.
+    Case(Vec<Node>),
+    Coalesce(Vec<Node>),
+    Call { kernel: Kernel, args: Vec<Node>, to: DataType, is_volatile: bool },
+}
+
+/// Whether the caller tells a NULL condition from a false one.
+#[derive(Clone, Copy, PartialEq)]
+enum Nulls {
+    Matter,
+    AreFalse,
+}
+
+/// A condition's answers, one for each row of a batch.
+struct Truth(BooleanArray);
+
+impl Truth {
+    fn true_rows(&self) -> BooleanBuffer {
+        self.0.nulls().map_or_else(|| self.0.values().clone(), |nulls| self.0.values() & nulls.inner())
+    }
+}
+
+impl Node {
+    /// `in_dictionary` says that an ancestor is `per_dictionary`.
+    fn new(expr: &Expr, in_dictionary: bool) -> Result<Self> {
+        let (mut columns, mut all_text, mut is_costly) = (Vec::new(), true, false);
+        expr.walk(&mut |part| match part {
+            Expr::Column(column, data_type) => {
+                columns.push(*column);
+                all_text &= *data_type == TEXT;
+            }
+            Expr::Call { .. } | Expr::Cast { .. } | Expr::InList { .. } => is_costly = true,
+            _ => {}
+        });
+        columns.sort_unstable();
+        columns.dedup();
+        let is_bare = matches!(expr, Expr::Column(..));
+        let per_dictionary = !in_dictionary && !is_bare && all_text && columns.len() == 1 && !expr.is_volatile();
+        let child = |child: &Expr| Self::new(child, in_dictionary || per_dictionary);
+        let children = || expr.children().into_iter().map(child).collect::<Result<Vec<_>>>();
+        let step = match expr {
+            Expr::Column(column, _) => Step::Column(*column),
+            Expr::Literal(scalar) => Step::Literal(scalar.repeat(1)?),
+            Expr::Cast { input, to, or_null } => {
+                Step::Cast { input: child(input)?.into(), to: to.clone(), or_null: *or_null }
+            }
+            Expr::Compare { op, left, right } => Step::Compare(*op, [child(left)?, child(right)?].into()),
+            Expr::And(_) => Step::Connective { parts: children()?, decisive: false },
+            Expr::Or(_) => Step::Connective { parts: children()?, decisive: true },
+            Expr::Not(input) => Step::Not(child(input)?.into()),
+            Expr::IsNull(input) => Step::IsNull(child(input)?.into()),
+            Expr::InList { input, values } => {
+                Step::InList(child(input)?.into(), Members::new(values, &input.data_type())?)
+            }
+            Expr::Case { .. } => Step::Case(children()?),
+            Expr::Coalesce(_) => Step::Coalesce(children()?),
+            Expr::Call { name, args, data_type } => {
+                let function = function::find(name)?;
+                let (kernel, is_volatile) = (function.kernel(args)?, function.is_volatile);
+                Step::Call { kernel, args: children()?, to: data_type.clone(), is_volatile }
+            }
+        };
+        Ok(Self { step, columns, can_fail: expr.can_fail_or_overflow(), is_costly, per_dictionary })
+    }
+
+    /// A value for each row of a batch that is not empty, or one for all. Text may be coded.
+    fn evaluate(&self, batch: &Batch) -> Result<ArrayRef> {
+        self.on_dictionary(batch).map_or_else(|| self.run(batch), Ok)
+    }
+
+    fn plain(&self, batch: &Batch) -> Result<ArrayRef> {
+        Ok(plain(&self.evaluate(batch)?))
+    }
+
+    fn run(&self, batch: &Batch) -> Result<ArrayRef> {
+        Ok(match &self.step {
+            Step::Column(column) => batch.columns[*column].clone(),
+            Step::Literal(value) => value.clone(),
+            Step::Cast { input, to, or_null } => cast::convert(&input.evaluate(batch)?, to, *or_null)?,
+            Step::Compare(op, sides) => {
+                Arc::new(order::compare(*op, &sides[0].plain(batch)?, &sides[1].plain(batch)?)?)
+            }
+            Step::Connective { parts, decisive } => Arc::new(connect(parts, *decisive, batch, Nulls::Matter)?),
+            Step::Not(input) => Arc::new(arrow::compute::not(&booleans(&input.evaluate(batch)?))?),
+            Step::IsNull(input) => Arc::new(arrow::compute::is_null(&input.evaluate(batch)?)?),
+            Step::InList(input, members) => Arc::new(members.contain(&input.plain(batch)?)?),
+            Step::Case(parts) => case(parts, batch)?,
+            Step::Coalesce(parts) => coalesce(parts, batch)?,
+            Step::Call { kernel, args, to, is_volatile } => {
+                let columns = args.iter().map(|arg| arg.plain(batch)).collect::<Result<Vec<_>>>()?;
+                let varies = *is_volatile || columns.iter().any(|column| column.len() > 1);
+                kernel(&Args { columns: &columns, rows: if varies { batch.rows } else { 1 }, to })?
+            }
+        })
+    }
+
+    /// The result by way of the dictionary, if that is less work. A failure gives `None` too,
+    /// since no row may use the value that failed.
+    fn on_dictionary(&self, batch: &Batch) -> Option<ArrayRef> {
+        let column = *self.columns.first().filter(|_| self.per_dictionary)?;
+        let coded = batch.columns[column].as_dictionary_opt::<Int32Type>()?;
+        let (mut values, mut codes) = (coded.values().clone(), coded.keys().values().clone());
+        if values.len() >= batch.rows {
+            return None;
+        }
+        if let Some(nulls) = coded.nulls().filter(|nulls| nulls.null_count() > 0) {
+            let code_of_null = values.len() as i32;
+            codes = codes.iter().zip(nulls).map(|(&code, valid)| if valid { code } else { code_of_null }).collect();
+            values = chain(&[values, new_null_array(&TEXT, 1)]).ok()?.0;
+        }
+        let mut dictionary = Batch { columns: batch.columns.clone(), rows: values.len() };
+        dictionary.columns[column] = values;
+        let results = broadcast(&plain(&self.run(&dictionary).ok()?), dictionary.rows).ok()?;
+        look_up(&results, &Int32Array::new(codes, None).reinterpret_cast()).ok()
+    }
+
+    /// The value for just the `wanted` rows, in their order, or one for all. There must be some.
+    fn on_rows(&self, batch: &Batch, wanted: &BooleanBuffer) -> Result<ArrayRef> {
+        if !wanted.has_false() || matches!(self.step, Step::Literal(_)) {
+            return self.evaluate(batch);
+        }
+        let filter = FilterBuilder::new(&wanted.clone().into()).build();
+        // The columns that are not read keep their places, and their old length.
+        let mut subset = Batch { columns: batch.columns.clone(), rows: filter.count() };
+        for &column in &self.columns {
+            subset.columns[column] = filter.filter(&batch.columns[column])?;
+        }
+        self.evaluate(&subset)
+    }
+
+    /// Whether to run on every row of a batch when only `wanted` of them matter.
+    fn runs_on_all(&self, wanted: usize, rows: usize) -> bool {
+        wanted == rows || !self.can_fail && wanted * if self.is_costly { 2 } else { 16 } >= rows
+    }
+
+    /// The condition for every row. The answers outside `wanted` are arbitrary.
+    fn truth(&self, batch: &Batch, wanted: &BooleanBuffer, nulls: Nulls) -> Result<Truth> {
+        let count = wanted.count_set_bits();
+        if count == 0 {
+            return Ok(Truth(wanted.clone().into()));
+        }
+        if !self.runs_on_all(count, batch.rows) {
+            let answers = booleans(&broadcast(&self.on_rows(batch, wanted)?, count)?);
+            let nulls = answers.nulls().map(|nulls| NullBuffer::new(scatter(nulls.inner(), wanted)));
+            return Ok(Truth(BooleanArray::new(scatter(answers.values(), wanted), nulls)));
+        }
+        Ok(Truth(match (self.on_dictionary(batch), &self.step) {
+            (Some(answers), _) => booleans(&answers),
+            (None, Step::Connective { parts, decisive }) => connect(parts, *decisive, batch, nulls)?,
+            (None, _) => booleans(&broadcast(&self.run(batch)?, batch.rows)?),
+        }))
+    }
+}
+
+/// A condition's column, which an untyped NULL may be.
+fn booleans(column: &ArrayRef) -> BooleanArray {
+    column.as_boolean_opt().cloned().unwrap_or_else(|| BooleanArray::new_null(column.len()))
+}
+
+/// Moves the `bits` to the places that are set in `places`.
+fn scatter(bits: &BooleanBuffer, places: &BooleanBuffer) -> BooleanBuffer {
+    let mut bytes = vec![0u8; places.len().div_ceil(8)];
+    for (place, bit) in places.set_indices().zip(bits) {
+        bytes[place / 8] |= u8::from(bit) << (place % 8);
+    }
+    BooleanBuffer::new(bytes.into(), 0, places.len())
+}
+
+/// The `values` at `positions`, which hold no NULL. Text is coded if that makes it smaller.
+fn look_up(values: &ArrayRef, positions: &PrimitiveArray<UInt32Type>) -> Result<ArrayRef> {
+    let flags = |bits: &BooleanBuffer| order::look_up_bits(bits, positions.values());
+    let nulls = || values.nulls().map(|nulls| NullBuffer::new(flags(nulls.inner()))).filter(|n| n.null_count() > 0);
+    if let Some(answers) = values.as_boolean_opt() {
+        return Ok(Arc::new(BooleanArray::new(flags(answers.values()), nulls())));
+    }
+    let Some(texts) = values.as_string_view_opt().filter(|texts| 2 * texts.len() <= positions.len()) else {
+        return take(values, positions);
+    };
+    let dictionary = match texts.nulls() {
+        Some(_) => Arc::new(StringViewArray::from_iter_values(texts.iter().map(Option::unwrap_or_default))),
+        None => values.clone(),
+    };
+    let codes = Int32Array::new(positions.reinterpret_cast::<Int32Type>().into_parts().1, nulls());
+    Ok(Arc::new(DictionaryArray::try_new(codes, dictionary)?))
+}
+
+fn connect(parts: &[Node], decisive: bool, batch: &Batch, nulls: Nulls) -> Result<BooleanArray> {
+    let mut open = BooleanBuffer::new_set(batch.rows);
+    let mut known = None;
+    for part in parts {
+        let truth = part.truth(batch, &open, nulls)?;
+        let undecided = match (decisive, truth.0.nulls()) {
+            (true, _) => !&truth.true_rows(),
+            (false, Some(valid)) if nulls == Nulls::Matter => truth.0.values() | &!valid.inner(),
+            (false, _) => truth.true_rows(),
+        };
+        open = &open & &undecided;
+        known = NullBuffer::union(known.as_ref(), truth.0.nulls().filter(|_| nulls == Nulls::Matter));
+    }
+    let valid = known.map(|known| NullBuffer::new(known.inner() | &!&open));
+    Ok(BooleanArray::new(if decisive { !&open } else { open }, valid))
+}
+
+/// Builds a column whose rows come from several branches.
+struct Branches<'a> {
+    batch: &'a Batch,
+    values: Vec<ArrayRef>,
+    /// Where each row is among all of `values`.
+    positions: Vec<u32>,
+    /// The rows that no branch has taken.
+    open: BooleanBuffer,
+}
+
+impl<'a> Branches<'a> {
+    fn new(batch: &'a Batch) -> Self {
+        Self { batch, values: Vec::new(), positions: vec![0; batch.rows], open: BooleanBuffer::new_set(batch.rows) }
+    }
+
+    /// Gives the `wanted` rows the value of `node`, which it returns.
+    fn take(&mut self, node: &Node, wanted: &BooleanBuffer) -> Result<Option<ArrayRef>> {
+        let count = wanted.count_set_bits();
+        if count == 0 {
+            return Ok(None);
+        }
+        let start = self.values.iter().map(|values| values.len() as u32).sum::<u32>();
+        let values =
+            if node.runs_on_all(count, self.batch.rows) { node.evaluate(self.batch) } else { node.on_rows(self.batch, wanted) }?;
+        let rows = wanted.set_indices();
+        match values.len() {
+            1 => rows.for_each(|row| self.positions[row] = start),
+            all if all == self.batch.rows => rows.for_each(|row| self.positions[row] = start + row as u32),
+            _ => rows.zip(start..).for_each(|(row, position)| self.positions[row] = position),
+        }
+        self.open = &self.open & &!wanted;
+        self.values.push(values.clone());
+        Ok(Some(values))
+    }
+
+    fn finish(mut self) -> Result<ArrayRef> {
+        if self.values.len() == 1 {
+            return Ok(self.values.remove(0));
+        }
+        look_up(&plain(&chain(&self.values)?.0), &self.positions.into())
+    }
+}
+
+fn case(parts: &[Node], batch: &Batch) -> Result<ArrayRef> {
+    let mut branches = Branches::new(batch);
+    for branch in parts.chunks(2) {
+        let mut wanted = branches.open.clone();
+        if let [condition, _] = branch {
+            wanted = &wanted & &condition.truth(batch, &wanted, Nulls::AreFalse)?.true_rows();
+        }
+        branches.take(&branch[branch.len() - 1], &wanted)?;
+    }
+    branches.finish()
+}
+
+fn coalesce(parts: &[Node], batch: &Batch) -> Result<ArrayRef> {
+    let mut branches = Branches::new(batch);
+    for part in parts {
+        let wanted = branches.open.clone();
+        let Some(valid) = branches.take(part, &wanted)?.and_then(|values| values.logical_nulls()) else { break };
+        let missing = !valid.inner();
+        branches.open = match missing.len() {
+            1 if missing.value(0) => wanted,
+            1 => break,
+            all if all == batch.rows => &missing & &wanted,
+            _ => scatter(&missing, &wanted),
+        };
+    }
+    branches.finish()
+}
