@@ -171,6 +171,18 @@ impl<'a> Args<'a> {
         Ok(primitive(values, nulls, self.to))
     }
 
+    /// `None` is NULL, and must be rare: finding those rows takes a second pass.
+    #[inline]
+    pub fn map_or_null<T: ArrowNativeType>(&self, value: impl Fn(usize) -> Option<T>) -> Result<ArrayRef> {
+        let mut has_none = false;
+        let column = self.map(|row| {
+            let value = value(row);
+            has_none |= value.is_none();
+            value.unwrap_or_default()
+        });
+        if has_none { self.try_map(|row| Ok(value(row))) } else { column }
+    }
+
     /// `None` is NULL.
     pub fn try_map<T: ArrowNativeType>(&self, mut value: impl FnMut(usize) -> Result<Option<T>>) -> Result<ArrayRef> {
         let mut values = Vec::with_capacity(self.rows);

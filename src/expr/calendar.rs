@@ -15,7 +15,18 @@ pub const INFINITE_DAYS: i32 = i32::MAX;
 pub const INFINITE_MICROS: i64 = i64::MAX;
 
 pub const MONTH_NAMES: [&str; 12] = [
-    "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November", "December",
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
 ];
 pub const DAY_NAMES: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"];
 
@@ -114,6 +125,16 @@ pub fn iso_week(days: i32) -> (i64, i64) {
 #[inline]
 pub fn split(micros: i64) -> (i32, i64) {
     (micros.div_euclid(MICROS_PER_DAY) as i32, micros.rem_euclid(MICROS_PER_DAY))
+}
+
+/// The days since 1970 and the nanoseconds since midnight.
+#[inline]
+pub fn split_ticks(ticks: i64, in_nanos: bool) -> (i32, i64) {
+    if in_nanos {
+        return (ticks.div_euclid(NANOS_PER_DAY) as i32, ticks.rem_euclid(NANOS_PER_DAY));
+    }
+    let (days, micros) = split(ticks);
+    (days, 1000 * micros)
 }
 
 /// The reverse of [`split`], if a TIMESTAMP holds it. An infinite date is an infinite timestamp.
@@ -257,9 +278,12 @@ mod tests {
     fn dates_agree_with_chrono() {
         for days in (-1_000_000..3_000_000).step_by(97).chain(10_900..12_500) {
             let (date, expected) = (Date::of(days), NaiveDate::from_epoch_days(days).unwrap());
-            assert_eq!(date, Date { year: expected.year().into(), month: expected.month().into(), day: expected.day().into() });
+            assert_eq!(
+                date,
+                Date { year: expected.year().into(), month: expected.month().into(), day: expected.day().into() }
+            );
             assert_eq!(date.days(), Some(days));
-            assert_eq!(date.day_of_year(), expected.ordinal().into());
+            assert_eq!(date.day_of_year(), i64::from(expected.ordinal()));
             assert_eq!(iso_week(days), (expected.iso_week().year().into(), expected.iso_week().week().into()));
         }
     }

@@ -93,7 +93,9 @@ pub(super) fn adapted(expr: &Expr, other: &DataType) -> DataType {
     let own = expr.data_type();
     let adapts = match expr.as_value() {
         Some(Value::Text(_)) => !other.is_null(),
-        Some(Value::Integer(n)) if own.is_integer() => is_integer(other) && Exact::of(other).is_some_and(|e| e.holds(*n)),
+        Some(Value::Integer(n)) if own.is_integer() => {
+            is_integer(other) && Exact::of(other).is_some_and(|e| e.holds(*n))
+        }
         _ => false,
     };
     if adapts { other.clone() } else { own }

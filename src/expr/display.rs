@@ -40,7 +40,8 @@ impl Expr {
                 format!("{} IN ({})", self.operand(input, name), shown.join(", "))
             }
             Self::Case { branches, otherwise } => {
-                let branch = |(when, then): &(Expr, Expr)| format!("WHEN {} THEN {}", when.to_sql(name), then.to_sql(name));
+                let branch =
+                    |(when, then): &(Expr, Expr)| format!("WHEN {} THEN {}", when.to_sql(name), then.to_sql(name));
                 let branches: Vec<_> = branches.iter().map(branch).collect();
                 format!("CASE {} ELSE {} END", branches.join(" "), otherwise.to_sql(name))
             }

@@ -62,17 +62,29 @@ struct Node {
 enum Step {
     Column(usize),
     Literal(ArrayRef),
-    Cast { input: Box<Node>, to: DataType, or_null: bool },
+    Cast {
+        input: Box<Node>,
+        to: DataType,
+        or_null: bool,
+    },
     Compare(Comparison, Box<[Node; 2]>),
     /// OR if the `decisive` answer is true, AND if it is false.
-    Connective { parts: Vec<Node>, decisive: bool },
+    Connective {
+        parts: Vec<Node>,
+        decisive: bool,
+    },
     Not(Box<Node>),
     IsNull(Box<Node>),
     InList(Box<Node>, Members),
     /// Conditions and results in turn, then the ELSE.
     Case(Vec<Node>),
     Coalesce(Vec<Node>),
-    Call { kernel: Kernel, args: Vec<Node>, to: DataType, is_volatile: bool },
+    Call {
+        kernel: Kernel,
+        args: Vec<Node>,
+        to: DataType,
+        is_volatile: bool,
+    },
 }
 
 /// Whether the caller tells a NULL condition from a false one.
@@ -182,7 +194,7 @@ impl Node {
         let mut dictionary = Batch { columns: batch.columns.clone(), rows: values.len() };
         dictionary.columns[column] = values;
         let results = broadcast(&plain(&self.run(&dictionary).ok()?), dictionary.rows).ok()?;
-        look_up(&results, &Int32Array::new(codes, None).reinterpret_cast()).ok()
+        look_up(&results, &UInt32Array::new(codes.into_inner().into(), None)).ok()
     }
 
     /// The value for just the `wanted` rows, in their order, or one for all. There must be some.
@@ -251,7 +263,7 @@ fn look_up(values: &ArrayRef, positions: &PrimitiveArray<UInt32Type>) -> Result<
         Some(_) => Arc::new(StringViewArray::from_iter_values(texts.iter().map(Option::unwrap_or_default))),
         None => values.clone(),
     };
-    let codes = Int32Array::new(positions.reinterpret_cast::<Int32Type>().into_parts().1, nulls());
+    let codes = Int32Array::new(positions.values().inner().clone().into(), nulls());
     Ok(Arc::new(DictionaryArray::try_new(codes, dictionary)?))
 }
 
@@ -294,8 +306,11 @@ impl<'a> Branches<'a> {
             return Ok(None);
         }
         let start = self.values.iter().map(|values| values.len() as u32).sum::<u32>();
-        let values =
-            if node.runs_on_all(count, self.batch.rows) { node.evaluate(self.batch) } else { node.on_rows(self.batch, wanted) }?;
+        let values = if node.runs_on_all(count, self.batch.rows) {
+            node.evaluate(self.batch)
+        } else {
+            node.on_rows(self.batch, wanted)
+        }?;
         let rows = wanted.set_indices();
         match values.len() {
             1 => rows.for_each(|row| self.positions[row] = start),

@@ -12,7 +12,10 @@ pub struct Format(Vec<Piece>);
 enum Piece {
     Literal(char),
     /// The letter after `%`. A `-` between them turns padding off.
-    Field { letter: char, is_padded: bool },
+    Field {
+        letter: char,
+        is_padded: bool,
+    },
 }
 
 /// What a text has given so far.
@@ -48,24 +51,35 @@ impl Format {
                 }
                 other => {
                     let field = other.map(String::from).unwrap_or_default();
-                    return Err(Error::invalid(format!("the format {format:?} has no field called %{}", field.escape_debug()))
-                        .with_hint("the usual fields are %Y %m %d %H %M %S %f %z, and %% is a percent sign"));
+                    return Err(Error::invalid(format!(
+                        "the format {format:?} has no field called %{}",
+                        field.escape_debug()
+                    ))
+                    .with_hint("the usual fields are %Y %m %d %H %M %S %f %z, and %% is a percent sign"));
                 }
             }
         }
         Ok(Self(pieces))
     }
 
-    /// Whether it gives an offset or a zone.
-    pub fn has_zone(&self) -> bool {
-        self.0.iter().any(|piece| matches!(piece, Piece::Field { letter: 'z' | 'Z', .. }))
+    /// Whether it has a field named by one of these `letters`.
+    pub fn has_field(&self, letters: &str) -> bool {
+        self.0.iter().any(|piece| matches!(piece, Piece::Field { letter, .. } if letters.contains(*letter)))
     }
 
     /// Fields that the format lacks are those of 1900-01-01 00:00:00.
     pub fn parse(&self, text: &[u8]) -> Option<Moment> {
         let date = Date { year: 1900, month: 1, day: 1 };
-        let mut fields =
-            Fields { date, hour: 0, nanos: 0, is_afternoon: None, day_of_year: None, week: None, weekday: None, offset: None };
+        let mut fields = Fields {
+            date,
+            hour: 0,
+            nanos: 0,
+            is_afternoon: None,
+            day_of_year: None,
+            week: None,
+            weekday: None,
+            offset: None,
+        };
         let mut cursor = Cursor(text.trim_ascii());
         for piece in &self.0 {
             match *piece {
@@ -86,7 +100,8 @@ impl Format {
     pub(super) fn write(&self, days: i32, nanos: i64, zone: &str, out: &mut String) {
         let (date, seconds) = (Date::of(days), nanos / 1000 / MICROS_PER_SECOND);
         let (hour, fraction) = (seconds / 3600, nanos % 1_000_000_000);
-        let (day_name, month_name) = (DAY_NAMES[calendar::weekday(days) as usize], MONTH_NAMES[date.month as usize - 1]);
+        let (day_name, month_name) =
+            (DAY_NAMES[calendar::weekday(days) as usize], MONTH_NAMES[date.month as usize - 1]);
         for piece in &self.0 {
             let (letter, is_padded) = match *piece {
                 Piece::Literal(literal) => {

@@ -13,9 +13,9 @@ use arrow::datatypes::{DataType, TimeUnit};
 
 use super::args::Args;
 use super::calendar::{self, INFINITE_DAYS, NANOS_PER_DAY};
+use super::parse;
 use super::spell::{self, Speller};
 use super::word::{Exact, divide_rounding, from_words, native};
-use super::parse;
 use crate::data::plain;
 use crate::data::types::{self, BLOB, TEXT};
 use crate::error::{Error, Result};
@@ -94,7 +94,8 @@ fn failure(column: &ArrayRef, row: usize, to: &DataType) -> Error {
         }
         _ => "TRY_CAST gives NULL for a value that does not convert",
     };
-    Error::data(format!("cannot convert {} to {}{reason}", spell::excerpt(column, row), types::name(to))).with_hint(hint)
+    Error::data(format!("cannot convert {} to {}{reason}", spell::excerpt(column, row), types::name(to)))
+        .with_hint(hint)
 }
 
 fn to_text(column: &ArrayRef) -> ArrayRef {
@@ -132,8 +133,11 @@ fn from_text(args: &Args) -> Result<ArrayRef> {
             let range = Exact::of(exact).ok_or_else(|| Error::unsupported(format!("the type {exact}")))?;
             let is_integer = exact.is_integer();
             let numbers = Args { to: &types::HUGEINT, ..*args }.try_map(|row| {
-                let number =
-                    if is_integer { parse::integer(text(row)) } else { parse::decimal(text(row), 38, range.scale as i8) };
+                let number = if is_integer {
+                    parse::integer(text(row))
+                } else {
+                    parse::decimal(text(row), 38, range.scale as i8)
+                };
                 Ok(number.filter(|&number| range.holds(number)))
             })?;
             Ok(from_words(native::<i128>(&numbers), numbers.nulls().cloned(), exact))

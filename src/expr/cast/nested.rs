@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::buffer::{OffsetBuffer};
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
 
 use crate::data::Value;
@@ -23,7 +23,8 @@ pub fn sources(from: &Fields, to: &Fields) -> Option<Vec<Option<usize>>> {
 
 pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     if let Some(texts) = column.as_string_view_opt() {
-        let values: Vec<_> = texts.iter().map(|text| text.and_then(|text| split(text, to)).unwrap_or(Value::Null)).collect();
+        let values: Vec<_> =
+            texts.iter().map(|text| text.and_then(|text| split(text, to)).unwrap_or(Value::Null)).collect();
         let split = Value::column(&Vec::from_iter(&values), &of_text(to))?;
         return super::convert(&split, to, or_null);
     }
@@ -36,7 +37,12 @@ pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayR
     Ok(match to {
         DataType::List(item) => {
             let (offsets, items) = used(column.as_list().offsets(), column.as_list::<i32>().values());
-            Arc::new(ListArray::try_new(item.clone(), offsets, super::convert(&items, item.data_type(), or_null)?, nulls)?)
+            Arc::new(ListArray::try_new(
+                item.clone(),
+                offsets,
+                super::convert(&items, item.data_type(), or_null)?,
+                nulls,
+            )?)
         }
         DataType::Map(entry, sorted) => {
             let (offsets, entries) = used(column.as_map().offsets(), column.as_map().entries());

@@ -14,7 +14,9 @@ pub fn convert(column: &ArrayRef, to: &DataType) -> ArrayRef {
         return convert(&primitive(bits.values().iter().map(u8::from).collect(), nulls, &DataType::UInt8), to);
     }
     match (Exact::of(column.data_type()), Exact::of(to), to) {
-        (Some(from), Some(range), _) if from.fits::<i64>() && range.fits::<i64>() => rescale::<i64>(column, from, range, to),
+        (Some(from), Some(range), _) if from.fits::<i64>() && range.fits::<i64>() => {
+            rescale::<i64>(column, from, range, to)
+        }
         (Some(from), Some(range), _) => rescale::<i128>(column, from, range, to),
         (None, Some(range), _) => round(column, range, to),
         (_, _, DataType::Boolean) => {

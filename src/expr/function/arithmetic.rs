@@ -152,7 +152,8 @@ mod tests {
         let edges: Vec<_> = edges.chain([7, 10, 1000, 3i64.pow(39), i64::MAX]).collect();
         let numbers: Vec<_> = edges.iter().flat_map(|&number| [number, -number]).chain([i64::MIN]).collect();
         for &divisor in edges.iter().filter(|&&divisor| divisor > 1) {
-            let each = |apply: fn(i64, i64) -> i64| numbers.iter().map(|&number| apply(number, divisor)).collect::<Vec<_>>();
+            let each =
+                |apply: fn(i64, i64) -> i64| numbers.iter().map(|&number| apply(number, divisor)).collect::<Vec<_>>();
             assert_eq!(by_constant(Op::Quotient, &numbers, divisor as u64), each(|a, b| a / b));
             assert_eq!(by_constant(Op::Remainder, &numbers, divisor as u64), each(|a, b| a % b));
         }

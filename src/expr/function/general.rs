@@ -120,7 +120,8 @@ pub fn struct_pack(fields: Vec<(String, Expr)>) -> Result<Expr> {
             return Err(Error::invalid(format!("the struct has two fields named {name:?}")));
         }
     }
-    let data_type = DataType::Struct(fields.iter().map(|(name, value)| Field::new(name, value.data_type(), true)).collect());
+    let data_type =
+        DataType::Struct(fields.iter().map(|(name, value)| Field::new(name, value.data_type(), true)).collect());
     Ok(Expr::Call { name: "row".into(), args: fields.into_iter().map(|(_, value)| value).collect(), data_type })
 }
 
@@ -134,6 +135,8 @@ fn extreme(args: &Args, wanted: Ordering) -> Result<ArrayRef> {
     let order = comparator(&all, &all)?;
     args.only(0..0).pick(&all, &mut |row| {
         let candidates = starts.iter().enumerate().map(|(at, start)| start + args.any(at).index(row));
-        candidates.filter(|&at| all.is_valid(at)).reduce(|best, next| if order(next, best) == wanted { next } else { best })
+        candidates
+            .filter(|&at| all.is_valid(at))
+            .reduce(|best, next| if order(next, best) == wanted { next } else { best })
     })
 }

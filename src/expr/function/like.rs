@@ -113,7 +113,9 @@ impl Pattern {
     fn matches(&self, text: &str) -> bool {
         let Some(rest) = self.0[0].strip_start(text) else { return false };
         let [_, middle @ .., last] = &self.0[..] else { return rest.is_empty() };
-        last.strip_end(rest).and_then(|rest| middle.iter().try_fold(rest, |rest, segment| segment.after(rest))).is_some()
+        last.strip_end(rest)
+            .and_then(|rest| middle.iter().try_fold(rest, |rest, segment| segment.after(rest)))
+            .is_some()
     }
 }
 

@@ -267,9 +267,11 @@ pub fn concat(strict: &Args, args: &Args) -> Result<ArrayRef> {
 }
 
 fn bind_sort(mut call: Call) -> Result<Expr> {
-    for (at, words) in [(1, ["ASC", "DESC"]), (2, ["NULLS LAST", "NULLS FIRST"])].into_iter().take(call.args.len() - 1) {
+    for (at, words) in [(1, ["ASC", "DESC"]), (2, ["NULLS LAST", "NULLS FIRST"])].into_iter().take(call.args.len() - 1)
+    {
         call.constant(at)?;
-        let word = words.iter().find(|word| call.args[at].as_text().is_some_and(|given| given.eq_ignore_ascii_case(word)));
+        let word =
+            words.iter().find(|word| call.args[at].as_text().is_some_and(|given| given.eq_ignore_ascii_case(word)));
         call.args[at] = text(word.ok_or_else(|| Error::invalid(format!("expected '{}' or '{}'", words[0], words[1])))?);
     }
     call.finish()
@@ -308,15 +310,21 @@ fn range(args: &Args, includes_stop: bool) -> Result<ArrayRef> {
     let (steps, mut items) = (args.only(0..args.count() - usize::from(spans.is_some())).integers_or(2, 1), Vec::new());
     let ends = args.list_ends(&mut |row| {
         let start = if args.count() == 1 { 0 } else { starts.at(row) };
-        let after = |&at: &i64| spans.as_ref().map_or(at.checked_add(steps.at(row)), |spans| add_interval(at, spans.at(row)));
-        let direction = if spans.is_some() { start.cmp(&after(&start).unwrap_or(start)) } else { 0.cmp(&steps.at(row)) };
+        let after =
+            |&at: &i64| spans.as_ref().map_or(at.checked_add(steps.at(row)), |spans| add_interval(at, spans.at(row)));
+        let direction =
+            if spans.is_some() { start.cmp(&after(&start).unwrap_or(start)) } else { 0.cmp(&steps.at(row)) };
         let goes_on = |at: &i64| match at.cmp(&stops.at(row)) {
             Ordering::Equal => includes_stop && direction.is_ne(),
             side => side == direction,
         };
-        items.extend(std::iter::successors(Some(start), after).take_while(goes_on).take(MAX_RANGE_ITEMS + 1 - items.len()));
+        items.extend(
+            std::iter::successors(Some(start), after).take_while(goes_on).take(MAX_RANGE_ITEMS + 1 - items.len()),
+        );
         if items.len() > MAX_RANGE_ITEMS {
-            return Err(Error::data("a range is too long to be a list").with_hint("put it in FROM, where it is a table"));
+            return Err(
+                Error::data("a range is too long to be a list").with_hint("put it in FROM, where it is a table")
+            );
         }
         Ok(items.len())
     })?;

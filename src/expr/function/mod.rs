@@ -4,15 +4,22 @@
 //! call whose arguments have the types that its kernel reads.
 
 mod arithmetic;
+mod encoding;
+mod format;
 mod general;
+mod json;
 mod like;
 mod list;
+mod list_total;
 mod number;
-mod record;
 mod operators;
+mod record;
+mod regex;
 mod signature;
 mod text;
+mod time;
 mod time_arithmetic;
+mod time_part;
 
 use std::sync::LazyLock;
 
@@ -35,8 +42,15 @@ const SECTIONS: &[(&str, &[Builtin])] = &[
     ("Numbers", number::TABLE),
     ("Text", text::TABLE),
     ("Patterns", like::TABLE),
+    ("Regular expressions", regex::TABLE),
+    ("Formatting", format::TABLE),
+    ("Encodings", encoding::TABLE),
+    ("Dates, times and intervals", time::TABLE),
+    ("Parts of dates and times", time_part::TABLE),
     ("Lists", list::TABLE),
+    ("Aggregates of a list", list_total::TABLE),
     ("Structs and maps", record::TABLE),
+    ("JSON", json::TABLE),
 ];
 
 /// What users are told of a function.
@@ -234,7 +248,9 @@ pub fn find(name: &str) -> Result<&'static Builtin> {
         let error = Error::invalid(format!("there is no function named {}", name.escape_debug()));
         let distance = |known: &&str| (strsim::damerau_levenshtein(name, known), known.to_string());
         match BY_NAME.keys().filter(|known| known.len() > 2).map(distance).min() {
-            Some((distance, nearest)) if distance <= 1 + name.len() / 4 => error.with_hint(format!("did you mean {nearest}?")),
+            Some((distance, nearest)) if distance <= 1 + name.len() / 4 => {
+                error.with_hint(format!("did you mean {nearest}?"))
+            }
             _ => error,
         }
     })

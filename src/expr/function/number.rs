@@ -114,7 +114,8 @@ fn binary(args: &Args, apply: fn(f64, f64) -> f64) -> Result<ArrayRef> {
 fn test(args: &Args, holds: fn(f64) -> bool) -> Result<ArrayRef> {
     if args.data_type(0).is_temporal() {
         let moments = args.values::<i64>(0);
-        return args.test(|row| holds(if crate::expr::calendar::is_finite(moments.at(row)) { 0.0 } else { f64::INFINITY }));
+        return args
+            .test(|row| holds(if crate::expr::calendar::is_finite(moments.at(row)) { 0.0 } else { f64::INFINITY }));
     }
     let x = args.values::<f64>(0);
     args.test(|row| holds(x.at(row)))
@@ -164,7 +165,13 @@ fn round(name: &str, args: &Args, whole: fn(f64) -> f64, divide: fn(i128, i128) 
             many => 10f64.powf(many.into()),
         };
         let rounded = if places < 0 { whole(x / unit) * unit } else { whole(x * unit) / unit };
-        if rounded.is_finite() { rounded } else if places < 0 && x.is_finite() { 0.0 } else { x }
+        if rounded.is_finite() {
+            rounded
+        } else if places < 0 && x.is_finite() {
+            0.0
+        } else {
+            x
+        }
     })?;
     cast_column(&rounded, args.to)
 }

@@ -135,8 +135,12 @@ fn run(op: Op, args: &Args) -> Result<ArrayRef> {
     match args.to {
         _ if args.data_type(0).is_temporal() => time_arithmetic::compute(op, args),
         _ if args.count() == 2 => compute(op, args),
-        DataType::Float32 => Ok(primitive(native::<f32>(&args.columns[0]).iter().map(|x| -x).collect(), args.nulls(), args.to)),
-        DataType::Float64 => Ok(primitive(native::<f64>(&args.columns[0]).iter().map(|x| -x).collect(), args.nulls(), args.to)),
+        DataType::Float32 => {
+            Ok(primitive(native::<f32>(&args.columns[0]).iter().map(|x| -x).collect(), args.nulls(), args.to))
+        }
+        DataType::Float64 => {
+            Ok(primitive(native::<f64>(&args.columns[0]).iter().map(|x| -x).collect(), args.nulls(), args.to))
+        }
         _ => {
             let zero = Value::column(&[&Value::Integer(0)], args.to)?;
             compute(op, &Args { columns: &[zero, args.columns[0].clone()], ..*args })

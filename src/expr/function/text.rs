@@ -177,7 +177,11 @@ pub fn count_chars(text: &str) -> i64 {
 #[inline]
 fn after_chars(text: &str, count: i64) -> usize {
     let count = (count.max(0) as usize).min(text.len());
-    if text.as_bytes()[..count].is_ascii() { count } else { text.char_indices().nth(count).map_or(text.len(), |(at, _)| at) }
+    if text.as_bytes()[..count].is_ascii() {
+        count
+    } else {
+        text.char_indices().nth(count).map_or(text.len(), |(at, _)| at)
+    }
 }
 
 /// The bytes of the characters `start..end`, counted from 0, that the text has.
@@ -276,7 +280,8 @@ fn to_upper(text: &str, out: &mut String) {
 fn trim(args: &Args, [at_start, at_end]: [bool; 2]) -> Result<ArrayRef> {
     let sets = (args.count() > 1).then(|| args.texts(1));
     args.cut(|row, text| {
-        let is_space = |next: char| next.is_whitespace() && !next.is_control() && !matches!(next, '\u{2028}' | '\u{2029}');
+        let is_space =
+            |next: char| next.is_whitespace() && !next.is_control() && !matches!(next, '\u{2028}' | '\u{2029}');
         let goes = |next: char| sets.map_or_else(|| is_space(next), |sets| sets.at(row).contains(next));
         let kept = if at_end { text.trim_end_matches(goes) } else { text };
         kept.len() - if at_start { kept.trim_start_matches(goes) } else { kept }.len()..kept.len()

@@ -49,9 +49,7 @@ pub fn bind(op: Op, mut call: Call) -> Result<Expr> {
         (Op::Add | Op::Subtract, moved, Interval(_)) if moved.is_temporal() => (left.clone(), INTERVAL, left),
         (Op::Add, Date32, Time64(_)) => (Date32, TIME, TIMESTAMP),
         (Op::Subtract, Date32, Date32) => (Date32, Date32, Int64),
-        (Op::Subtract, Date32 | Timestamp(..), Date32 | Timestamp(..)) => {
-            (TIMESTAMP, TIMESTAMP, INTERVAL)
-        }
+        (Op::Subtract, Date32 | Timestamp(..), Date32 | Timestamp(..)) => (TIMESTAMP, TIMESTAMP, INTERVAL),
         (Op::Multiply, Interval(_), factor) if is_integer(factor) => (INTERVAL, Int64, INTERVAL),
         (Op::Multiply | Op::Divide, Interval(_), factor) if factor.is_numeric() => (INTERVAL, Float64, INTERVAL),
         _ => return Err(call.mismatch()),
@@ -81,7 +79,8 @@ pub fn compute(op: Op, args: &Args) -> Result<ArrayRef> {
         (Date32, Date32) => each!(|a: i32, b: i32| Some(i64::from(a) - i64::from(b))),
         (Date32, Time64(_)) => each!(|days: i32, micros: i64| calendar::join(days, micros)),
         (Date32, _) => each!(|date: i32, days: i64| match finite_days(date.into()) {
-            Some(_) => finite_days(i64::from(date).checked_add(if op == Op::Add { days } else { days.checked_neg()? })?),
+            Some(_) =>
+                finite_days(i64::from(date).checked_add(if op == Op::Add { days } else { days.checked_neg()? })?),
             None => Some(date),
         }),
         (Timestamp(..), Timestamp(..)) => each!(|a: i64, b: i64| {
@@ -93,7 +92,9 @@ pub fn compute(op: Op, args: &Args) -> Result<ArrayRef> {
         }),
         (Timestamp(..), _) => each!(|micros: i64, span: Span| add_interval(micros, signed(span)?)),
         (Time64(_), _) => {
-            each!(|micros: i64, span: Span| Some((micros + signed(span)?.nanoseconds / 1000).rem_euclid(MICROS_PER_DAY)))
+            each!(|micros: i64, span: Span| Some(
+                (micros + signed(span)?.nanoseconds / 1000).rem_euclid(MICROS_PER_DAY)
+            ))
         }
         (_, Interval(_)) => each!(|a: Span, b: Span| a.checked_add(signed(b)?)),
         (_, Int64) => each!(|span: Span, factor: i64| {

@@ -49,7 +49,8 @@ impl<'a> Cursor<'a> {
     #[inline]
     pub fn number(&mut self, count: RangeInclusive<usize>) -> Option<i64> {
         let digits = self.0.iter().take(*count.end()).take_while(|byte| byte.is_ascii_digit());
-        let (number, read) = digits.fold((0, 0), |(number, read), digit| (10 * number + i64::from(digit - b'0'), read + 1));
+        let (number, read) =
+            digits.fold((0, 0), |(number, read), digit| (10 * number + i64::from(digit - b'0'), read + 1));
         (read >= *count.start()).then(|| {
             self.0 = &self.0[read..];
             number

@@ -18,7 +18,8 @@ pub fn interval(text: &[u8]) -> Option<Interval> {
         }
         let is_negative = cursor.is_negative();
         let term = term(&mut cursor, total.is_none())?;
-        total = Some(total.unwrap_or(Interval::ZERO).checked_add(if is_negative { term.checked_neg()? } else { term })?);
+        total =
+            Some(total.unwrap_or(Interval::ZERO).checked_add(if is_negative { term.checked_neg()? } else { term })?);
     }
 }
 

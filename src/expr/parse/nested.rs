@@ -50,5 +50,8 @@ fn unquote(part: &str) -> Item {
         return (!part.eq_ignore_ascii_case("null")).then(|| part.into());
     };
     let mut chars = inside.chars();
-    Some(std::iter::from_fn(|| chars.next().and_then(|next| if next == '\\' { chars.next() } else { Some(next) })).collect())
+    Some(
+        std::iter::from_fn(|| chars.next().and_then(|next| if next == '\\' { chars.next() } else { Some(next) }))
+            .collect(),
+    )
 }

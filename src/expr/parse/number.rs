@@ -5,7 +5,9 @@ use crate::expr::word::pow10;
 
 pub fn boolean(text: &[u8]) -> Option<bool> {
     let is_any = |words: [&str; 5]| words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
-    is_any(["true", "t", "yes", "y", "1"]).then_some(true).or_else(|| is_any(["false", "f", "no", "n", "0"]).then_some(false))
+    is_any(["true", "t", "yes", "y", "1"])
+        .then_some(true)
+        .or_else(|| is_any(["false", "f", "no", "n", "0"]).then_some(false))
 }
 
 /// An integer, which may be in hexadecimal or binary. A fraction is rounded.
@@ -78,7 +80,8 @@ fn long(text: &[u8], scale: u8) -> Option<i128> {
     }
     let Ok(kept) = usize::try_from(whole.len() as i64 + exponent + i64::from(scale)) else { return Some(0) };
     let mut digits = whole.iter().chain(fraction).map(|digit| i128::from(digit - b'0')).chain(std::iter::repeat(0));
-    let number = digits.by_ref().take(kept).try_fold(0i128, |number, digit| number.checked_mul(10)?.checked_add(digit))?;
+    let number =
+        digits.by_ref().take(kept).try_fold(0i128, |number, digit| number.checked_mul(10)?.checked_add(digit))?;
     Some(sign * number.checked_add((digits.next() >= Some(5)).into())?)
 }
 

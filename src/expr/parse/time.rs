@@ -64,7 +64,10 @@ pub fn timestamp(text: &[u8]) -> Option<Moment> {
 #[inline(always)]
 fn digits<const N: usize>(bytes: [u8; N]) -> Option<i64> {
     let digits = bytes.map(|byte| byte.wrapping_sub(b'0'));
-    digits.iter().all(|&digit| digit < 10).then(|| digits.iter().fold(0, |number, &digit| 10 * number + i64::from(digit)))
+    digits
+        .iter()
+        .all(|&digit| digit < 10)
+        .then(|| digits.iter().fold(0, |number, &digit| 10 * number + i64::from(digit)))
 }
 
 #[inline]

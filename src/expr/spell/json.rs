@@ -82,6 +82,12 @@ fn float<F: zmij::Float + Into<f64> + Copy>(number: F, out: &mut Vec<u8>) {
         let shortest = Shortest::new(zmij::Buffer::new().format_finite(number));
         if (-6..21).contains(&shortest.exponent) { shortest.fixed(out) } else { shortest.scientific(false, out) }
     } else {
-        out.extend_from_slice(if wide.is_nan() { b"NaN" } else if wide > 0.0 { b"Infinity" } else { b"-Infinity" });
+        out.extend_from_slice(if wide.is_nan() {
+            b"NaN"
+        } else if wide > 0.0 {
+            b"Infinity"
+        } else {
+            b"-Infinity"
+        });
     }
 }

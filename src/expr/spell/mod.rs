@@ -65,9 +65,11 @@ impl<'a> Speller<'a> {
             BinaryView => Cells::Blob(column.as_binary_view()),
             Date32 => Cells::Date(native(column)),
             Time64(_) => Cells::Time(native(column)),
-            Timestamp(unit, zone) => {
-                Cells::Timestamp { ticks: native(column), in_nanos: *unit == TimeUnit::Nanosecond, has_zone: zone.is_some() }
-            }
+            Timestamp(unit, zone) => Cells::Timestamp {
+                ticks: native(column),
+                in_nanos: *unit == TimeUnit::Nanosecond,
+                has_zone: zone.is_some(),
+            },
             Interval(_) => Cells::Interval(native(column)),
             List(_) => {
                 let lists = column.as_list::<i32>();
@@ -126,7 +128,9 @@ impl<'a> Speller<'a> {
 
     fn write_nested(&self, row: usize, out: &mut Vec<u8>) {
         match &self.cells {
-            Cells::List(offsets, items) => enclose(b"[, ]", between(offsets, row), out, &|at, out| items.write_item(at, out)),
+            Cells::List(offsets, items) => {
+                enclose(b"[, ]", between(offsets, row), out, &|at, out| items.write_item(at, out))
+            }
             Cells::Map(offsets, sides) => enclose(b"{, }", between(offsets, row), out, &|at, out| {
                 sides[0].write_item(at, out);
                 out.push(b'=');

@@ -97,7 +97,13 @@ pub fn float<F: zmij::Float + Into<f64> + Copy>(number: F, out: &mut Vec<u8>) {
         let shortest = Shortest::new(buffer.format_finite(number));
         if (-4..16).contains(&shortest.exponent) { shortest.fixed(out) } else { shortest.scientific(true, out) }
     } else {
-        out.extend_from_slice(if wide.is_nan() { b"nan" } else if wide > 0.0 { b"inf" } else { b"-inf" });
+        out.extend_from_slice(if wide.is_nan() {
+            b"nan"
+        } else if wide > 0.0 {
+            b"inf"
+        } else {
+            b"-inf"
+        });
     }
 }
 

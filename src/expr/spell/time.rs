@@ -1,7 +1,7 @@
 //! Dates, times and intervals.
 
 use super::number::{integer, padded, unsigned};
-use crate::expr::calendar::{self, Date, Interval, NANOS_PER_DAY};
+use crate::expr::calendar::{self, Date, Interval};
 
 fn infinity(is_negative: bool, out: &mut Vec<u8>) {
     out.extend_from_slice(if is_negative { b"-infinity" } else { b"infinity" });
@@ -50,12 +50,7 @@ pub fn timestamp(ticks: i64, in_nanos: bool, has_zone: bool, out: &mut Vec<u8>) 
     if !calendar::is_finite(ticks) {
         return infinity(ticks < 0, out);
     }
-    let (days, nanos) = if in_nanos {
-        (ticks.div_euclid(NANOS_PER_DAY) as i32, ticks.rem_euclid(NANOS_PER_DAY))
-    } else {
-        let (days, micros) = calendar::split(ticks);
-        (days, 1000 * micros)
-    };
+    let (days, nanos) = calendar::split_ticks(ticks, in_nanos);
     date(days, out);
     out.push(b' ');
     clock(nanos as u64, out);

@@ -1,0 +1,336 @@
+//! JSON, which is text. A value that is extracted keeps its spelling, less the spaces between tokens.
+
+use std::borrow::Cow;
+
+use arrow::array::{ArrayRef, StringViewBuilder};
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Builtin, Call, call, function, text};
+use crate::data::Value;
+use crate::data::types::{self, TEXT};
+use crate::error::{Error, Result};
+use crate::expr::Expr;
+use crate::expr::args::Args;
+use crate::expr::spell::Speller;
+
+/// The functions whose text is JSON already, and is not quoted when it goes into more.
+const MAKERS: &[&str] = &["json", "json_extract", "json_value", "to_json", "json_array", "json_object"];
+
+#[rustfmt::skip]
+pub const TABLE: &[Builtin] = &[
+    function("json_extract(json VARCHAR, path VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR").aliases(&["->", "json_extract_path"])
+        .about("The JSON at a key, an index from 0, `$.a[0]` or `/a/0`. A `*` in the path, or a list of paths, gives a list.",
+            r#"'{"a": [1, "x"]}' -> '$.a[1]'"#, r#""x""#)
+        .binds(bind_extract).tries(|args| extract(args, |json, out| { minify(json, out); true })),
+    function("json_extract_string(json VARCHAR, path VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR").aliases(&["->>", "json_extract_path_text"])
+        .about("The same, with a string unquoted and `null` as NULL.", r#"'{"a": "x"}' ->> 'a'"#, "x")
+        .binds(bind_extract).tries(|args| extract(args, unquote)),
+    function("json_value(json VARCHAR, path VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR")
+        .about("The JSON at a path, if it is a string, a number or a boolean.", r#"json_value('{"a": [1]}', 'a')"#, "NULL")
+        .binds(bind_extract).tries(|args| extract(args, |json, out| { out.push_str(json); !json.starts_with(['[', '{', 'n']) })),
+    function("json_exists(json VARCHAR, path VARCHAR|BIGINT) -> BOOLEAN")
+        .about("Whether the path leads to a value.", r#"json_exists('{"a": null}', 'a')"#, "true")
+        .binds(|call| with_path(call)?.finish()).tries(|args| {
+            let mut finder = Finder::new(args);
+            args.try_test(&mut |row| Ok(finder.first(row)?.is_some()))
+        }),
+    function("json_type(json VARCHAR, path? VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR")
+        .about("The kind of value.", "json_type('[1.5]', 0)", "DOUBLE")
+        .binds(bind_extract).tries(|args| extract(args, |json, out| { out.push_str(kind(json)); true })),
+    function("json_array_length(json VARCHAR, path? VARCHAR|BIGINT) -> UBIGINT")
+        .about("The number of items, or 0 if it is not an array.", "json_array_length('[1, 2]')", "2")
+        .binds(|call| with_path(call)?.finish()).tries(|args| {
+            let mut finder = Finder::new(args);
+            args.try_map(|row| Ok(finder.first(row)?.map(|json| items(json).len() as u64)))
+        }),
+    function("json_keys(json VARCHAR, path? VARCHAR|BIGINT) -> VARCHAR[]")
+        .about("The keys of an object.", r#"json_keys('{"a": 1, "b": 2}')"#, "[a, b]")
+        .binds(|call| with_path(call)?.finish()).tries(keys),
+    function("json_valid(text VARCHAR) -> BOOLEAN").about("Whether the text is JSON.", "json_valid('{')", "false").runs(|args| {
+        let texts = args.texts(0);
+        args.test(|row| serde_json::from_str::<&RawValue>(texts.at(row)).is_ok())
+    }),
+    function("json(text VARCHAR) -> VARCHAR").about("Checks JSON, and removes its spaces.", "json('[1, 2]')", "[1,2]")
+        .binds(|Call { mut args, .. }| call("json_extract", vec![args.remove(0), text("$")])),
+    function("to_json(value ANY) -> VARCHAR").aliases(&["json_quote", "row_to_json", "array_to_json"])
+        .about("Any value as JSON.", "to_json({'a': [1, NULL]})", r#"{"a":[1,null]}"#)
+        .binds(|mut call| if is_json(&call.args[0]) { Ok(call.args.remove(0)) } else { call.finish() })
+        .runs(|args| {
+            let (speller, mut scratch) = (Speller::new(&args.columns[0]), Vec::new());
+            args.write(&mut |row, out| {
+                scratch.clear();
+                speller.write_json(row, &mut scratch);
+                out.push_str(&String::from_utf8_lossy(&scratch));
+            })
+        }),
+    function("json_array(values... ANY) -> VARCHAR").about("An array of these values.", "json_array(1, 'a')", r#"[1,"a"]"#)
+        .binds(|call| bind_parts(call, false)).sees_nulls().runs(|args| enclose(args, "[,,]")),
+    function("json_object(keys_and_values... ANY) -> VARCHAR")
+        .about("An object of keys and values in turn.", "json_object('a', 1)", r#"{"a":1}"#)
+        .binds(|call| bind_parts(call, true)).sees_nulls().tries(|args| enclose(args, "{:,}")),
+];
+
+fn is_json(expr: &Expr) -> bool {
+    matches!(expr, Expr::Call { name, data_type: TEXT, .. } if MAKERS.contains(&name.as_str()))
+}
+
+/// Leaves a path that is text.
+fn with_path(mut bound: Call) -> Result<Call> {
+    if bound.args.len() == 1 {
+        bound.args.push(text("$"));
+    } else if bound.type_of(1).is_integer() {
+        let opened = call("||", vec![text("$["), bound.args.remove(1)])?;
+        bound.args.push(call("||", vec![opened, text("]")])?.fold());
+    }
+    bound.args[1].as_text().map(steps).transpose()?;
+    Ok(bound)
+}
+
+fn bind_extract(bound: Call) -> Result<Expr> {
+    let mut bound = with_path(bound)?;
+    if bound.type_of(1) != TEXT {
+        let paths = bound.constant(1)?;
+        let one = |path: &Value| {
+            call(bound.function.about.name, vec![bound.args[0].clone(), Expr::literal(path.clone(), TEXT)])
+        };
+        return call("list_value", paths.items().iter().map(one).collect::<Result<_>>()?);
+    }
+    let steps = bound.args[1].as_text().map(steps).transpose()?.unwrap_or_default();
+    bound.returns(if steps.iter().any(Step::is_wild) { types::list(TEXT) } else { TEXT })
+}
+
+/// Makes JSON of each argument.
+fn bind_parts(mut bound: Call, has_keys: bool) -> Result<Expr> {
+    if has_keys && bound.args.len() % 2 == 1 {
+        return Err(Error::invalid("json_object needs a value for each key"));
+    }
+    for at in 0..bound.args.len() {
+        if has_keys && at % 2 == 0 {
+            bound.coerce(at, &TEXT)?;
+        }
+        bound.args[at] = call("to_json", vec![bound.args[at].clone()])?;
+    }
+    bound.finish()
+}
+
+/// `marks` are the opening, what follows an even and an odd argument, and the closing.
+fn enclose(args: &Args, marks: &str) -> Result<ArrayRef> {
+    let mark = |at: usize| &marks[at..=at];
+    args.only(0..0).try_write(&mut |row, out| {
+        out.push_str(mark(0));
+        for at in 0..args.count() {
+            if args.is_null(at, row) && mark(1 + at % 2) == ":" {
+                return Err(Error::data("a key of a JSON object cannot be NULL"));
+            }
+            out.push_str(if at > 0 { mark(2 - at % 2) } else { "" });
+            out.push_str(if args.is_null(at, row) { "null" } else { args.texts(at).at(row) });
+        }
+        out.push_str(mark(3));
+        Ok(true)
+    })
+}
+
+enum Step {
+    Key(String),
+    /// A negative one counts from the end.
+    Index(i64),
+    /// A step of a JSON pointer.
+    KeyOrIndex(String),
+    EveryMember,
+    EveryItem,
+}
+
+impl Step {
+    fn is_wild(&self) -> bool {
+        matches!(self, Self::EveryMember | Self::EveryItem)
+    }
+
+    fn follow<'a>(&self, json: &'a str, found: &mut Vec<&'a str>) {
+        let member = |key: &str| members(json).into_iter().find(|member| member.0 == key).map(|member| member.1);
+        let item = |index: i64| {
+            let items = items(json);
+            items
+                .get(usize::try_from(if index < 0 { index + items.len() as i64 } else { index }).ok()?)
+                .map(|item| item.get())
+        };
+        match self {
+            Self::Key(key) => found.extend(member(key)),
+            Self::Index(index) => found.extend(item(*index)),
+            Self::KeyOrIndex(key) => found.extend(member(key).or_else(|| item(key.parse::<u32>().ok()?.into()))),
+            Self::EveryMember => found.extend(members(json).into_iter().map(|member| member.1)),
+            Self::EveryItem => found.extend(items(json).into_iter().map(RawValue::get)),
+        }
+    }
+}
+
+fn steps(path: &str) -> Result<Vec<Step>> {
+    if let Some(pointer) = path.strip_prefix('/') {
+        return Ok(pointer.split('/').map(|key| Step::KeyOrIndex(key.replace("~1", "/").replace("~0", "~"))).collect());
+    }
+    let Some(mut rest) = path.strip_prefix('$') else {
+        return Ok(Vec::from_iter((!path.is_empty()).then(|| Step::Key(path.into()))));
+    };
+    let mut steps = Vec::new();
+    while !rest.is_empty() {
+        let (step, after) = first_step(rest).ok_or_else(|| {
+            Error::data(format!("cannot read the JSON path {path:?} at {rest:?}"))
+                .with_hint(r#"its steps are .key, ."key", .*, [0], [-1] and [*]"#)
+        })?;
+        steps.push(step);
+        rest = after;
+    }
+    Ok(steps)
+}
+
+fn first_step(path: &str) -> Option<(Step, &str)> {
+    if let Some(quoted) = path.strip_prefix(".\"") {
+        return quoted.split_once('"').map(|(key, rest)| (Step::Key(key.into()), rest));
+    } else if let Some(path) = path.strip_prefix('.') {
+        return match path.split_at(path.find(['.', '[']).unwrap_or(path.len())) {
+            ("" | "**", _) => None,
+            ("*", rest) => Some((Step::EveryMember, rest)),
+            (key, rest) => Some((Step::Key(key.into()), rest)),
+        };
+    }
+    match path.strip_prefix('[')?.split_once(']')? {
+        ("*", rest) => Some((Step::EveryItem, rest)),
+        (index, rest) => Some((Step::Index(index.trim_start_matches('#').parse().ok()?), rest)),
+    }
+}
+
+/// Follows each row's path through its JSON.
+struct Finder<'a> {
+    args: Args<'a>,
+    path: Option<&'a str>,
+    steps: Vec<Step>,
+    found: Vec<&'a str>,
+}
+
+impl<'a> Finder<'a> {
+    fn new(args: &Args<'a>) -> Self {
+        Self { args: *args, path: None, steps: Vec::new(), found: Vec::new() }
+    }
+
+    fn all(&mut self, row: usize) -> Result<&[&'a str]> {
+        let path = self.args.texts(1).at(row);
+        if self.path.replace(path) != Some(path) {
+            self.steps = steps(path)?;
+        }
+        let whole: &RawValue = serde_json::from_str(self.args.texts(0).at(row)).map_err(|error| {
+            Error::data(format!("{} is not JSON: {error}", self.args.show(0, row)))
+                .with_hint("json_valid finds such text")
+        })?;
+        self.found.clear();
+        self.found.push(whole.get());
+        for step in &self.steps {
+            let parents = self.found.len();
+            (0..parents).for_each(|at| step.follow(self.found[at], &mut self.found));
+            self.found.drain(..parents);
+        }
+        Ok(&self.found)
+    }
+
+    fn first(&mut self, row: usize) -> Result<Option<&'a str>> {
+        let first = self.all(row)?.first().copied();
+        if self.steps.iter().any(Step::is_wild) {
+            return Err(Error::unsupported(format!("the * of the JSON path {} in this place", self.args.show(1, row))));
+        }
+        Ok(first)
+    }
+}
+
+/// `write` gives the text for a value, or false for NULL.
+fn extract(args: &Args, write: fn(&str, &mut String) -> bool) -> Result<ArrayRef> {
+    let mut finder = Finder::new(args);
+    if *args.to == TEXT {
+        return args.try_write(&mut |row, out| Ok(finder.first(row)?.is_some_and(|json| write(json, out))));
+    }
+    let (mut texts, mut text, mut count) = (StringViewBuilder::new(), String::new(), 0);
+    let ends = args.list_ends(&mut |row| {
+        for json in finder.all(row)? {
+            text.clear();
+            texts.append_option(write(json, &mut text).then_some(&text));
+            count += 1;
+        }
+        Ok(count)
+    })?;
+    ends.of(std::sync::Arc::new(texts.finish()))
+}
+
+fn keys(args: &Args) -> Result<ArrayRef> {
+    let (mut finder, mut keys, mut count) = (Finder::new(args), StringViewBuilder::new(), 0);
+    let mut exists = arrow::array::NullBufferBuilder::new(args.rows);
+    let mut ends = args.only(0..0).list_ends(&mut |row| {
+        let json = if args.is_null(0, row) || args.is_null(1, row) { None } else { finder.first(row)? };
+        exists.append(json.is_some());
+        for (key, _) in json.map(members).unwrap_or_default() {
+            keys.append_value(key);
+            count += 1;
+        }
+        Ok(count)
+    })?;
+    ends.nulls = exists.finish();
+    ends.of(std::sync::Arc::new(keys.finish()))
+}
+
+/// The items of valid JSON, if it is an array.
+fn items(json: &str) -> Vec<&RawValue> {
+    json.starts_with('[').then(|| serde_json::from_str(json).ok()).flatten().unwrap_or_default()
+}
+
+/// The keys and values of valid JSON, if it is an object.
+fn members(json: &str) -> Vec<(Cow<'_, str>, &str)> {
+    struct Members;
+    impl<'a> Visitor<'a> for Members {
+        type Value = Vec<(Cow<'a, str>, &'a str)>;
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+            formatter.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+            let entry = || object.next_entry::<&RawValue, &RawValue>().transpose();
+            std::iter::from_fn(entry).map(|entry| entry.map(|(key, value)| (string(key.get()), value.get()))).collect()
+        }
+    }
+    let read = || serde_json::Deserializer::from_str(json).deserialize_map(Members).ok();
+    json.starts_with('{').then(read).flatten().unwrap_or_default()
+}
+
+/// The text of a JSON string. One with half of a surrogate pair keeps its escapes.
+fn string(json: &str) -> Cow<'_, str> {
+    let unescape = || String::deserialize(&mut serde_json::Deserializer::from_str(json)).ok();
+    json.contains('\\').then(unescape).flatten().map_or(json[1..json.len() - 1].into(), Cow::Owned)
+}
+
+fn unquote(json: &str, out: &mut String) -> bool {
+    if json.starts_with('"') {
+        out.push_str(&string(json))
+    } else {
+        minify(json, out)
+    }
+    json != "null"
+}
+
+fn minify(json: &str, out: &mut String) {
+    let (mut in_string, mut is_escaped) = (false, false);
+    out.extend(json.chars().filter(|&next| {
+        in_string ^= next == '"' && !is_escaped;
+        is_escaped = next == '\\' && !is_escaped;
+        in_string || !next.is_ascii_whitespace()
+    }));
+}
+
+fn kind(json: &str) -> &'static str {
+    match json.as_bytes()[0] {
+        b'{' => "OBJECT",
+        b'[' => "ARRAY",
+        b'"' => "VARCHAR",
+        b'n' => "NULL",
+        b't' | b'f' => "BOOLEAN",
+        _ if json.parse::<u64>().is_ok() => "UBIGINT",
+        _ if json.parse::<i64>().is_ok() => "BIGINT",
+        _ => "DOUBLE",
+    }
+}
