@@ -1,0 +1,166 @@
+//! The hybrid of repeated and bit-packed runs, which holds levels and dictionary codes.
+
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
+
+use super::{bits, varint, vectorized};
+
+/// Appends `numbers`, each of which fits `width` bits.
+pub fn encode(numbers: &[u32], width: usize, out: &mut Vec<u8>) {
+    // A shorter run would save less than the two headers that it costs.
+    let least_run = if width < 4 { 32 } else { 8 };
+    vectorized(
+        #[inline(always)]
+        || {
+            let (mut written, mut at) = (0, 0);
+            while let Some(eight) = numbers[at..].first_chunk::<8>() {
+                if *eight != [eight[0]; 8] {
+                    at += 8;
+                    continue;
+                }
+                let run = numbers[at..].iter().take_while(|&&number| number == eight[0]).count();
+                if run < least_run {
+                    at += run / 8 * 8;
+                    continue;
+                }
+                write_packed(&numbers[written..at], width, out);
+                write_repeated(eight[0], run, width, out);
+                at += run;
+                written = at;
+            }
+            write_packed(&numbers[written..], width, out);
+        },
+    );
+}
+
+pub fn write_repeated(number: u32, count: usize, width: usize, out: &mut Vec<u8>) {
+    varint::write((count as u64) << 1, out);
+    out.extend_from_slice(&number.to_le_bytes()[..width.div_ceil(8)]);
+}
+
+#[inline(always)]
+fn write_packed(numbers: &[u32], width: usize, out: &mut Vec<u8>) {
+    if !numbers.is_empty() {
+        let eights = numbers.len().div_ceil(8);
+        varint::write((eights as u64) << 1 | 1, out);
+        let end = out.len() + eights * width;
+        bits::pack(numbers, width, out);
+        out.resize(end, 0);
+    }
+}
+
+/// A place in encoded bytes, which each call is given again.
+#[derive(Debug, Default)]
+pub struct Decoder {
+    width: usize,
+    /// Where the next run's header is.
+    next: usize,
+    run: Run,
+    /// The numbers of this run: those given out, and all of them.
+    done: usize,
+    count: usize,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Run {
+    Repeated(u32),
+    Packed { start: usize },
+}
+
+impl Default for Run {
+    fn default() -> Self {
+        Self::Repeated(0)
+    }
+}
+
+impl Decoder {
+    pub fn new(width: usize) -> Option<Self> {
+        (width <= 32).then(|| Self { width, ..Self::default() })
+    }
+
+    /// Fills `out` with the next numbers.
+    pub fn read(&mut self, bytes: &[u8], mut out: &mut [u32]) -> Option<()> {
+        while !out.is_empty() {
+            let (first, count) = self.take(bytes, out.len())?;
+            let part = out.split_off_mut(..count)?;
+            match self.run {
+                Run::Repeated(number) => part.fill(number),
+                Run::Packed { start } => bits::unpack(&bytes[start..], self.width, first, part),
+            }
+        }
+        Some(())
+    }
+
+    /// Takes up to `most` numbers of one run: the position of the first within it, and their count.
+    fn take(&mut self, bytes: &[u8], most: usize) -> Option<(usize, usize)> {
+        while self.done == self.count {
+            let header = varint::read(bytes, &mut self.next)?;
+            let (start, count) = (self.next, u32::try_from(header >> 1).ok()? as usize);
+            if header & 1 == 0 {
+                self.next += self.width.div_ceil(8);
+                (self.run, self.count) = (Run::Repeated(bits::padded(bytes.get(start..self.next)?) as u32), count);
+            } else {
+                // Some writers leave out the padding of the last run.
+                let present = ((bytes.len() - start) * 8).checked_div(self.width).unwrap_or(usize::MAX);
+                self.next += count * self.width;
+                (self.run, self.count) = (Run::Packed { start }, present.min(count * 8));
+            }
+            self.done = 0;
+        }
+        let (first, count) = (self.done, most.min(self.count - self.done));
+        self.done += count;
+        Some((first, count))
+    }
+}
+
+/// Whether `bytes` begin with one run of `count` or more ones, as the levels of a page with no NULL do.
+pub fn all_ones(bytes: &[u8], count: usize) -> bool {
+    let mut decoder = Decoder { width: 1, ..Decoder::default() };
+    decoder.take(bytes, count) == Some((0, count)) && matches!(decoder.run, Run::Repeated(1))
+}
+
+/// The first `count` numbers, of one bit each.
+pub fn decode_bits(bytes: &[u8], count: usize) -> Option<BooleanBuffer> {
+    let (mut decoder, mut out) = (Decoder::new(1)?, BooleanBufferBuilder::new(count));
+    while out.len() < count {
+        let (first, taken) = decoder.take(bytes, count - out.len())?;
+        match decoder.run {
+            Run::Repeated(bit) => out.append_n(taken, bit != 0),
+            Run::Packed { start } => out.append_packed_range(first..first + taken, &bytes[start..]),
+        }
+    }
+    Some(out.finish())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn runs_come_back_in_pieces_of_any_size(
+            runs in prop::collection::vec((any::<u32>(), prop_oneof![1..3usize, 1..70usize]), 0..40),
+            width in 0..=32usize,
+            piece in 1..100usize,
+        ) {
+            let narrow = |number: u32| number.unbounded_shr(32 - width as u32);
+            let numbers: Vec<_> = runs.iter().flat_map(|&(number, count)| vec![narrow(number); count]).collect();
+            let (mut bytes, mut out) = (Vec::new(), vec![0; numbers.len()]);
+            encode(&numbers, width, &mut bytes);
+            let mut decoder = Decoder::new(width).unwrap();
+            out.chunks_mut(piece).for_each(|part| decoder.read(&bytes, part).unwrap());
+            prop_assert_eq!(&out, &numbers);
+            if width == 1 {
+                prop_assert!(decode_bits(&bytes, out.len()).unwrap().iter().eq(out.iter().map(|&bit| bit == 1)));
+            }
+        }
+    }
+
+    #[test]
+    fn missing_numbers_are_not_made_up() {
+        assert_eq!(Decoder::new(8).unwrap().read(&[3, 1, 2, 3], &mut [0; 3]), Some(()));
+        assert_eq!(Decoder::new(8).unwrap().read(&[3, 1, 2, 3], &mut [0; 4]), None);
+    }
+}
