@@ -50,8 +50,15 @@ pub trait BlockEncoder {
 pub struct Block {
     pub bytes: Vec<u8>,
     pub rows: usize,
-    /// What the format's own [`FileWriter`] needs for the footer.
+    /// What else the format's own [`FileWriter`] needs, and the memory that this holds.
     pub layout: Option<Box<dyn Any + Send>>,
+    pub layout_bytes: usize,
+}
+
+impl Block {
+    pub fn held_bytes(&self) -> usize {
+        self.bytes.capacity() + self.layout_bytes
+    }
 }
 
 /// One open file.

@@ -157,7 +157,7 @@ impl BlockEncoder for TextEncoder<'_> {
             self.block.truncate(length);
             std::mem::take(&mut self.block)
         };
-        emit(Block { bytes, rows: std::mem::take(&mut self.rows), layout: None })
+        emit(Block { bytes, rows: std::mem::take(&mut self.rows), layout: None, layout_bytes: 0 })
     }
 }
 

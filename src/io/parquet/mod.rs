@@ -6,9 +6,13 @@
 mod encoding;
 mod read;
 mod snappy;
+#[cfg(test)]
+mod tests;
 mod thrift;
+mod write;
 
 pub use read::{Footer, Reader};
+pub use write::ParquetFormat;
 
 /// The first and last four bytes of a file.
 const MAGIC: &[u8; 4] = b"PAR1";

@@ -324,7 +324,7 @@ struct FolderEncoder<'a> {
 
 fn chunk(files: &Arc<Mutex<Files>>, place: &Place, block: Block) -> Chunk {
     let (files, place) = (files.clone(), place.clone());
-    Chunk { bytes: block.bytes.capacity(), write: Box::new(move || lock(&files).append(place, block)) }
+    Chunk { bytes: block.held_bytes(), write: Box::new(move || lock(&files).append(place, block)) }
 }
 
 impl Encoder for FolderEncoder<'_> {

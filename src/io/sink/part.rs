@@ -11,6 +11,7 @@ use crate::data::{Column, Order};
 use crate::error::{Error, Result};
 use crate::io::encode::TextFormat;
 use crate::io::format::{Block, FileFormat, FileWriter};
+use crate::io::parquet::ParquetFormat;
 use crate::memory::KIB;
 
 impl OutputFormat {
@@ -22,10 +23,7 @@ impl OutputFormat {
         context: &Context,
     ) -> Result<Box<dyn FileFormat>> {
         Ok(match self {
-            Self::Parquet(options) => {
-                let _ = (options, sorted_by);
-                return Err(Error::unsupported("writing Parquet"));
-            }
+            Self::Parquet(options) => Box::new(ParquetFormat::new(columns, sorted_by, options, context)?),
             Self::Text(options) => Box::new(TextFormat::new(columns, options, context)?),
         })
     }

@@ -164,7 +164,7 @@ struct SingleEncoder<'a> {
 }
 
 fn chunk(writer: &Arc<Mutex<Option<PartWriter>>>, block: Block) -> Chunk {
-    let (bytes, writer) = (block.bytes.capacity(), writer.clone());
+    let (bytes, writer) = (block.held_bytes(), writer.clone());
     Chunk { bytes, write: Box::new(move || lock(&writer).as_mut().ok_or_else(not_open)?.append(block)) }
 }
 

@@ -33,6 +33,26 @@ pub fn encode(numbers: &[u32], width: usize, out: &mut Vec<u8>) {
     );
 }
 
+/// Appends the first `count` bits of `bytes`, as numbers of one bit.
+pub fn encode_bits(bytes: &[u8], count: usize, out: &mut Vec<u8>) {
+    let write_packed = |bytes: &[u8], out: &mut Vec<u8>| {
+        if !bytes.is_empty() {
+            varint::write((bytes.len() as u64) << 1 | 1, out);
+            out.extend_from_slice(bytes);
+        }
+    };
+    let (mut written, mut at) = (0, 0);
+    for run in bytes[..count / 64 * 8].as_chunks::<8>().0.chunk_by(PartialEq::eq) {
+        if run[0] == [0; 8] || run[0] == [0xff; 8] {
+            write_packed(&bytes[written..at], out);
+            write_repeated(u32::from(run[0][0] & 1), 64 * run.len(), 1, out);
+            written = at + 8 * run.len();
+        }
+        at += 8 * run.len();
+    }
+    write_packed(&bytes[written..count.div_ceil(8)], out);
+}
+
 pub fn write_repeated(number: u32, count: usize, width: usize, out: &mut Vec<u8>) {
     varint::write((count as u64) << 1, out);
     out.extend_from_slice(&number.to_le_bytes()[..width.div_ceil(8)]);
@@ -154,6 +174,9 @@ mod tests {
             prop_assert_eq!(&out, &numbers);
             if width == 1 {
                 prop_assert!(decode_bits(&bytes, out.len()).unwrap().iter().eq(out.iter().map(|&bit| bit == 1)));
+                let (truths, mut bytes) = (decode_bits(&bytes, out.len()).unwrap(), Vec::new());
+                encode_bits(truths.values(), truths.len(), &mut bytes);
+                prop_assert_eq!(decode_bits(&bytes, out.len()), Some(truths));
             }
         }
     }
