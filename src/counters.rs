@@ -28,8 +28,13 @@ pub struct StageProfile {
     pub partition_rows: Vec<u64>,
     /// The stage's counters.
     pub counters: Counters,
+    /// Its place in the job.
+    #[serde(skip)]
+    pub(crate) id: usize,
     #[serde(skip)]
     pub(crate) map_seconds: f64,
+    #[serde(skip)]
+    pub(crate) reduce_seconds: f64,
     /// The first key of each reducer but the first, for a range partitioner.
     #[serde(skip)]
     pub(crate) boundaries: Vec<String>,
@@ -70,6 +75,12 @@ macro_rules! counters {
         #[derive(Debug, Default)]
         pub(crate) struct LiveCounters {
             $(pub $name: Count,)*
+        }
+
+        impl Counters {
+            pub(crate) fn named(&self) -> Vec<(&'static str, u64)> {
+                vec![$((stringify!($name), self.$name),)*]
+            }
         }
 
         impl LiveCounters {

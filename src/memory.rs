@@ -109,6 +109,15 @@ impl Pool {
     }
 }
 
+impl Lease {
+    /// Returns all but `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let spare = self.bytes.saturating_sub(bytes);
+        self.bytes -= spare;
+        self.pool.0.fetch_add(spare, Relaxed);
+    }
+}
+
 impl Drop for Lease {
     fn drop(&mut self) {
         self.pool.0.fetch_add(self.bytes, Relaxed);

@@ -12,6 +12,7 @@ use arrow::array::{Int64Array, UInt32Array};
 use arrow::datatypes::DataType;
 
 use crate::context::{Context, lock};
+use crate::counters::LiveCounters;
 use crate::data::{Batch, Emit, Operator, Order, Value};
 use crate::error::{Error, Result};
 use crate::expr::{Comparison, Expr};
@@ -29,6 +30,7 @@ pub struct Top {
     /// The keys of one row.
     cutoff: Mutex<Option<Arc<Keys>>>,
     candidates: Mutex<Sorter>,
+    counters: Arc<LiveCounters>,
 }
 
 impl Top {
@@ -45,7 +47,8 @@ impl Top {
         let sorter = Sorter::new([&types[..], &[DataType::Int64]].concat(), keys.clone(), memory_bytes, context);
         // Choosing the best rows copies them twice.
         let held_limit_bytes = memory_bytes / 3;
-        Self { types, keys, limit, hint, held_limit_bytes, cutoff: Mutex::default(), candidates: Mutex::new(sorter) }
+        let (cutoff, candidates, counters) = (Mutex::default(), Mutex::new(sorter), context.counters.clone());
+        Self { types, keys, limit, hint, held_limit_bytes, cutoff, candidates, counters }
     }
 
     pub fn collector(&self) -> Collector<'_> {
@@ -196,6 +199,8 @@ impl Collector<'_> {
     }
 
     fn hand_over(&self, rows: Batch) -> Result<()> {
+        self.top.counters.combine_output_records.add(rows.rows);
+        self.top.counters.shuffle_bytes.add(rows.bytes());
         lock(&self.top.candidates).push(rows, &mut |_| Ok(()))
     }
 }

@@ -18,9 +18,10 @@ mod writer;
 
 pub use keys::{Keys, SortColumn, group_starts};
 pub use merge::partition_point;
-pub use partitioner::Partitioner;
+pub use partitioner::{Partitioner, hadoop_partitions};
 pub use ranges::Ranges;
 pub use reader::{Shuffled, Span};
+pub use sampler::Sampler;
 pub use sort::{RowSorter, sort_indices};
 pub use sorter::Sorter;
 pub use writer::{Division, Shuffle, Writer};

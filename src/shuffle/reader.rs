@@ -50,12 +50,16 @@ pub struct Span {
 }
 
 impl Shuffled {
-    pub fn piece_rows(&self) -> impl Iterator<Item = usize> {
-        self.pieces.iter().map(|piece| piece.rows)
+    pub fn piece_count(&self) -> usize {
+        self.pieces.len()
+    }
+
+    pub fn rows_of(&self, piece: usize) -> usize {
+        self.pieces[piece].rows
     }
 
     pub fn rows(&self) -> usize {
-        self.piece_rows().sum()
+        self.pieces.iter().map(|piece| piece.rows).sum()
     }
 
     /// The bytes of all segments, before any compression.
@@ -148,13 +152,13 @@ impl Shuffled {
         if segments.is_empty() { Ok(()) } else { emit(self.codec.decode(&segments)?) }
     }
 
-    /// Emits the span's rows in stable order by `keys`, which must decide the piece if the span is constant.
+    /// Emits the span's rows in stable order by `keys`, which must start with those that divide the pieces.
     pub fn read_sorted(&self, span: &Span, keys: &[SortColumn], sorter: &mut RowSorter, emit: &mut Emit) -> Result<()> {
         let budget = self.context.budget;
         let batch_bytes = budget.batch_bytes();
         let settled = match &self.division {
             Division::Hash { keys: hashed, .. } => span.constant && keys.len() == hashed.len(),
-            Division::Range { .. } => span.constant,
+            Division::Range { keys: ranged, .. } => span.constant && keys.len() == ranged.len(),
         };
         if settled {
             self.read(span, batch_bytes, &mut |rows: Batch| emit_sorted(sorter, &rows, &[], batch_bytes, emit))

@@ -13,6 +13,10 @@ pub const ROW_OVERHEAD_BYTES: usize = 28;
 /// A map task writes to every piece at once. Past this many, that costs more than larger pieces do.
 const MOST_FAST_PIECES: usize = 2048;
 const SAMPLE_ROWS_PER_PIECE: usize = 48;
+/// The rows that a reducer gets when the settings leave their number open.
+const REDUCER_BYTES: usize = 128 * MIB;
+/// The most reducers whose pieces can be shares of the hash, since each needs one of its own.
+pub const MOST_HASH_REDUCERS: usize = 4096;
 
 /// An amount of rows, counted or estimated.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -51,6 +55,16 @@ pub fn piece_count(volume: Volume, budget: &Budget) -> usize {
     // A segment much smaller than this is mostly header.
     let most = (map_buffer_bytes(budget) / (2 * KIB)).min(MOST_PIECES);
     for_cache.max(for_memory).min(most).max(1)
+}
+
+/// The same, as a whole number of pieces for each reducer.
+pub fn hash_pieces(volume: Volume, reducers: usize, budget: &Budget) -> usize {
+    piece_count(volume, budget).next_multiple_of(reducers)
+}
+
+/// The reducers for `volume`, which no setting changes.
+pub fn reducers(volume: Volume) -> usize {
+    volume.bytes.div_ceil(REDUCER_BYTES).clamp(1, MOST_HASH_REDUCERS)
 }
 
 pub fn sample_rows(volume: Volume, budget: &Budget) -> usize {

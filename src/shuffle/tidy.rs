@@ -1,4 +1,4 @@
-//! What may have to happen between the map and reduce phases: ranges that proved bad are cut
+//! What may have to happen between the map and reduce phases: pieces that proved bad are cut
 //! again, and runs too many to read from at once are merged.
 
 use std::sync::{Arc, Mutex};
@@ -19,25 +19,41 @@ pub type InParallel<'a> =
 
 impl Shuffled {
     /// Readies the runs for the reducers. It changes neither the rows nor the order of equal keys.
-    pub fn tidy(self, in_parallel: &InParallel) -> Result<Self> {
-        self.repartition(in_parallel)?.merge_runs(in_parallel)
+    /// Unless it `may_repartition`, the pieces stay as they are.
+    pub fn tidy(self, may_repartition: bool, in_parallel: &InParallel) -> Result<Self> {
+        match if may_repartition { self.better_division()? } else { None } {
+            Some(division) => self.repartition(division, in_parallel)?.merge_runs(in_parallel),
+            None => self.merge_runs(in_parallel),
+        }
     }
 
-    /// If much of the input fell in a few pieces, as when a pipe is already sorted, partitions
-    /// it again by the sample of all rows. This costs one more pass over them.
-    fn repartition(mut self, in_parallel: &InParallel) -> Result<Self> {
-        let Division::Range { keys, .. } = self.division.clone() else { return Ok(self) };
+    /// Another way to divide the rows, if much of the input fell in pieces that are too large: as
+    /// when a pipe is already sorted, or far longer than was guessed.
+    fn better_division(&self) -> Result<Option<Division>> {
         let budget = self.context.budget;
         let sizes: Vec<_> = self.pieces.iter().map(|&size| self.reduce_bytes(size)).collect();
         let (rows, total) = (self.rows(), sizes.iter().sum::<usize>());
         let expected = Volume { rows, bytes: total - rows * sizing::ROW_OVERHEAD_BYTES };
-        let tolerable = (4 * total / sizing::piece_count(expected, &budget)).max(budget.reader_bytes().min(32 * MIB));
+        let pieces = sizing::piece_count(expected, &budget);
+        let tolerable = (4 * total / pieces).max(budget.reader_bytes().min(32 * MIB));
         let crowded = sizes.iter().zip(&self.constant).filter(|&(&bytes, &constant)| bytes > tolerable && !constant);
-        if crowded.map(|(bytes, _)| bytes).sum::<usize>() * 4 <= total {
-            return Ok(self);
-        }
-        let ranges = Some(Arc::new(sizing::ranges(&lock(&self.sampler), &keys, expected, &budget)?));
-        let division = Division::Range { keys, ranges, expected };
+        let crowded: Vec<_> = crowded.map(|(&bytes, _)| bytes).collect();
+        Ok(match self.division.clone() {
+            Division::Range { keys, .. } if 4 * crowded.iter().sum::<usize>() > total => {
+                let ranges = Some(Arc::new(sizing::ranges(&lock(&self.sampler), &keys, expected, &budget)?));
+                Some(Division::Range { keys, ranges, expected })
+            }
+            // A few crowded pieces are hot keys, which no hash divides. A multiple keeps each row's reducer.
+            Division::Hash { keys, .. } if 2 * crowded.len() > sizes.len() => {
+                Some(Division::Hash { keys, pieces: pieces.next_multiple_of(sizes.len()) })
+            }
+            _ => None,
+        })
+    }
+
+    /// This costs one more pass over the rows.
+    fn repartition(mut self, division: Division, in_parallel: &InParallel) -> Result<Self> {
+        let (pieces, batch_bytes) = (self.pieces.len(), self.context.budget.batch_bytes());
         let next = Shuffle::with_codec(self.codec.clone(), division, &self.context, &self.pool);
         // Each run is dropped once it is read, to make room for its successor.
         let runs: Vec<_> = std::mem::take(&mut self.runs).into_iter().map(|run| Mutex::new(vec![run])).collect();
@@ -45,7 +61,7 @@ impl Shuffled {
             let mut writer = next.writer();
             for task in tasks {
                 let run = std::mem::take(&mut *lock(&runs[task]));
-                self.read_runs(&run, 0..sizes.len(), budget.batch_bytes(), &mut |rows| writer.push(task, &rows))?;
+                self.read_runs(&run, 0..pieces, batch_bytes, &mut |rows| writer.push(task, &rows))?;
                 drop(run);
                 writer.end_buffer()?;
             }

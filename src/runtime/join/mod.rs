@@ -8,9 +8,7 @@ mod packing;
 mod piece;
 mod probe;
 mod roles;
+mod stage;
 mod table;
 #[cfg(test)]
 mod tests;
-
-pub use piece::{Replay, join_piece};
-pub use table::JoinTable;

@@ -7,7 +7,8 @@ use arrow::datatypes::DataType;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{JoinTable, join_piece};
+use super::piece::join_piece;
+use super::table::JoinTable;
 use crate::context::Context;
 use crate::data::types::{HUGEINT, TEXT};
 use crate::data::{Batch, Emit, Value};

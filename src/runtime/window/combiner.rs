@@ -162,7 +162,6 @@ impl TopCombiner {
 
     fn emit_held(&mut self, emit: &mut Emit) -> Result<()> {
         self.emitted += self.held_rows;
-        self.context.counters.combine_output_records.add(self.held_rows);
         (self.held_rows, self.held_bytes, self.checked_rows) = (0, 0, 0);
         self.held.drain(..).try_for_each(|candidates| emit(candidates.rows))
     }
@@ -195,7 +194,6 @@ impl Operator for TopCombiner {
         }
         self.heaps.resize(words, u64::MAX);
         self.taken += batch.rows;
-        self.context.counters.combine_input_records.add(batch.rows);
         self.admit(&batch)?;
 
         if self.held_bytes > share_bytes || self.held_rows > 3 * self.checked_rows + LEAST_ROWS_TO_CHECK {

@@ -1,0 +1,413 @@
+//! Compiles the nodes that shuffle: sorts, distributions, groupings and windows.
+
+use arrow::datatypes::DataType;
+
+use super::compile::{Compiler, Place, passed, typed, volume};
+use super::explain::counted;
+use super::rows::{Ids, Rows, by_position, ids_of};
+use super::{Exchange, Flow, Grouping, Input, Partition, Reduce, Rule, Stage, Windowing, Work, splits};
+use crate::aggregate::AggregateCall;
+use crate::data::{Order, Value};
+use crate::error::{Error, Result};
+use crate::expr::{Expr, SortKey};
+use crate::plan::{ColumnId, Distribution, Plan};
+use crate::settings::PartitionHash;
+use crate::shuffle::sizing::{self, Volume};
+
+/// How a shuffle is to divide and order its rows.
+#[derive(Clone)]
+pub(super) struct Arrangement {
+    /// `None` for ranges of `keys`.
+    by: Option<Distribution>,
+    keys: Vec<SortKey>,
+    is_last: bool,
+    /// Whether the query spells it out, so that each reducer's rows must come out together.
+    is_explicit: bool,
+    /// Whether the rows must say which reducer they are from, whatever the output.
+    needs_part: bool,
+}
+
+impl Arrangement {
+    pub fn new(by: Option<&Distribution>, keys: &[SortKey], place: Place) -> Self {
+        let is_last = matches!(place, Place::Last);
+        Self { by: by.cloned(), keys: keys.to_vec(), is_last, is_explicit: true, needs_part: false }
+    }
+
+    /// What a grouping or a window does when the query asks for nothing.
+    fn hashing(columns: Vec<Expr>, keys: Vec<SortKey>, place: Place) -> Self {
+        Self { is_explicit: false, ..Self::new(Some(&Distribution::Hash(columns)), &keys, place) }
+    }
+
+    fn args(&self) -> &[Expr] {
+        match &self.by {
+            Some(Distribution::Hash(args) | Distribution::Custom(_, args)) => args,
+            Some(Distribution::Reducer(number)) => std::slice::from_ref(number),
+            None => &[],
+        }
+    }
+
+    fn args_mut(&mut self) -> &mut [Expr] {
+        match &mut self.by {
+            Some(Distribution::Hash(args) | Distribution::Custom(_, args)) => args,
+            Some(Distribution::Reducer(number)) => std::slice::from_mut(number),
+            None => &mut [],
+        }
+    }
+}
+
+/// A shuffle before its partitioner is chosen.
+struct Draft<'a> {
+    input: &'a Plan,
+    /// What the map emits. The arrangement reads these by their ids, and its keys are plain columns.
+    map: Vec<(ColumnId, Expr)>,
+    types: Vec<DataType>,
+    reduce: Reduce,
+    /// The leading keys on which rows that tie must reach the reducer together.
+    group_keys: usize,
+    /// The leading keys that the query itself asked for.
+    asked_keys: usize,
+    /// What the reducer emits.
+    columns: Vec<(ColumnId, DataType)>,
+    /// The output's size, which decides the reducers if the settings do not.
+    output: Volume,
+    combine: Vec<String>,
+    reduce_text: Option<String>,
+}
+
+fn column((id, expr): &(ColumnId, Expr)) -> Expr {
+    Expr::Column(*id, expr.data_type())
+}
+
+fn ascending(expr: Expr) -> SortKey {
+    SortKey { expr, order: Order::default() }
+}
+
+impl Compiler<'_> {
+    /// `ORDER BY`, `DISTRIBUTE BY` or `SORT BY`.
+    pub fn arrange(&mut self, input: &Plan, mut arrangement: Arrangement, wanted: &Ids) -> Result<Rows> {
+        if let Some(fused) = fuse(input, &arrangement) {
+            if !fused.needs_part {
+                return self.rows(input, wanted, Place::Fused(&fused));
+            }
+            return self.sort_after_grouping(input, &fused, &arrangement.keys, wanted);
+        }
+        let mut map = passed(input.columns().into_iter().filter(|column| wanted.contains(&column.0)));
+        for key in &mut arrangement.keys {
+            let at = self.hold(&mut map, &key.expr);
+            key.expr = column(&map[at]);
+        }
+        let columns = typed(&map);
+        // What only places a row is mapped, and not shuffled.
+        let placing = ids_of(arrangement.args());
+        for (_, expr) in passed(input.columns().into_iter().filter(|column| placing.contains(&column.0))) {
+            self.hold(&mut map, &expr);
+        }
+        let draft = Draft {
+            input,
+            map,
+            types: columns.iter().map(|column| column.1.clone()).collect(),
+            reduce: Reduce::Identity,
+            group_keys: arrangement.keys.len(),
+            asked_keys: arrangement.keys.len(),
+            columns,
+            output: volume(input),
+            combine: Vec::new(),
+            reduce_text: None,
+        };
+        self.shuffle(draft, &arrangement)
+    }
+
+    /// A distribution by group keys whose `SORT BY` reads aggregates: each reducer sorts its results.
+    fn sort_after_grouping(
+        &mut self,
+        input: &Plan,
+        fused: &Arrangement,
+        keys: &[SortKey],
+        wanted: &Ids,
+    ) -> Result<Rows> {
+        let mut exprs = passed(input.columns().into_iter().filter(|column| wanted.contains(&column.0)));
+        let positions: Vec<_> = keys.iter().map(|key| self.hold(&mut exprs, &key.expr)).collect();
+        let rows = self.select(input, &exprs, Place::Fused(fused))?;
+        let part = rows.part.and_then(|id| rows.position(id)).map(|at| (at, Order::default()));
+        let sort = part.into_iter().chain(positions.iter().zip(keys).map(|(&at, key)| (at, key.order))).collect();
+        let text = self.keys_sql(keys);
+        let mut rows =
+            rows.within(|flow| Input::Resort { sort: Box::new(Exchange::sorting(flow, sort, volume(input))), text });
+        rows.part = rows.part.filter(|_| fused.is_last && self.shape.folder);
+        if let Some((partitioner, reducers)) = self.ending.clone().filter(|_| fused.is_last) {
+            self.end_with(&mut rows, (&partitioner, reducers), keys.iter().zip(positions));
+        }
+        Ok(rows)
+    }
+
+    pub fn group(&mut self, plan: &Plan, place: Place) -> Result<Rows> {
+        let Plan::Aggregate { input, keys, aggregates } = plan else { unreachable!("called on an aggregate") };
+        let calls: Vec<_> = aggregates.iter().map(|(_, call)| call.clone()).collect();
+        let key_types = keys.iter().map(|(_, key)| key.data_type()).collect();
+        let grouping = Grouping::new(key_types, calls.clone(), self.settings.combiner)?;
+        let mut map = keys.clone();
+        for expr in grouping.inputs() {
+            map.push((self.names.fresh(self.sql(&expr)), expr));
+        }
+        let mut arrangement = match place {
+            Place::Fused(arrangement) => arrangement.clone(),
+            _ => Arrangement::hashing(keys.iter().map(column).collect(), Vec::new(), place),
+        };
+        let asked_keys = arrangement.keys.len();
+        for key in keys.iter().map(column) {
+            if !arrangement.keys.iter().any(|asked| asked.expr == key) {
+                arrangement.keys.push(ascending(key));
+            }
+        }
+        let keys_sql = self.sql_list(&keys.iter().map(column).collect::<Vec<_>>());
+        let calls_sql = calls.iter().map(|call| self.call_sql(call)).collect::<Vec<_>>().join(", ");
+        let draft = Draft {
+            input,
+            map,
+            types: grouping.shuffled_types(),
+            group_keys: arrangement.keys.len(),
+            asked_keys: if asked_keys == 0 { arrangement.keys.len() } else { asked_keys },
+            columns: plan.columns(),
+            output: volume(plan),
+            combine: self.combiner_lines(&grouping, &calls_sql),
+            reduce_text: Some(match (keys.is_empty(), calls.is_empty()) {
+                (true, _) => format!("{calls_sql} of all rows"),
+                (false, true) => format!("one row for each {keys_sql}"),
+                (false, false) => format!("{calls_sql} for each {keys_sql}"),
+            }),
+            reduce: Reduce::Group(grouping),
+        };
+        self.shuffle(draft, &arrangement)
+    }
+
+    fn call_sql(&self, call: &AggregateCall) -> String {
+        call.to_sql(&|expr| self.sql(expr))
+    }
+
+    fn combiner_lines(&self, grouping: &Grouping, calls_sql: &str) -> Vec<String> {
+        let obstacle = |call| Some(format!("no combiner: {} {}", self.call_sql(call), Grouping::obstacle(call)?));
+        match grouping.calls.iter().filter_map(obstacle).collect::<Vec<_>>() {
+            _ if grouping.has_combiner() && calls_sql.is_empty() => vec!["combiner drops repeated keys".into()],
+            _ if grouping.has_combiner() => vec![format!("combiner for {calls_sql}")],
+            obstacles if obstacles.is_empty() => vec!["no combiner: the setting combiner is false".into()],
+            obstacles => obstacles,
+        }
+    }
+
+    pub fn window(&mut self, plan: &Plan, wanted: &Ids, place: Place) -> Result<Rows> {
+        let Plan::Window { input, partition_by, order_by, calls, keep } = plan else {
+            unreachable!("called on a window")
+        };
+        let read = wanted | &ids_of(calls.iter().flat_map(|(_, call)| call.exprs()));
+        let mut map = passed(input.columns().into_iter().filter(|column| read.contains(&column.0)));
+        let partitions: Vec<_> = partition_by.iter().map(|key| self.hold(&mut map, key)).collect();
+        let order: Vec<_> = order_by.iter().map(|key| (self.hold(&mut map, &key.expr), key.order)).collect();
+        let (ids, types): (Vec<_>, Vec<_>) = typed(&map).into_iter().unzip();
+        let mut positioned: Vec<_> = calls.iter().map(|(_, call)| call.clone()).collect();
+        for expr in positioned.iter_mut().flat_map(|call| call.exprs_mut()) {
+            *expr = by_position(expr, &ids)?;
+        }
+
+        let hashed: Vec<_> = partitions.iter().map(|&at| column(&map[at])).collect();
+        let ordered = order.iter().map(|&(at, order)| SortKey { expr: column(&map[at]), order });
+        let keys: Vec<_> = hashed.iter().cloned().map(ascending).chain(ordered).collect();
+        let keep = keep.filter(|_| self.settings.combiner);
+        let names = calls.iter().map(|(id, _)| self.names.of(*id)).collect::<Vec<_>>().join(", ");
+        let windowing =
+            Windowing { types: types.clone(), partition_by: partitions, order_by: order, calls: positioned, keep };
+        let draft =
+            Draft {
+                input,
+                columns: typed(&map)
+                    .into_iter()
+                    .chain(calls.iter().map(|(id, call)| (*id, call.data_type.clone())))
+                    .collect(),
+                map,
+                types,
+                group_keys: if hashed.is_empty() { keys.len() } else { hashed.len() },
+                asked_keys: keys.len(),
+                output: volume(input),
+                combine: Vec::from_iter(keep.map(|keep| {
+                    format!("combiner keeps each partition's first {}", counted(keep.rows as usize, "row"))
+                })),
+                reduce_text: Some(format!("window: {names}")),
+                reduce: Reduce::Window { windowing, has_combiner: keep.is_some() },
+            };
+        self.shuffle(draft, &Arrangement::hashing(hashed, keys, place))
+    }
+
+    /// Chooses the partitioner, and adds the stage.
+    fn shuffle(&mut self, draft: Draft, arrangement: &Arrangement) -> Result<Rows> {
+        let ids: Vec<_> = draft.map.iter().map(|column| column.0).collect();
+        let position = |expr: &Expr| match by_position(expr, &ids)? {
+            Expr::Column(at, _) => Ok(at),
+            _ => Err(Error::internal("a shuffle's key is not a column")),
+        };
+        let keys =
+            arrangement.keys.iter().map(|key| Ok((position(&key.expr)?, key.order))).collect::<Result<Vec<_>>>()?;
+        let Choice { partition, reducers, name, text } = self.partition(&draft, arrangement, &ids)?;
+
+        let Draft { input, map, mut types, reduce, mut columns, .. } = draft;
+        let emits_part = reducers > 1 && (arrangement.needs_part || arrangement.is_last && self.shape.folder);
+        let (mut sort, mut range_keys) = (keys.clone(), draft.group_keys);
+        match partition {
+            Partition::Hash(_) if matches!(reduce, Reduce::Group(_)) => sort.clear(),
+            Partition::Range { split_ties: false } if emits_part => range_keys = draft.asked_keys,
+            Partition::Numbered { .. } => {
+                sort.insert(0, (types.len(), Order::default()));
+                types.push(DataType::Int32);
+                range_keys += 1;
+            }
+            _ => {}
+        }
+        let mut phases: Vec<_> = draft.combine.into_iter().map(|line| ("combine".to_string(), line)).collect();
+        phases.push(("partition".into(), text));
+        let is_sorted = !sort.is_empty() && !keys.is_empty();
+        phases.push(("sort".into(), if is_sorted { self.keys_sql(&arrangement.keys) } else { "none".into() }));
+        phases.push(("reduce".into(), draft.reduce_text.unwrap_or_else(|| "pass the rows on".into())));
+
+        let flow = self.select(input, &map, Place::Inner)?.flow;
+        let mut expected = volume(input);
+        let row_bytes: usize = types.iter().map(|data_type| data_type.primitive_width().unwrap_or(16)).sum();
+        expected.bytes = expected.bytes.max(expected.rows.saturating_mul(row_bytes));
+        let mut exchange = Exchange {
+            map: flow,
+            sample: None,
+            expected,
+            types,
+            partition,
+            reducers,
+            sort,
+            range_keys,
+            reduce,
+            emits_part,
+        };
+        exchange.sample = self.sample(input, map, &exchange)?;
+
+        let part = emits_part.then(|| self.names.fresh("reducer"));
+        columns.extend(part.map(|id| (id, DataType::Int32)));
+        let stage = Stage { work: Work::Shuffle(Box::new(exchange)), partitioner: name.into(), phases };
+        let mut rows = Rows { part, ..self.stage(stage, columns) };
+        if arrangement.is_last {
+            // Pieces of a hash are each sorted, but not the reducer that they make up.
+            let is_ordered = is_sorted && (arrangement.is_explicit || self.shape.folder) && !arrangement.needs_part;
+            let order = arrangement.keys.iter().zip(keys.iter().map(|key| key.0));
+            self.end_with(&mut rows, (name, reducers), order.take(if is_ordered { draft.asked_keys } else { 0 }));
+        }
+        Ok(rows)
+    }
+
+    /// The map, without the columns that play no part in placing a row.
+    fn sample(&mut self, input: &Plan, mut map: Vec<(ColumnId, Expr)>, exchange: &Exchange) -> Result<Option<Flow>> {
+        let mut placing: Ids = exchange.sort.iter().take(exchange.range_keys).map(|key| key.0).collect();
+        match &exchange.partition {
+            // A combiner's output is unlike its input, and mostly too small to need ranges.
+            _ if exchange.has_combiner() || !matches!(exchange.map.input, Input::Scan(_)) => return Ok(None),
+            Partition::Hash(_) => return Ok(None),
+            Partition::Range { .. } => {}
+            Partition::Numbered { args, .. } => placing.extend(ids_of(args)),
+        }
+        for (_, (_, expr)) in map.iter_mut().enumerate().filter(|(at, _)| !placing.contains(at)) {
+            *expr = Expr::literal(Value::Null, DataType::Null);
+        }
+        let flow = self.select(input, &map, Place::Inner)?.flow;
+        self.sources.pop();
+        Ok(Some(flow))
+    }
+
+    fn partition(&self, draft: &Draft, arrangement: &Arrangement, ids: &[ColumnId]) -> Result<Choice> {
+        let Arrangement { by, keys, is_last, is_explicit, .. } = arrangement;
+        let setting = self.settings.reducers.filter(|_| *is_last || *is_explicit && by.is_some());
+        let reducers = setting.unwrap_or_else(|| sizing::reducers(draft.output));
+        let args = arrangement.args().iter().map(|arg| by_position(arg, ids)).collect::<Result<Vec<_>>>()?;
+        let args_sql = self.sql_list(arrangement.args());
+        let whole =
+            || if keys.is_empty() { Partition::Hash(Vec::new()) } else { Partition::Range { split_ties: false } };
+        let choice = |partition, reducers, name, what: String| {
+            Ok(Choice { partition, reducers, name, text: format!("{what}, {}", counted(reducers, "reducer")) })
+        };
+        // One reducer takes every row, so nothing need be evaluated.
+        let numbered = |rule| if reducers == 1 { whole() } else { Partition::Numbered { rule, args: args.clone() } };
+        let single = |partition| Ok(Choice { partition, reducers: 1, name: "single", text: "single reducer".into() });
+        match by {
+            None => {
+                let asked = &keys[..draft.asked_keys];
+                if let Some(splits) = self.shape.splits.as_ref().filter(|_| *is_last) {
+                    let bounds = splits::bounds(splits, &keys[0], self.settings.reducers, self.shape.split_ties)?;
+                    let (reducers, args) = (bounds.len() + 1, vec![by_position(&keys[0].expr, ids)?]);
+                    let what = format!("ranges of {} at the given splits", self.keys_sql(&keys[..1]));
+                    let rule = Rule::Splits { bounds, order: keys[0].order };
+                    return choice(Partition::Numbered { rule, args }, reducers, "range", what);
+                }
+                let partition = Partition::Range { split_ties: *is_last && self.shape.split_ties };
+                if setting == Some(1) {
+                    return single(partition);
+                }
+                choice(partition, reducers, "range", format!("sampled ranges of {}", self.keys_sql(asked)))
+            }
+            Some(Distribution::Hash(hashed)) if hashed.is_empty() => single(whole()),
+            Some(Distribution::Hash(_)) => {
+                let hash = if *is_last || *is_explicit { self.settings.partition_hash } else { PartitionHash::Fast };
+                let is_hadoop = hash == PartitionHash::Hadoop;
+                let what = format!("{}hash of {args_sql}", if is_hadoop { "Hadoop's " } else { "" });
+                let is_seen = *is_explicit || *is_last && (self.shape.folder || is_hadoop);
+                if is_seen || reducers > sizing::MOST_HASH_REDUCERS {
+                    return choice(numbered(Rule::Hash(hash)), reducers, "hash", what);
+                }
+                let columns =
+                    args.iter().filter_map(|arg| if let Expr::Column(at, _) = arg { Some(*at) } else { None });
+                choice(Partition::Hash(columns.collect()), reducers, "hash", what)
+            }
+            Some(custom) => {
+                let (rule, name) = match custom {
+                    Distribution::Custom(partitioner, _) => (Rule::Custom(partitioner.clone()), &*partitioner.name),
+                    _ => (Rule::Given, "reducer"),
+                };
+                if setting.is_none() {
+                    return Err(Error::invalid(format!("DISTRIBUTE BY {name}(…) needs the setting reducers"))
+                        .with_hint("say how many there are first, as in SET reducers = 4"));
+                }
+                choice(numbered(rule), reducers, "custom", format!("custom: {name}({args_sql})"))
+            }
+        }
+    }
+}
+
+struct Choice {
+    partition: Partition,
+    reducers: usize,
+    /// As in the profile.
+    name: &'static str,
+    text: String,
+}
+
+/// The arrangement in terms of the keys of a grouping just below it, if that grouping's shuffle can do it.
+fn fuse(mut plan: &Plan, arrangement: &Arrangement) -> Option<Arrangement> {
+    let mut fused = arrangement.clone();
+    let group_keys = loop {
+        plan = match plan {
+            Plan::Filter { input, .. } => input,
+            Plan::Project { input, exprs } => {
+                let mut inline =
+                    |id, _: &DataType| exprs.iter().find(|column| column.0 == id).map(|column| column.1.clone());
+                fused.args_mut().iter_mut().for_each(|arg| arg.replace_columns(&mut inline));
+                fused.keys.iter_mut().for_each(|key| key.expr.replace_columns(&mut inline));
+                input
+            }
+            Plan::Aggregate { keys, .. } if !keys.is_empty() => break keys,
+            _ => return None,
+        };
+    };
+    let group_ids: Ids = group_keys.iter().map(|key| key.0).collect();
+    if !ids_of(fused.args()).is_subset(&group_ids) || fused.args().iter().any(Expr::is_volatile) {
+        return None;
+    }
+    let is_group_key = |key: &&SortKey| matches!(key.expr, Expr::Column(id, _) if group_ids.contains(&id));
+    let leading = fused.keys.iter().take_while(is_group_key).count();
+    // No two groups tie on all their keys, so what follows those decides nothing.
+    if leading == fused.keys.len() || ids_of(fused.keys[..leading].iter().map(|key| &key.expr)) == group_ids {
+        fused.keys.truncate(leading);
+        return Some(fused);
+    }
+    fused.by.is_some().then_some(Arrangement { keys: Vec::new(), needs_part: true, ..fused })
+}

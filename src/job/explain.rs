@@ -1,0 +1,136 @@
+//! The text of `EXPLAIN`: each stage's phases, and after a run, what they did.
+
+use std::fmt::Write;
+
+use super::{Flow, Input, Job, Work};
+use crate::counters::{Profile, StageProfile};
+use crate::memory::format_size;
+
+const BAR_WIDTH: u64 = 30;
+/// With more reducers than this, the chart shows the first ones and sums the rest up.
+const MOST_BARS: usize = 32;
+
+/// The text of `EXPLAIN`, or with a profile, of `EXPLAIN ANALYZE`.
+pub fn explain(job: &Job, profile: Option<&Profile>) -> String {
+    let mut text = Text::default();
+    let last = job.last_shuffle();
+    let finish = |text: &mut Text, id: usize| {
+        if let Some(profile) = profile {
+            profile.stages.iter().filter(|stage| stage.id == id).for_each(|stage| text.analysis(stage));
+        }
+    };
+    for (id, stage) in job.stages.iter().enumerate() {
+        text.heading(&format!("Stage {}", id + 1));
+        match &stage.work {
+            Work::Shuffle(exchange) => text.map(&exchange.map, "input"),
+            Work::Top { map, .. } | Work::Keep(map) => text.map(map, "input"),
+            Work::Join(join) => {
+                text.map(&join.left, "left");
+                text.map(&join.right, "right");
+            }
+        }
+        stage.phases.iter().for_each(|(phase, line)| text.line(phase, line));
+        if last == Some(id) {
+            text.flow(&job.output, None, "output");
+        }
+        finish(&mut text, id);
+    }
+    if last.is_none() {
+        text.heading(&format!("Stage {} (map only)", job.stages.len() + 1));
+        text.map(&job.output, "input");
+        finish(&mut text, job.stages.len());
+    }
+    if let Some(Profile { seconds, peak_memory_bytes, .. }) = profile {
+        text.heading(&format!("Total: {seconds:.3} s, peak memory {}", format_size(*peak_memory_bytes)));
+    }
+    text.out
+}
+
+/// `1 reducer`, `2 reducers`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[derive(Default)]
+struct Text {
+    out: String,
+    /// That of the last line, which is not repeated.
+    phase: String,
+}
+
+impl Text {
+    fn heading(&mut self, heading: &str) {
+        self.phase.clear();
+        let _ = writeln!(self.out, "{heading}");
+    }
+
+    fn line(&mut self, phase: &str, line: &str) {
+        let label = if self.phase == phase { "" } else { phase };
+        // Names and literals are the user's, and must not break the layout or drive a terminal.
+        let line = line.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() });
+        let _ = writeln!(self.out, "  {label:<10} {}", line.collect::<String>());
+        self.phase = phase.into();
+    }
+
+    fn map(&mut self, flow: &Flow, input: &str) {
+        self.flow(flow, Some(input), "map");
+        if self.phase != "map" && input == "input" {
+            self.line("map", "pass the rows on");
+        }
+    }
+
+    /// Writes the flow's steps under `phase`, and what it reads under `input`, if that is given.
+    fn flow(&mut self, flow: &Flow, input: Option<&str>, phase: &str) {
+        let mut read = |line: String| input.into_iter().for_each(|input| self.line(input, &line));
+        match &flow.input {
+            Input::Scan(scan) => {
+                let name = |at: usize| scan.source.columns[at].name.clone();
+                let columns: Vec<_> = scan.columns.iter().map(|&at| name(at)).collect();
+                read(scan.source.describe());
+                read(if columns.is_empty() { "no columns".into() } else { format!("columns {}", columns.join(", ")) });
+                scan.filter.iter().for_each(|filter| read(format!("rows where {}", filter.to_sql(&name))));
+            }
+            Input::Values { rows, .. } => read(format!("{} of values", counted(rows.len(), "row"))),
+            Input::Stage(id) => read(format!("stage {}", id + 1)),
+            Input::Union(flows) => {
+                read(format!("{}, one after another", counted(flows.len(), "input")));
+                flows.iter().for_each(|flow| self.flow(flow, input, phase));
+            }
+            Input::Limit { input: limited, offset, limit } => {
+                self.flow(limited, input, phase);
+                let skip = (*offset > 0).then(|| format!("skip {}", counted(*offset as usize, "row")));
+                let stop = limit.map(|limit| format!("stop after {}", counted(limit as usize, "row")));
+                self.line(phase, &skip.into_iter().chain(stop).collect::<Vec<_>>().join(", and "));
+            }
+            Input::Resort { sort, text } => {
+                self.flow(&sort.map, input, phase);
+                self.line(phase, &format!("sort by {text}"));
+            }
+        }
+        flow.steps.iter().filter(|step| !step.text.is_empty()).for_each(|step| self.line(phase, &step.text));
+    }
+
+    fn analysis(&mut self, stage: &StageProfile) {
+        let reduce = if stage.reducers > 0 { format!(", reduce {:.3} s", stage.reduce_seconds) } else { String::new() };
+        self.line("time", &format!("map {:.3} s{reduce}", stage.map_seconds));
+        for (name, count) in stage.counters.named() {
+            self.line("counters", &format!("{name:<22} {count:>12}"));
+        }
+        if !stage.boundaries.is_empty() {
+            let more = if stage.boundaries.len() > MOST_BARS { " | …" } else { "" };
+            self.line(
+                "boundaries",
+                &format!("{}{more}", stage.boundaries[..stage.boundaries.len().min(MOST_BARS)].join(" | ")),
+            );
+        }
+        let most = stage.partition_rows.iter().copied().max().unwrap_or(0).max(1);
+        for (reducer, &rows) in stage.partition_rows.iter().enumerate().take(MOST_BARS) {
+            let bar = "█".repeat((rows * BAR_WIDTH).div_ceil(most) as usize);
+            self.line("reducers", format!("{reducer:>2} {rows:>12} {bar}").trim_end());
+        }
+        if let Some(rest) = stage.partition_rows.get(MOST_BARS..).filter(|rest| !rest.is_empty()) {
+            let (least, most) = (rest.iter().min().unwrap_or(&0), rest.iter().max().unwrap_or(&0));
+            self.line("reducers", &format!("and {} more, of {least} to {most} rows", rest.len()));
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! A job: plain data that says what each stage maps, how it partitions and sorts, and what it reduces.
+//!
+//! Expressions here name columns by their position in a batch.
+
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+
+use super::{Grouping, JoinSpec, Windowing};
+use crate::data::{Order, Registered, Value};
+use crate::expr::Expr;
+use crate::io::sink::Layout;
+use crate::io::source::Scan;
+use crate::settings::PartitionHash;
+use crate::shuffle::sizing::Volume;
+use crate::shuffle::{Partitioner, SortColumn};
+
+/// A position in [`Job::stages`].
+pub type StageId = usize;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Job {
+    /// A stage reads only those before it.
+    pub stages: Vec<Stage>,
+    /// Emits the result's columns, and then any that `part_column` and `key_columns` name.
+    pub output: Flow,
+    /// The number of the result's columns.
+    pub width: usize,
+    /// Each row's reducer, if the output is divided by them.
+    pub part_column: Option<usize>,
+    /// The keys that each part is sorted by, if its first and last are to be noted.
+    pub key_columns: Vec<SortColumn>,
+    pub layout: Layout,
+    /// Of `random()`, so that a task that is run again gives the same rows.
+    pub seed: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Stage {
+    pub work: Work,
+    /// As in the profile. A join's is `none` if it turns out to need no shuffle.
+    pub partitioner: String,
+    /// For `EXPLAIN`: each phase after the map, and what it does.
+    pub phases: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Work {
+    Shuffle(Box<Exchange>),
+    /// The first `limit` rows in order. Each worker keeps its best, and one reducer merges them.
+    Top {
+        map: Flow,
+        keys: Vec<SortColumn>,
+        limit: usize,
+    },
+    Join(Box<JoinStage>),
+    /// Rows that are stored in order, for several readers.
+    Keep(Flow),
+}
+
+/// Rows in order, as tasks that need nothing from each other.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Flow {
+    pub input: Input,
+    pub steps: Vec<Step>,
+    /// After the last step.
+    pub types: Vec<DataType>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Input {
+    Scan(Scan),
+    Values {
+        types: Vec<DataType>,
+        rows: Vec<Vec<Expr>>,
+    },
+    /// A stage's output. Its reducers feed this flow directly, in the same tasks.
+    Stage(StageId),
+    /// One flow after another.
+    Union(Vec<Flow>),
+    Limit {
+        input: Box<Flow>,
+        offset: u64,
+        limit: Option<u64>,
+    },
+    /// Sorts what the reducers have produced. No row changes its reducer, so this is not a stage.
+    Resort {
+        sort: Box<Exchange>,
+        text: String,
+    },
+}
+
+/// Work on one batch at a time, which keeps the rows' order.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Step {
+    pub action: Action,
+    /// For `EXPLAIN`. Empty if the step only rearranges columns.
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Action {
+    /// Emits the `keep` columns of the rows that pass.
+    Filter {
+        predicate: Expr,
+        keep: Vec<usize>,
+    },
+    Project(Vec<Expr>),
+    /// Emits the `keep` columns and then the lists' items, for each item of a row's longest list.
+    Unnest {
+        lists: Vec<Expr>,
+        keep: Vec<usize>,
+    },
+    /// Emits a batch once for each projection.
+    Expand(Vec<Vec<Expr>>),
+}
+
+/// A shuffle: map, combine, partition, sort, reduce.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Exchange {
+    pub map: Flow,
+    /// `map` with only the columns that place a row, if it is a scan that can be sampled ahead.
+    pub sample: Option<Flow>,
+    /// The map's output.
+    pub expected: Volume,
+    /// What is shuffled: the leading columns of the combiner's output, or else of the map's. Under
+    /// [`Partition::Numbered`], the row's reducer follows them.
+    pub types: Vec<DataType>,
+    pub partition: Partition,
+    pub reducers: usize,
+    /// The order of a reducer's input, which starts with the reducer's number if the rows have one.
+    /// Empty if the reducer needs none.
+    pub sort: Vec<SortColumn>,
+    /// Rows that tie on this many leading keys of `sort` stay together.
+    pub range_keys: usize,
+    pub reduce: Reduce,
+    /// Whether each row that is emitted ends with its reducer's number.
+    pub emits_part: bool,
+}
+
+/// Decides which reducer receives each row.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Partition {
+    /// By the fast hash of these columns. Promises no order between reducers.
+    Hash(Vec<usize>),
+    /// Gives each reducer an equal share of the sorted rows. Unless `split_ties`, a share grows to
+    /// take in the rows that tie with its last.
+    Range { split_ties: bool },
+    /// By a number that is worked out for each row. Reducers' outputs follow one another.
+    Numbered { rule: Rule, args: Vec<Expr> },
+}
+
+/// Turns a row's arguments into its reducer's number.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Rule {
+    Hash(PartitionHash),
+    /// The one argument is the number.
+    Given,
+    Custom(Registered<dyn Partitioner>),
+    /// How many of the bounds sort at or before the one argument.
+    Splits {
+        bounds: Vec<Value>,
+        order: Order,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Reduce {
+    Identity,
+    Group(Grouping),
+    Window { windowing: Windowing, has_combiner: bool },
+}
+
+/// The right side is read first. If it is small, it is broadcast to the left side's map tasks.
+/// If not, both sides are shuffled by the hash of their keys.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JoinStage {
+    pub left: Flow,
+    pub right: Flow,
+    pub spec: JoinSpec,
+    pub expected_left: Volume,
+    pub expected_right: Volume,
+    /// Reducers that the output must be divided by. Each row then ends with its reducer's number.
+    pub parts: Option<usize>,
+}
+
+impl Job {
+    /// The stage whose reducers also run [`Job::output`]. If none does, that is a map-only stage.
+    pub fn last_shuffle(&self) -> Option<StageId> {
+        let mut flow = &self.output;
+        loop {
+            flow = match &flow.input {
+                Input::Limit { input, .. } => input,
+                Input::Resort { sort, .. } => &sort.map,
+                Input::Stage(id) => {
+                    return match &self.stages[*id].work {
+                        Work::Shuffle(_) | Work::Top { .. } => Some(*id),
+                        Work::Join(join) => join.parts.map(|_| *id),
+                        Work::Keep(_) => None,
+                    };
+                }
+                _ => return None,
+            };
+        }
+    }
+
+    /// The source's column that a flow passes on as `column`, if it is that of the one scan that
+    /// drives the flow, and dropping that scan's rows drops only rows made from them.
+    pub fn source_column(&self, flow: &Flow, mut column: usize) -> Option<usize> {
+        for step in flow.steps.iter().rev() {
+            column = match &step.action {
+                Action::Filter { keep, .. } | Action::Unnest { keep, .. } => *keep.get(column)?,
+                Action::Project(exprs) => match exprs[column] {
+                    Expr::Column(at, _) => at,
+                    _ => return None,
+                },
+                Action::Expand(_) => return None,
+            };
+        }
+        match &flow.input {
+            Input::Scan(scan) => Some(scan.columns[column]),
+            Input::Stage(id) => match &self.stages[*id].work {
+                Work::Join(join) if !join.spec.emits_right_last() => {
+                    let column = *join.spec.output.get(column).filter(|&&at| at < join.left.types.len())?;
+                    self.source_column(&join.left, column)
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+}
+
+impl Exchange {
+    /// A stable sort of `map` by `keys`.
+    pub fn sorting(map: Flow, keys: Vec<SortColumn>, expected: Volume) -> Self {
+        Self {
+            types: map.types.clone(),
+            map,
+            sample: None,
+            expected,
+            partition: Partition::Range { split_ties: false },
+            reducers: 1,
+            range_keys: keys.len(),
+            sort: keys,
+            reduce: Reduce::Identity,
+            emits_part: false,
+        }
+    }
+
+    pub fn has_combiner(&self) -> bool {
+        match &self.reduce {
+            Reduce::Identity => false,
+            Reduce::Group(grouping) => grouping.has_combiner(),
+            Reduce::Window { has_combiner, .. } => *has_combiner,
+        }
+    }
+
+    /// Whether rows that tie must reach the reducer in input order.
+    pub fn is_stable(&self) -> bool {
+        !matches!(&self.reduce, Reduce::Group(grouping) if !grouping.is_order_sensitive())
+    }
+}

@@ -1,0 +1,103 @@
+//! Stores a flow's rows in order: all of them, or those that a LIMIT keeps.
+//!
+//! They take at most half of what the pool has free, and go to disk past that.
+
+use std::sync::{Arc, Mutex};
+
+use super::flow::{Opened, Reading, Runtime};
+use super::meter::Meter;
+use super::scheduler::{self, Turns};
+use super::sequencer::Sequencer;
+use crate::context::lock;
+use crate::data::{Batch, Tasks, Worker};
+use crate::error::{Error, Result};
+use crate::io::spool::Spool;
+use crate::job::Flow;
+use crate::memory::{Lease, MIB};
+
+pub struct Kept {
+    pub spool: Spool,
+    width: usize,
+    pub lease: Option<Lease>,
+}
+
+struct KeptTasks {
+    tasks: Box<dyn Tasks>,
+    _kept: Arc<Kept>,
+}
+
+impl Kept {
+    pub fn tasks<'a>(self: Arc<Self>, reading: &Reading) -> Opened<'a> {
+        let shares = 4 * reading.meter.context.budget.workers;
+        let task_bytes = (self.spool.bytes() / shares).max(MIB).min(reading.task_bytes);
+        Box::new(KeptTasks { tasks: self.spool.tasks((0..self.width).collect(), task_bytes), _kept: self })
+    }
+}
+
+impl Tasks for KeptTasks {
+    fn count(&self) -> Option<usize> {
+        self.tasks.count()
+    }
+
+    fn worker(&self) -> Box<dyn Worker + '_> {
+        self.tasks.worker()
+    }
+}
+
+impl<'a> Runtime<'a> {
+    pub fn keep(&self, input: &dyn Tasks, meter: &Meter) -> Result<Arc<Kept>> {
+        self.keep_some(input, 0, None, meter)
+    }
+
+    /// Reads no further than it must.
+    pub fn limit(&self, flow: &'a Flow, offset: u64, limit: Option<u64>, reading: &Reading) -> Result<Arc<Kept>> {
+        if limit == Some(0) {
+            return self.keep(&super::flow::Chain(Vec::new()), &reading.meter);
+        }
+        let rows = limit.map_or(u64::MAX, |limit| limit.saturating_add(offset));
+        let task_bytes = reading.task_bytes.min((rows as usize).saturating_mul(64).max(MIB));
+        let input = self.open(flow, &Reading { task_bytes, ..reading.clone() })?;
+        self.keep_some(&*input, offset, limit, &reading.meter)
+    }
+
+    fn keep_some(&self, input: &dyn Tasks, offset: u64, limit: Option<u64>, meter: &Meter) -> Result<Arc<Kept>> {
+        let memory_bytes = self.pool.free_bytes() / 2;
+        let lease = self.pool.lease(memory_bytes, 0);
+        let spool = Spool::new(&meter.context, memory_bytes);
+        let state = Mutex::new((Kept { spool, width: 0, lease }, offset, limit.unwrap_or(u64::MAX)));
+        let write = |batch: Batch| {
+            let (kept, to_skip, to_keep) = &mut *lock(&state);
+            let skipped = (batch.rows as u64).min(*to_skip);
+            let rows = (batch.rows as u64 - skipped).min(*to_keep);
+            kept.width = batch.columns.len();
+            kept.spool.push(batch.slice(skipped as usize, rows as usize))?;
+            (*to_skip, *to_keep) = (*to_skip - skipped, *to_keep - rows);
+            if *to_keep == 0 { Err(Error::closed()) } else { Ok(()) }
+        };
+        let sequencer = Sequencer::new(&self.context.budget, &write);
+        let work = |turns: &Turns| {
+            let mut worker = input.worker();
+            while let Some(task) = turns.next() {
+                turns.run(&mut *worker, task, &mut |batch| {
+                    let batch = batch.compact()?;
+                    let bytes = batch.bytes();
+                    sequencer.push(turns, task, batch, bytes)
+                })?;
+                sequencer.finish(turns, task)?;
+            }
+            Ok(())
+        };
+        // The first task often fills a limit, so it runs alone.
+        let all = scheduler::all(input);
+        let alone = all.end.min(usize::from(limit.is_some()));
+        let ran = self.scheduler.run(0..alone, &work).and_then(|()| self.scheduler.run(alone..all.end, &work));
+        let outcome = sequencer.outcome(ran);
+        drop(sequencer);
+        let (mut kept, _, to_keep) = state.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if to_keep > 0 {
+            outcome?;
+        }
+        kept.lease.iter_mut().for_each(|lease| lease.shrink_to(kept.spool.held_bytes()));
+        Ok(Arc::new(kept))
+    }
+}

@@ -1,0 +1,89 @@
+//! Runs a job into a sink. Workers encode their own tasks' rows, and the chunks are written in task order.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::AsArray;
+use arrow::datatypes::Int32Type;
+
+use super::flow::{Reading, Runtime};
+use super::scheduler::{self, Turns};
+use super::sequencer::Sequencer;
+use super::survey::{Findings, Survey};
+use crate::context::Context;
+use crate::counters::Profile;
+use crate::data::Batch;
+use crate::error::Result;
+use crate::io::sink::{Chunk, Layout, Sink};
+use crate::job::Job;
+use crate::memory::MIB;
+
+/// Runs the job into the sink, and commits it.
+pub fn run(job: &Job, context: &Context, sink: &dyn Sink) -> Result<Profile> {
+    let runtime = Runtime::new(job, context);
+    let parts = runtime.write(sink, &Survey::new(job, false))?.parts;
+    sink.commit(&parts.into_iter().map(|part| part.1).collect::<Vec<_>>())?;
+    Ok(runtime.profile())
+}
+
+impl Runtime<'_> {
+    pub fn write(&self, sink: &dyn Sink, survey: &Survey) -> Result<Findings> {
+        let (job, Context { budget, monitor, .. }) = (self.job, &self.context);
+        let last = job.last_shuffle();
+        let meter = last.map_or_else(|| self.meters[job.stages.len()].clone(), |id| Arc::new(self.meters[id].aside()));
+        // A task's end is also a row group's.
+        let task_bytes = budget.encoder_bytes().min(32 * MIB);
+        let reading = Reading { meter: meter.clone(), task_bytes, hints: Vec::new() };
+        let input = meter.mapping(|| self.open(&job.output, &reading))?;
+
+        // With no reducers, the parts are equal shares of the tasks.
+        let tasks = input.count().unwrap_or(1).max(1);
+        let parts = if last.is_none() { job.layout.parts.min(tasks) } else { job.layout.parts };
+        let part_of = |task: usize| if last.is_none() && parts > 1 { task * parts / tasks } else { 0 };
+        sink.begin(&Layout { parts, ..job.layout.clone() })?;
+        let write = |chunk: Chunk| (chunk.write)();
+        let sequencer = Sequencer::new(budget, &write);
+        let work = |turns: &Turns| {
+            let (mut worker, mut encoder, mut stretch) = (input.worker(), sink.encoder(), None);
+            while let Some(task) = turns.next() {
+                let mut emit = |chunk: Chunk| {
+                    let bytes = chunk.bytes;
+                    sequencer.push(turns, task, chunk, bytes)
+                };
+                turns.run(&mut *worker, task, &mut |batch| {
+                    meter.records.map_output_records.add(batch.rows);
+                    for_each_part(batch, job.part_column, part_of(task), &mut |part, mut rows| {
+                        survey.add(&mut stretch, (task, part), &rows)?;
+                        rows.columns.truncate(job.width);
+                        encoder.push(part, rows, &mut emit)
+                    })
+                })?;
+                encoder.flush(&mut emit)?;
+                survey.close(&mut stretch);
+                sequencer.finish(turns, task)?;
+            }
+            Ok(())
+        };
+        self.mapping(&meter, || {
+            monitor.reducing.store(last.is_some(), Relaxed);
+            sequencer.outcome(self.scheduler.run(scheduler::all(&*input), &work))
+        })?;
+        Ok(survey.findings(parts))
+    }
+}
+
+/// Passes on each stretch of rows that have one number in `column`, or with none, all rows as `default`.
+fn for_each_part(
+    batch: Batch,
+    column: Option<usize>,
+    default: usize,
+    visit: &mut dyn FnMut(usize, Batch) -> Result<()>,
+) -> Result<()> {
+    let Some(column) = column else { return visit(default, batch) };
+    let mut start = 0;
+    for stretch in batch.columns[column].as_primitive::<Int32Type>().values().chunk_by(|one, next| one == next) {
+        visit(stretch[0] as usize, batch.slice(start, stretch.len()))?;
+        start += stretch.len();
+    }
+    Ok(())
+}

@@ -1,0 +1,134 @@
+//! Runs numbered tasks on the workers: one loop for each thread, over a shared counter.
+//!
+//! If tasks fail, the error is that of the lowest, as it would be on one thread. Later tasks stop
+//! at their next batch, and earlier ones run on, since one of them may fail too.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::context::{Context, lock};
+use crate::data::{Emit, Tasks, Worker};
+use crate::error::{Error, Result, catch_panic};
+use crate::expr;
+use crate::memory::MIB;
+
+/// Room for the deepest expression that the binder admits. Only the pages that are used take memory.
+const STACK_BYTES: usize = 64 * MIB;
+
+/// The calling thread is one of the workers. The others start when there is first work for them.
+pub struct Scheduler {
+    context: Context,
+    threads: OnceLock<Option<ThreadPool>>,
+    seed: AtomicU64,
+}
+
+/// One thread's turns at the tasks.
+pub struct Turns<'a> {
+    queue: &'a Queue<'a>,
+    task: Cell<Option<usize>>,
+}
+
+struct Queue<'a> {
+    context: &'a Context,
+    seed: u64,
+    next: AtomicUsize,
+    /// No task starts from this number on.
+    end: AtomicUsize,
+    /// Tasks from this number on are of no use.
+    useless: AtomicUsize,
+}
+
+/// The numbers of all of `tasks`.
+pub fn all(tasks: &dyn Tasks) -> Range<usize> {
+    0..tasks.count().unwrap_or(usize::MAX)
+}
+
+impl Scheduler {
+    pub fn new(context: &Context, seed: u64) -> Self {
+        Self { context: context.clone(), threads: OnceLock::new(), seed: AtomicU64::new(seed) }
+    }
+
+    /// Calls `work` on each worker at once, and waits for them all.
+    pub fn run(&self, tasks: Range<usize>, work: &(dyn Fn(&Turns) -> Result<()> + Sync)) -> Result<()> {
+        let Context { monitor, budget, .. } = &self.context;
+        monitor.tasks_done.set(tasks.start);
+        monitor.tasks.set(if tasks.end == usize::MAX { 0 } else { tasks.end });
+        let queue = Queue {
+            context: &self.context,
+            seed: self.seed.fetch_add(1 << 40, Relaxed),
+            next: AtomicUsize::new(tasks.start),
+            end: AtomicUsize::new(tasks.end),
+            useless: AtomicUsize::new(usize::MAX),
+        };
+        let failure = Mutex::new(None::<(usize, Error)>);
+        let worker = || {
+            let turns = Turns { queue: &queue, task: Cell::new(None) };
+            if let Err(error) = catch_panic(|| work(&turns)) {
+                let task = turns.task.get().unwrap_or(0);
+                turns.abandon_from(task + 1);
+                let mut failure = lock(&failure);
+                if failure.as_ref().is_none_or(|(lowest, _)| task < *lowest) {
+                    *failure = Some((task, error));
+                }
+            }
+        };
+        let workers = budget.workers.min(tasks.len());
+        match (workers > 1).then(|| self.threads()).flatten() {
+            Some(threads) => threads.in_place_scope(|scope| {
+                (1..workers).for_each(|_| scope.spawn(|_| worker()));
+                worker();
+            }),
+            None if workers > 0 => worker(),
+            None => {}
+        }
+        lock(&failure).take().map_or_else(|| self.context.check_cancelled(), |(_, error)| Err(error))
+    }
+
+    /// `None` if the system refuses threads, which costs only time.
+    fn threads(&self) -> Option<&ThreadPool> {
+        let builder = || ThreadPoolBuilder::new().num_threads(self.context.budget.workers - 1).stack_size(STACK_BYTES);
+        self.threads.get_or_init(|| builder().build().ok()).as_ref()
+    }
+}
+
+impl Turns<'_> {
+    /// The next task, which the caller must run. A thread's tasks come in order.
+    pub fn next(&self) -> Option<usize> {
+        let queue = self.queue;
+        queue.context.monitor.tasks_done.add(usize::from(self.task.get().is_some()));
+        queue.context.check_cancelled().ok()?;
+        let claim = |next: usize| (next < queue.end.load(Relaxed)).then_some(next + 1);
+        let task = queue.next.fetch_update(Relaxed, Relaxed, claim).ok()?;
+        self.task.set(Some(task));
+        expr::seed_random(queue.seed.wrapping_add(task as u64));
+        Some(task)
+    }
+
+    /// Runs this thread's current task.
+    pub fn run(&self, worker: &mut dyn Worker, task: usize, emit: &mut Emit) -> Result<()> {
+        let exists = worker.run(task, &mut |batch| {
+            self.check()?;
+            if batch.rows == 0 { Ok(()) } else { emit(batch) }
+        })?;
+        if !exists {
+            self.queue.end.fetch_min(task, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Fails if the statement is cancelled, or the current task has become useless.
+    pub fn check(&self) -> Result<()> {
+        self.queue.context.check_cancelled()?;
+        if self.task.get() >= Some(self.queue.useless.load(Relaxed)) { Err(Error::closed()) } else { Ok(()) }
+    }
+
+    /// Stops the tasks from this number on.
+    pub fn abandon_from(&self, task: usize) {
+        self.queue.end.fetch_min(task, Relaxed);
+        self.queue.useless.fetch_min(task, Relaxed);
+    }
+}

@@ -1,0 +1,138 @@
+//! The map's work on each batch: filters, projections, unnesting.
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_null_array};
+use arrow::datatypes::DataType;
+
+use super::flow::{Opened, Runs};
+use crate::data::{Batch, Emit, Tasks, Value, Worker};
+use crate::error::Result;
+use crate::expr::{Expr, Program};
+use crate::job::{Action, Step};
+use crate::memory::Budget;
+
+/// Tasks whose batches go through some steps. It keeps their order, and holds no rows back.
+pub struct Stepped<'a> {
+    input: Opened<'a>,
+    steps: Vec<Compiled<'a>>,
+    budget: Budget,
+}
+
+enum Compiled<'a> {
+    Filter(Program, &'a [usize]),
+    /// One projection, or an expansion's several.
+    Project(Vec<Vec<Program>>),
+    Unnest(Vec<Program>, &'a [usize]),
+}
+
+pub fn programs(exprs: &[Expr]) -> Result<Vec<Program>> {
+    exprs.iter().map(Program::new).collect()
+}
+
+pub fn evaluate(programs: &[Program], batch: &Batch) -> Result<Vec<ArrayRef>> {
+    programs.iter().map(|program| program.evaluate(batch)).collect()
+}
+
+impl<'a> Stepped<'a> {
+    pub fn over(input: Opened<'a>, steps: &'a [Step], budget: &Budget) -> Result<Opened<'a>> {
+        if steps.is_empty() {
+            return Ok(input);
+        }
+        let compile = |step: &'a Step| {
+            Ok(match &step.action {
+                Action::Filter { predicate, keep } => Compiled::Filter(Program::new(predicate)?, keep),
+                Action::Project(exprs) => Compiled::Project(vec![programs(exprs)?]),
+                Action::Expand(copies) => {
+                    Compiled::Project(copies.iter().map(|exprs| programs(exprs)).collect::<Result<_>>()?)
+                }
+                Action::Unnest { lists, keep } => Compiled::Unnest(programs(lists)?, keep),
+            })
+        };
+        Ok(Box::new(Self { input, steps: steps.iter().map(compile).collect::<Result<_>>()?, budget: *budget }))
+    }
+
+    fn push(&self, steps: &[Compiled], batch: Batch, emit: &mut Emit) -> Result<()> {
+        if batch.rows == 0 {
+            return Ok(());
+        }
+        let Some((step, rest)) = steps.split_first() else { return emit(batch) };
+        let mut next = |batch| self.push(rest, batch, emit);
+        match step {
+            Compiled::Filter(predicate, keep) => next(batch.select(keep).filter(&predicate.select(&batch)?)?),
+            Compiled::Project(copies) => {
+                copies.iter().try_for_each(|programs| next(Batch::new(evaluate(programs, &batch)?, batch.rows)))
+            }
+            Compiled::Unnest(lists, keep) => {
+                unnest(&evaluate(lists, &batch)?, &batch.select(keep), &self.budget, &mut next)
+            }
+        }
+    }
+}
+
+impl Tasks for Stepped<'_> {
+    fn count(&self) -> Option<usize> {
+        self.input.count()
+    }
+
+    fn worker(&self) -> Box<dyn Worker + '_> {
+        let mut worker = self.input.worker();
+        Box::new(Runs(move |task, emit: &mut Emit| worker.run(task, &mut |batch| self.push(&self.steps, batch, emit))))
+    }
+}
+
+/// Emits `kept` beside the lists' items, in batches that stay within the budget however long a list is.
+fn unnest(lists: &[ArrayRef], kept: &Batch, budget: &Budget, emit: &mut Emit) -> Result<()> {
+    // An untyped NULL has no items.
+    let lists: Vec<Option<&ListArray>> = lists.iter().map(|list| list.as_list_opt()).collect();
+    let length = |list: &Option<&ListArray>, row| {
+        list.filter(|list| list.is_valid(row)).map_or(0, |list| list.value_length(row) as u32)
+    };
+    let most_rows = (budget.batch_bytes() / (kept.bytes() / kept.rows + 1)).clamp(1, budget.batch_rows());
+
+    // One list with no NULL has its items in order already.
+    let dense = if let [Some(list)] = lists[..] { Some(list).filter(|list| list.null_count() == 0) } else { None };
+    if let Some(list) = dense.filter(|_| kept.columns.is_empty()) {
+        let (start, end) = (list.value_offsets()[0] as usize, list.value_offsets()[kept.rows] as usize);
+        return Batch::new(vec![list.values().slice(start, end - start)], end - start)
+            .chunks(most_rows)
+            .try_for_each(emit);
+    }
+    let mut pairs = (0..kept.rows).flat_map(|row| {
+        let longest = lists.iter().map(|list| length(list, row)).max().unwrap_or(0);
+        (0..longest).map(move |item| (row as u32, item))
+    });
+    loop {
+        let (rows, items): (Vec<u32>, Vec<u32>) = pairs.by_ref().take(most_rows).unzip();
+        let Some(&first) = rows.first() else { return Ok(()) };
+        let rows = UInt32Array::from(rows);
+        let mut batch = kept.take(&rows)?;
+        for list in &lists {
+            batch.columns.push(match list {
+                None => new_null_array(&DataType::Null, batch.rows),
+                Some(array) if dense.is_some() => {
+                    array.values().slice(array.value_offsets()[first as usize] as usize + items[0] as usize, batch.rows)
+                }
+                Some(array) => {
+                    let place = |(&row, &item): (&u32, &u32)| {
+                        (item < length(list, row as usize)).then(|| array.value_offsets()[row as usize] as u32 + item)
+                    };
+                    let places: UInt32Array = rows.values().iter().zip(&items).map(place).collect();
+                    arrow::compute::take(array.values(), &places, None)?
+                }
+            });
+        }
+        emit(batch)?;
+    }
+}
+
+/// Some rows of a `VALUES`.
+pub fn values(types: &[DataType], rows: &[Vec<Expr>]) -> Result<Batch> {
+    let value = |expr: &Expr| match expr {
+        Expr::Literal(scalar) => Ok(scalar.value.clone()),
+        _ => Ok(Value::at(&Program::new(expr)?.evaluate(&Batch::new(Vec::new(), 1))?, 0)),
+    };
+    let column = |(at, data_type): (usize, &DataType)| {
+        let cells = rows.iter().map(|row| value(&row[at])).collect::<Result<Vec<_>>>()?;
+        Value::column(&cells.iter().collect::<Vec<_>>(), data_type)
+    };
+    Ok(Batch::new(types.iter().enumerate().map(column).collect::<Result<_>>()?, rows.len()))
+}
