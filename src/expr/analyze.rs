@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 
 use super::calendar::{INFINITE_MICROS, MICROS_PER_DAY};
 use super::word::{Exact, pow10};
-use super::{Comparison, Expr, Program, cast, function};
+use super::{Comparison, Expr, Program, cast, function, lambda};
 use crate::data::{Batch, Scalar, Value, column_bytes};
 use crate::error::{Error, Result};
 
@@ -33,7 +33,18 @@ impl Expr {
 
     /// Whether it reads no column and is not volatile.
     pub fn is_constant(&self) -> bool {
-        !self.has_part(&|part| matches!(part, Self::Column(..)) || part.calls_volatile())
+        !self.has_part(&|part| match part {
+            Self::Call { name, .. } => lambda::is_parameter(name) || part.calls_volatile(),
+            _ => matches!(part, Self::Column(..)),
+        })
+    }
+
+    /// Whether it does other than compute each child on every row, so that none may be moved out of it.
+    pub fn is_lazy(&self) -> bool {
+        match self {
+            Self::Call { name, .. } => name == "try" || lambda::takes_lambda(name),
+            _ => matches!(self, Self::Case { .. } | Self::Coalesce(_) | Self::And(_) | Self::Or(_)),
+        }
     }
 
     /// Whether some value can make it fail, other than by an overflow of `+`, `-` or `*`.
@@ -50,7 +61,7 @@ impl Expr {
         match self {
             Self::Cast { input, to, or_null } => !or_null && cast::can_fail(&input.data_type(), to),
             Self::Call { name, args, data_type } => {
-                function::find(name).map_or(true, |function| function.can_fail(args, data_type))
+                function::find(name).is_ok_and(|function| function.can_fail(args, data_type))
             }
             _ => false,
         }

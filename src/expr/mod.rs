@@ -11,6 +11,7 @@ mod cast;
 mod coerce;
 mod display;
 mod function;
+mod lambda;
 mod member;
 mod order;
 pub mod parse;
@@ -24,6 +25,9 @@ mod word;
 pub use bounds::Bounds;
 pub use cast::cast_column;
 pub use coerce::{cast, common_type, comparable, compare, in_list, unify};
+#[cfg(test)]
+pub use function::sections;
 pub use function::{Function, call, functions, is_function, seed_random, start_clock, struct_pack};
+pub use lambda::call_with_lambda;
 pub use program::Program;
 pub use tree::{Comparison, Expr, SortKey};

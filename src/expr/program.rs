@@ -12,11 +12,12 @@ use arrow::datatypes::{DataType, Int32Type, UInt32Type};
 
 use super::args::{Args, broadcast, chain, take};
 use super::function::{self, Kernel};
+use super::lambda::{Lambda, takes_lambda};
 use super::member::Members;
 use super::{Comparison, Expr, cast, order};
 use crate::data::types::TEXT;
-use crate::data::{Batch, plain};
-use crate::error::Result;
+use crate::data::{Batch, concat, plain};
+use crate::error::{ErrorKind, Result};
 
 /// An expression over the columns of a batch, by position. Threads may share it.
 pub struct Program {
@@ -79,6 +80,8 @@ enum Step {
     /// Conditions and results in turn, then the ELSE.
     Case(Vec<Node>),
     Coalesce(Vec<Node>),
+    Try(Box<Node>, DataType),
+    Lambda(Box<Node>, Box<Lambda>),
     Call {
         kernel: Kernel,
         args: Vec<Node>,
@@ -137,6 +140,12 @@ impl Node {
             }
             Expr::Case { .. } => Step::Case(children()?),
             Expr::Coalesce(_) => Step::Coalesce(children()?),
+            Expr::Call { name, args, data_type } if name == "try" => {
+                Step::Try(child(&args[0])?.into(), data_type.clone())
+            }
+            Expr::Call { name, args, .. } if takes_lambda(name) => {
+                Step::Lambda(child(&args[0])?.into(), Lambda::new(name, args)?.into())
+            }
             Expr::Call { name, args, data_type } => {
                 let function = function::find(name)?;
                 let (kernel, is_volatile) = (function.kernel(args)?, function.is_volatile);
@@ -169,12 +178,33 @@ impl Node {
             Step::InList(input, members) => Arc::new(members.contain(&input.plain(batch)?)?),
             Step::Case(parts) => case(parts, batch)?,
             Step::Coalesce(parts) => coalesce(parts, batch)?,
+            Step::Try(input, to) => input.or_null(batch, to)?,
+            Step::Lambda(lists, lambda) => lambda.apply(&lists.evaluate(batch)?, batch)?,
             Step::Call { kernel, args, to, is_volatile } => {
                 let columns = args.iter().map(|arg| arg.plain(batch)).collect::<Result<Vec<_>>>()?;
                 let varies = *is_volatile || columns.iter().any(|column| column.len() > 1);
                 kernel(&Args { columns: &columns, rows: if varies { batch.rows } else { 1 }, to })?
             }
         })
+    }
+
+    /// The value, with NULL in the rows that fail. Those are found by halving the batch.
+    fn or_null(&self, batch: &Batch, to: &DataType) -> Result<ArrayRef> {
+        match self.evaluate(batch) {
+            Ok(values) => broadcast(&values, batch.rows),
+            Err(error) if error.kind() == ErrorKind::Internal => Err(error),
+            Err(_) if batch.rows == 1 => Ok(new_null_array(to, 1)),
+            Err(_) => {
+                let halves = [0..batch.rows / 2, batch.rows / 2..batch.rows].map(|rows| {
+                    let mut half = Batch { columns: batch.columns.clone(), rows: rows.len() };
+                    self.columns
+                        .iter()
+                        .for_each(|&at| half.columns[at] = batch.columns[at].slice(rows.start, rows.len()));
+                    self.or_null(&half, to)
+                });
+                concat(&halves.into_iter().collect::<Result<Vec<_>>>()?)
+            }
+        }
     }
 
     /// The result by way of the dictionary, if that is less work. A failure gives `None` too,

@@ -34,8 +34,7 @@ fn smallest_repeated(plan: &Plan) -> Option<Expr> {
         *uses += 1;
         if *uses > 1 {
             repeated.push(expr);
-        } else if !matches!(expr, Expr::Case { .. } | Expr::Coalesce(_) | Expr::And(_) | Expr::Or(_)) {
-            // Those four evaluate their parts on some rows only.
+        } else if !expr.is_lazy() {
             pending.extend(expr.children());
         }
     }

@@ -35,6 +35,7 @@ pub const TABLE: &[Builtin] = &[
             let mut results = unify(args)?;
             Ok(Expr::Case { branches: vec![(condition, results.remove(0))], otherwise: results.remove(0).into() })
         }),
+    function("try(value ANY) -> value").about("The value, or NULL in the rows where it fails.", "try(1 // 0)", "NULL"),
     function("greatest(value ANY, others... ANY) -> ANY")
         .about("The greatest of the values that are not NULL.", "greatest(1, NULL, 3)", "3")
         .binds(bind_alike).sees_nulls().runs(|args| extreme(args, Ordering::Greater)),

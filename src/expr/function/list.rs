@@ -38,6 +38,15 @@ pub const TABLE: &[Builtin] = &[
             _ => call.finish(),
         })
         .runs(slice),
+    function("list_transform(list LIST, lambda ANY) -> LIST").aliases(&["list_apply", "array_transform", "array_apply", "apply"])
+        .about("The lambda's value for each item. A second parameter is the index.", "list_transform([1, 2], lambda x: 10 * x)", "[10, 20]")
+        .binds(|call| {
+            let item = call.type_of(1);
+            call.returns(types::list(item))
+        })
+        .sees_nulls(),
+    function("list_filter(list LIST, lambda ANY) -> list").aliases(&["array_filter", "filter"])
+        .about("The items for which the lambda is true.", "list_filter([4, 5, 6], lambda x, i: i > 1)", "[5, 6]").sees_nulls(),
     function("list_first(list LIST) -> ANY").about("The first item.", "list_first([4, 5])", "4")
         .binds(|call| with("list_extract", call, integer(1))),
     function("list_last(list LIST) -> ANY").about("The last item.", "list_last([4, 5])", "5")

@@ -28,6 +28,7 @@ use arrow::datatypes::DataType;
 use foldhash::HashMap;
 pub use general::{seed_random, start_clock, struct_pack};
 pub(super) use like::like_prefix;
+pub(super) use list::item_type;
 
 use super::Expr;
 use super::args::Args;
@@ -236,6 +237,12 @@ static BY_NAME: LazyLock<HashMap<&str, &Builtin>> = LazyLock::new(|| {
 /// Every scalar function and operator.
 pub fn functions() -> impl Iterator<Item = &'static Function> {
     builtins().map(|function| &function.about)
+}
+
+/// The same, under the manual's headings.
+#[cfg(test)]
+pub fn sections() -> impl Iterator<Item = (&'static str, Vec<&'static Function>)> {
+    SECTIONS.iter().map(|(title, table)| (*title, table.iter().map(|function| &function.about).collect()))
 }
 
 pub fn is_function(name: &str) -> bool {

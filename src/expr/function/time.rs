@@ -2,6 +2,9 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
+use jiff::Timestamp;
+use jiff::tz::AmbiguousOffset::{Fold, Gap, Unambiguous};
+use jiff::tz::TimeZone;
 
 use super::{Builtin, Call, Kernel, call, function, text};
 use crate::data::types::{self, INTERVAL, TEXT, TIMESTAMP};
@@ -82,20 +85,18 @@ pub const TABLE: &[Builtin] = &[
         })
         .tries(time_bucket),
     function("timezone(zone VARCHAR, x TIMESTAMP|TIMESTAMPTZ) -> ANY")
-        .about("`x AT TIME ZONE zone`. The only zone is UTC.", "timezone('UTC', TIMESTAMP '2024-03-09')", "2024-03-09 00:00:00+00")
-        .binds(|mut call| {
-            call.constant(0)?;
-            let zone = call.args[0].as_text().unwrap_or("NULL");
-            if !["UTC", "GMT", "Etc/UTC", "Z"].iter().any(|name| name.eq_ignore_ascii_case(zone)) {
-                return Err(Error::unsupported(format!("the time zone {zone:?}")).with_hint("add its offset from UTC as an INTERVAL"));
-            }
+        .about("`x AT TIME ZONE zone`: the time on that zone's clocks, or the moment at which they show `x`.",
+            "timezone('Asia/Tokyo', TIMESTAMPTZ '2024-03-09 00:00:00Z')", "2024-03-09 09:00:00")
+        .binds(|call| {
+            call.args[0].as_text().map(zone_named).transpose()?;
             let to = if call.type_of(1) == TIMESTAMP { types::timestamp_tz() } else { TIMESTAMP };
-            cast(call.args.remove(1), &to, false)
-        }),
+            call.returns(to)
+        })
+        .tries(shift_zone),
     function("make_date(year BIGINT, month BIGINT, day BIGINT) -> DATE; make_date(days BIGINT) -> DATE")
         .about("A date from its fields, or from days since 1970.", "make_date(2024, 3, 9)", "2024-03-09")
-        .tries(|args| match args.count() {
-            1 => args.checked("make_date", |row| finite_days(args.values::<i64>(0).at(row))),
+        .tries(|args| match (args.count(), args.values::<i64>(0)) {
+            (1, days) => args.checked("make_date", |row| finite_days(days.at(row))),
             _ => args.checked("make_date", dates(args)),
         }),
     function("make_time(hour BIGINT, minute BIGINT, seconds DOUBLE) -> TIME")
@@ -267,6 +268,39 @@ fn bucket(width: Interval, micros: i64, origin: i64) -> Option<i64> {
     let [date, origin] = [micros, origin].map(|micros| Date::of(split(micros).0));
     let months = date.months() - (date.months() - origin.months()).rem_euclid(width.months.into());
     calendar::join(Date { day: 1, ..date }.in_month(months).days()?, 0)
+}
+
+fn zone_named(name: &str) -> Result<TimeZone> {
+    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
+        Error::invalid(format!("there is no time zone named {name:?}"))
+            .with_hint("use an IANA name, such as Europe/Paris or UTC")
+    })
+}
+
+/// A time that clocks skip or show twice is the later of the two moments that it may be.
+fn shift_zone(args: &Args) -> Result<ArrayRef> {
+    let (names, moments, mut name, mut zone) = (args.texts(0), args.values::<i64>(1), "UTC", TimeZone::UTC);
+    args.try_map(|row| {
+        if names.at(row) != name {
+            (name, zone) = (names.at(row), zone_named(names.at(row))?);
+        }
+        let micros = moments.at(row);
+        // Beyond the years that the library knows, a zone keeps its last offset.
+        let seconds =
+            micros.div_euclid(MICROS_PER_SECOND).clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
+        let moment = Timestamp::from_second(seconds).map_err(Error::internal)?;
+        let shift = match *args.to {
+            _ if !is_finite(micros) => 0,
+            TIMESTAMP => zone.to_offset(moment).seconds(),
+            _ => match zone.to_ambiguous_timestamp(TimeZone::UTC.to_datetime(moment)).offset() {
+                Unambiguous { offset } | Gap { before: offset, .. } | Fold { after: offset, .. } => -offset.seconds(),
+            },
+        };
+        micros
+            .checked_add(i64::from(shift) * MICROS_PER_SECOND)
+            .map(Some)
+            .ok_or_else(|| args.out_of_range("timezone", row))
+    })
 }
 
 /// The dates whose fields are the first three arguments.
