@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 /// A result whose failure is an [`Error`].
@@ -56,8 +55,8 @@ pub(crate) struct Position {
 /// A guess about a table that proved wrong. The statement may succeed if it is bound again with this.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Revision {
-    /// A column of the named table needs a wider type.
-    Widen { table: String, column: String, to: DataType },
+    /// Columns of the named table need types that also hold these values: pairs of a name and a text.
+    Widen { table: String, values: Vec<(String, String)> },
     /// A guessed split point of the named table fell inside a quoted field.
     ReadInOrder { table: String },
 }

@@ -1,9 +1,17 @@
 //! Tables to read and sinks to write: formats, files and the commit of output.
 
+mod blocks;
+mod cells;
+mod csv;
 mod encode;
+mod files;
 pub mod format;
+mod json;
+mod lines;
 pub mod manifest;
+mod range;
 pub mod parquet;
+mod selection;
 pub mod sink;
 pub mod source;
 pub mod spill;

@@ -1,14 +1,18 @@
 //! Turns paths and options into a [`Source`], and remembers which guesses about it proved wrong.
 
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{Arc, Mutex};
 
+use super::files::{self, Lessons};
 use super::source::Source;
-use crate::context::Context;
+use super::store::{Listing, Store};
+use crate::context::{Context, lock};
 use crate::data::Scalar;
 use crate::error::{Error, Result, Revision};
 
 /// The formats that a table can be read from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Format {
     Csv,
     Parquet,
@@ -18,10 +22,23 @@ pub enum Format {
 
 /// A session's way to its files.
 #[derive(Debug, Default)]
-pub struct Tables {}
+pub struct Tables {
+    store: Store,
+    /// By the key that a [`Revision`] names them with.
+    lessons: Mutex<HashMap<String, Lessons>>,
+    attempt: Mutex<Attempt>,
+}
+
+/// What one binding of a statement has opened.
+#[derive(Debug, Default)]
+struct Attempt {
+    sources: HashMap<String, Arc<Source>>,
+    pipes: HashSet<String>,
+}
 
 impl Tables {
     /// The table that files, globs, folders or a pipe hold. With no `format`, names and bytes decide it.
+    /// Within a statement, the same arguments give the same `Arc`.
     pub fn open(
         &self,
         format: Option<Format>,
@@ -29,16 +46,56 @@ impl Tables {
         options: &[(String, Scalar)],
         context: &Context,
     ) -> Result<Arc<Source>> {
-        let _ = (format, paths, options, context);
-        Err(Error::unsupported("reading"))
+        let key = format!("{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one((format, paths, options)));
+        let mut attempt = lock(&self.attempt);
+        if let Some(source) = attempt.sources.get(&key) {
+            return Ok(source.clone());
+        }
+        let name = match paths {
+            [] => return Err(Error::invalid("the list of files is empty")),
+            [only] => only.clone(),
+            [first, ..] => format!("{first}, …"),
+        };
+        let listing = self.list(paths, context)?;
+        for pipe in listing.inputs.iter().filter(|input| input.size().is_none()) {
+            if !attempt.pipes.insert(pipe.name().into()) {
+                pipe.expect_rescan();
+            }
+        }
+        let lessons = lock(&self.lessons).get(&key).cloned().unwrap_or_else(|| Lessons::new(&key));
+        let source = Arc::new(files::open(name, format, listing, options, &lessons, context)?);
+        attempt.sources.insert(key, source.clone());
+        Ok(source)
     }
 
     /// Takes in what a failed run found out. True if binding and running the statement again can do better.
     pub fn revise(&self, revision: &Revision) -> bool {
-        let _ = revision;
-        false
+        let (Revision::Widen { table, .. } | Revision::ReadInOrder { table }) = revision;
+        *lock(&self.attempt) = Attempt::default();
+        let is_new = lock(&self.lessons).entry(table.clone()).or_insert_with(|| Lessons::new(table)).learn(revision);
+        is_new && self.store.can_rewind()
     }
 
     /// Forgets the last statement's tables and revisions.
-    pub fn reset(&self) {}
+    pub fn reset(&self) {
+        *lock(&self.attempt) = Attempt::default();
+        lock(&self.lessons).clear();
+        self.store.reset();
+    }
+
+    /// Folders in a list keep their manifest if all have the same columns and format.
+    fn list(&self, paths: &[String], context: &Context) -> Result<Listing> {
+        let mut all = self.store.list(&paths[0], context)?;
+        for path in &paths[1..] {
+            let Listing { inputs, manifest } = self.store.list(path, context)?;
+            all.inputs.extend(inputs);
+            all.manifest = all.manifest.zip(manifest).and_then(|(mut first, other)| {
+                first.parts.extend(other.parts);
+                let is_alike = (first.format, &first.csv, &first.columns, &first.partition_by)
+                    == (other.format, &other.csv, &other.columns, &other.partition_by);
+                is_alike.then_some(first)
+            });
+        }
+        Ok(all)
+    }
 }

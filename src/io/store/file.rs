@@ -91,6 +91,8 @@ impl Read for Cursor {
     }
 }
 
+/// An [`Error`] that had to pass through [`Read`] comes back as it was.
 pub fn read_error(name: &str, cause: &io::Error) -> Error {
-    Error::io(format!("read '{name}'"), cause)
+    let own = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>());
+    own.cloned().unwrap_or_else(|| Error::io(format!("read '{name}'"), cause))
 }

@@ -1,0 +1,74 @@
+//! What a table's options say about how its values are written.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::expr::parse;
+
+/// What stands for a missing value in a column of numbers, dates or booleans.
+const MARKERS: [&[u8]; 6] = [b"", b"NA", b"N/A", b"#N/A", b"NULL", b"\\N"];
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Spelling {
+    /// The texts that are NULL in a column of any type.
+    pub nulls: Vec<String>,
+    /// Whether they are NULL in quotes too. `""` never is, in a text column.
+    pub quoted_nulls: bool,
+    pub decimal_mark: Option<u8>,
+    pub thousands: Option<String>,
+    pub date_format: Option<String>,
+    pub timestamp_format: Option<String>,
+}
+
+impl Default for Spelling {
+    fn default() -> Self {
+        Self {
+            nulls: vec![String::new()],
+            quoted_nulls: true,
+            decimal_mark: None,
+            thousands: None,
+            date_format: None,
+            timestamp_format: None,
+        }
+    }
+}
+
+/// A [`Spelling`] that is ready for use.
+pub struct Formats {
+    pub spelling: Spelling,
+    pub(super) date: Option<parse::Format>,
+    pub(super) timestamp: Option<parse::Format>,
+}
+
+impl Formats {
+    pub fn new(spelling: &Spelling) -> Result<Self> {
+        let compile = |format: &Option<String>| format.as_deref().map(parse::Format::new).transpose();
+        let (date, timestamp) = (compile(&spelling.date_format)?, compile(&spelling.timestamp_format)?);
+        Ok(Self { spelling: spelling.clone(), date, timestamp })
+    }
+
+    pub(super) fn is_null(&self, text: &[u8]) -> bool {
+        self.spelling.nulls.iter().any(|null| null.as_bytes() == text)
+    }
+
+    /// Whether an option names a text for NULL, which may look like a value.
+    pub(super) fn has_named_nulls(&self) -> bool {
+        self.spelling.nulls.iter().any(|null| !null.is_empty())
+    }
+
+    /// A cell of a column that is not text, without the spaces around it. `None` if it is NULL.
+    #[inline]
+    pub fn value<'a>(&self, cell: &'a [u8]) -> Option<&'a [u8]> {
+        let text = cell.trim_ascii();
+        (!MARKERS.contains(&text) && !self.is_null(cell) && !self.is_null(text)).then_some(text)
+    }
+
+    pub(super) fn without_thousands<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        match &self.spelling.thousands {
+            Some(separator) => String::from_utf8_lossy(text).replace(separator, "").into_bytes().into(),
+            None => text.into(),
+        }
+    }
+}

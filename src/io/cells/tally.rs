@@ -1,0 +1,105 @@
+//! A guess in the making, which also notices a column that looks typed and yet must be text.
+
+use super::number::Numeral;
+use super::{Cells, Formats, Guess, Reading, excerpt};
+use crate::data::types::TEXT;
+
+/// How many values of a text column are looked at, to tell whether it was meant as text.
+const TEXT_VALUES: usize = 30;
+const STRETCH_ROWS: usize = 64;
+
+#[derive(Debug, Clone)]
+pub struct Tally {
+    pub guess: Guess,
+    /// The guess before any value.
+    blank: Guess,
+    /// The values that look like a number, a date or a boolean, and the others.
+    typed: usize,
+    untyped: usize,
+    /// The values seen since the column became text, and the first of them.
+    as_text: usize,
+    culprit: Vec<u8>,
+}
+
+impl Tally {
+    pub fn new(guess: Guess) -> Self {
+        Self { guess, blank: guess, typed: 0, untyped: 0, as_text: 0, culprit: Vec::new() }
+    }
+
+    /// Whether more values can change anything.
+    pub fn is_open(&self) -> bool {
+        self.as_text < TEXT_VALUES
+    }
+
+    /// Whether the column is text only for want of values that tell more.
+    pub fn is_undecided(&self) -> bool {
+        !self.guess.has_values() || self.guess.has_ambiguous_dates() || self.guess.has_ambiguous_mark()
+    }
+
+    /// Once a column has a type, only the cells that do not convert to it need a look.
+    pub fn add_all(&mut self, cells: Cells, formats: &Formats) {
+        let mut row = 0;
+        while row < cells.rows && self.is_open() {
+            if self.typed >= TEXT_VALUES && row % STRETCH_ROWS == 0 && self.guess.data_type() != TEXT {
+                let rows = (cells.rows - row).min(STRETCH_ROWS * 16);
+                let stretch = Cells { bounds: &cells.bounds[row * cells.stride..], rows, ..cells };
+                if let Ok(converted) = Reading::new(self.guess, None, formats).convert(stretch, formats) {
+                    self.typed += rows - converted.column.null_count();
+                    converted.misfits.into_iter().for_each(|misfit| self.add(stretch.get(misfit), formats));
+                    row += rows;
+                    continue;
+                }
+            }
+            self.add(cells.get(row), formats);
+            row += 1;
+        }
+    }
+
+    pub fn add(&mut self, cell: &[u8], formats: &Formats) {
+        let Some(text) = formats.value(cell) else { return };
+        self.guess.add(text, formats);
+        if !self.guess.is_text() {
+            self.typed += 1;
+            return;
+        }
+        if self.as_text == 0 {
+            self.culprit = text[..text.len().min(256)].to_vec();
+        }
+        self.as_text += 1;
+        let mut alone = self.blank;
+        alone.add(text, formats);
+        *(if !alone.is_text() || is_dressed_number(text) { &mut self.typed } else { &mut self.untyped }) += 1;
+    }
+
+    /// Why the column is text, if a user may well expect another type. It follows "is read as text".
+    pub fn doubt(&self) -> Option<String> {
+        if self.guess.has_ambiguous_dates() && self.guess.has_values() {
+            return Some("its dates may have the day or the month first; say which with dateformat".into());
+        }
+        if self.guess.has_ambiguous_mark() {
+            return Some("a number like 1.234 may have a fraction or thousands; set decimal_separator".into());
+        }
+        let is_code = Numeral::scan(&self.culprit, b'.').is_some();
+        (self.guess.is_text() && !is_code && self.typed >= 2 * self.untyped).then(|| {
+            let remedy = match is_dressed_number(&self.culprit) {
+                true => "see the options thousands and decimal_separator, or clean it with replace()",
+                false => "TRY_CAST or the option nullstr makes that NULL",
+            };
+            format!("it holds '{}'; {remedy}", excerpt(&self.culprit))
+        })
+    }
+}
+
+/// A number with a currency, a percent sign, an accountant's minus or separators between its thousands.
+fn is_dressed_number(text: &[u8]) -> bool {
+    let Ok(text) = str::from_utf8(text) else { return false };
+    let bare = text.trim_matches(['$', '€', '£', '¥', '%', '(', ')', '-', '−', ' ', '\u{a0}']);
+    let is_digits = |text: &str| !text.is_empty() && text.chars().all(char::is_numeric);
+    ['.', ','].into_iter().any(|mark| {
+        let (whole, fraction) = bare.split_once(mark).unwrap_or((bare, "0"));
+        let mut groups = whole.split(['.', ',', ' ', '\'', '\u{a0}', '\u{202f}']);
+        let first = groups.next().unwrap_or_default();
+        let is_grouped = first.len() <= 3 && groups.all(|group| group.len() == 3 && is_digits(group));
+        is_digits(fraction) && is_digits(first) && (first == whole || is_grouped)
+    })
+}

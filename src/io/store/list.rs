@@ -1,0 +1,156 @@
+//! Finds the files that a path, a glob or a folder names.
+
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::{Input, Pipe, StoredFile, read_error};
+use crate::context::{Context, lock};
+use crate::data::Registered;
+use crate::error::{Error, Result};
+use crate::io::manifest::Manifest;
+
+const STANDARD_INPUT: &str = "/dev/stdin";
+
+/// A session's files. It remembers its pipes, since their bytes come only once.
+#[derive(Debug, Default)]
+pub struct Store {
+    pipes: Mutex<HashMap<String, Input>>,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// In name order. Only a folder with a manifest may have none.
+    pub inputs: Vec<Input>,
+    pub manifest: Option<Manifest>,
+}
+
+impl Store {
+    pub fn list(&self, text: &str, context: &Context) -> Result<Listing> {
+        let single = |input| Listing { inputs: vec![input], manifest: None };
+        if [STANDARD_INPUT, "/dev/fd/0", "-"].contains(&text) {
+            return self.remembered(STANDARD_INPUT, standard_input).map(single);
+        }
+        if let Some((scheme, _)) = text.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
+            return Err(Error::unsupported(format!("reading from {scheme}://")).with_hint("pipe it to '/dev/stdin'"));
+        }
+        let path = match text.strip_prefix("~/").zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest),
+            None => PathBuf::from(text),
+        };
+        let mut listing = Listing::default();
+        match path.metadata() {
+            Ok(metadata) if metadata.is_dir() => {
+                listing.manifest = Manifest::read(&path)?;
+                walk(&path, &mut listing.inputs, context)?;
+                if listing.inputs.is_empty() && listing.manifest.is_none() {
+                    return Err(Error::invalid(format!("the folder '{text}' has no files to read"))
+                        .with_hint("names that begin with _ or . are passed over"));
+                }
+            }
+            Ok(metadata) if has_size(&path, &metadata) => {
+                listing.inputs.push(Input::File(StoredFile::listed(&path, &metadata)));
+            }
+            Ok(_) => listing.inputs.push(self.remembered(&path.to_string_lossy(), |name| pipe(name, None))?),
+            Err(_) if text.contains(['*', '?', '[']) => listing.inputs = expand(&path.to_string_lossy(), context)?,
+            Err(cause) => return Err(read_error(text, &cause)),
+        }
+        Ok(listing)
+    }
+
+    /// Whether every pipe can still be read from its start.
+    pub fn can_rewind(&self) -> bool {
+        lock(&self.pipes).values().all(|input| !matches!(input, Input::Pipe(pipe) if !pipe.code.can_rewind()))
+    }
+
+    /// Ends a statement. A pipe with a name of its own may have another writer by the next.
+    pub fn reset(&self) {
+        lock(&self.pipes).retain(|name, _| name == STANDARD_INPUT || name.contains("/fd/"));
+    }
+
+    fn remembered(&self, name: &str, open: impl FnOnce(&str) -> Result<Input>) -> Result<Input> {
+        let mut pipes = lock(&self.pipes);
+        let input = pipes.get(name).cloned().map_or_else(|| open(name), Ok)?;
+        pipes.insert(name.into(), input.clone());
+        Ok(input)
+    }
+}
+
+fn pipe(name: &str, open: Option<File>) -> Result<Input> {
+    Ok(Input::Pipe(Registered { name: name.into(), code: Arc::new(Pipe::new(name, open)?) }))
+}
+
+/// With `< file`, it is split like any file.
+fn standard_input(name: &str) -> Result<Input> {
+    let mut file = File::from(io::stdin().as_fd().try_clone_to_owned().map_err(|cause| read_error(name, &cause))?);
+    match (file.metadata(), file.stream_position()) {
+        (Ok(metadata), Ok(0)) if metadata.is_file() && metadata.len() > 0 => {
+            Ok(Input::File(StoredFile::held(name, Arc::new(file), metadata.len())))
+        }
+        _ => pipe(name, Some(file)),
+    }
+}
+
+/// False for a pipe or a device, and for a file under `/proc`, which only claims to be empty.
+fn has_size(path: &Path, metadata: &Metadata) -> bool {
+    let has_bytes = || File::open(path).and_then(|mut file| file.read(&mut [0])).is_ok_and(|length| length > 0);
+    metadata.is_file() && (metadata.len() > 0 || !has_bytes())
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| matches!(name.as_encoded_bytes(), [b'_' | b'.', ..]))
+}
+
+fn walk(folder: &Path, inputs: &mut Vec<Input>, context: &Context) -> Result<()> {
+    context.check_cancelled()?;
+    let paths = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<_> = paths.map_err(|cause| read_error(&folder.to_string_lossy(), &cause))?;
+    paths.sort();
+    for path in paths.iter().filter(|path| !is_hidden(path)) {
+        if !add_file(path, inputs)? {
+            walk(path, inputs, context)?;
+        }
+    }
+    Ok(())
+}
+
+/// False if the path is a folder.
+fn add_file(path: &Path, inputs: &mut Vec<Input>) -> Result<bool> {
+    let name = path.to_string_lossy();
+    let metadata = path.metadata().map_err(|cause| read_error(&name, &cause))?;
+    if metadata.is_file() {
+        inputs.push(Input::File(StoredFile::listed(path, &metadata)));
+    } else if !metadata.is_dir() {
+        return Err(Error::invalid(format!("'{name}' is not a regular file")).with_hint("name a pipe by its own path"));
+    }
+    Ok(metadata.is_file())
+}
+
+/// The files that match, or if there are none, those in the folders that match.
+fn expand(pattern: &str, context: &Context) -> Result<Vec<Input>> {
+    let whole = if pattern.ends_with("**") { format!("{pattern}/*") } else { pattern.into() };
+    // A bare `*` stands for a folder's data, and not for its `_SUCCESS`.
+    let is_bare = whole.rsplit('/').next() == Some("*");
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let matches = glob::glob_with(&whole, options)
+        .map_err(|cause| Error::invalid(format!("'{pattern}' is not a valid glob: {}", cause.msg)))?;
+    let mut paths = Vec::new();
+    for path in matches {
+        context.check_cancelled()?;
+        paths.push(path.map_err(|cause| read_error(&cause.path().to_string_lossy(), cause.error()))?);
+    }
+    paths.retain(|path| !(is_bare && is_hidden(path)));
+    paths.sort();
+    paths.dedup();
+    let mut inputs = Vec::new();
+    for path in &paths {
+        add_file(path, &mut inputs)?;
+    }
+    if inputs.is_empty() && !pattern.contains("**") {
+        paths.iter().try_for_each(|folder| walk(folder, &mut inputs, context))?;
+    }
+    if inputs.is_empty() { Err(Error::invalid(format!("no file matches '{pattern}'"))) } else { Ok(inputs) }
+}
