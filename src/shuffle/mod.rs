@@ -13,6 +13,8 @@ pub mod sizing;
 mod sort;
 mod sorter;
 mod store;
+#[cfg(test)]
+mod tests;
 mod tidy;
 mod writer;
 
