@@ -17,9 +17,12 @@ mod sorts;
 mod tree;
 mod walk;
 
+pub use distinct::or_of_no_rows;
 pub use estimate::{Size, estimate};
+pub use predicate::{bigint, is_null, not, null, only_if, truth, two_valued};
 pub use prune::prune;
 pub use tree::*;
+pub use walk::{ColumnSet, columns_of, pass, rename, size};
 
 use crate::error::Result;
 

@@ -114,16 +114,16 @@ impl Plan {
         }
     }
 
-    pub(super) fn ids(&self) -> Vec<ColumnId> {
+    pub fn ids(&self) -> Vec<ColumnId> {
         self.columns().into_iter().map(|column| column.0).collect()
     }
 
-    pub(super) fn id_set(&self) -> ColumnSet {
+    pub fn id_set(&self) -> ColumnSet {
         self.ids().into_iter().collect()
     }
 
     /// Moves the plan out, and leaves one with no rows or columns.
-    pub(super) fn take(&mut self) -> Plan {
+    pub fn take(&mut self) -> Plan {
         std::mem::replace(self, Self::Values { columns: vec![], rows: vec![] })
     }
 
@@ -144,12 +144,12 @@ impl Plan {
     }
 
     /// Whether `test` holds for this node or one beneath it.
-    pub(super) fn any(&self, test: &dyn Fn(&Plan) -> bool) -> bool {
+    pub fn any(&self, test: &dyn Fn(&Plan) -> bool) -> bool {
         test(self) || self.inputs().into_iter().any(|input| deep(|| input.any(test)))
     }
 
     /// The columns that the plan reads from a query around it.
-    pub(super) fn free_columns(&self) -> ColumnSet {
+    pub fn free_columns(&self) -> ColumnSet {
         let mut free = columns_of(self.exprs());
         let inputs = self.inputs();
         for input in &inputs {
@@ -199,19 +199,19 @@ impl Plan {
         Self::Shared { plan: Arc::new(self.copy(names)), columns }
     }
 
-    pub(super) fn filter(self, conjuncts: Vec<Expr>) -> Plan {
+    pub fn filter(self, conjuncts: Vec<Expr>) -> Plan {
         match all(conjuncts) {
             Some(predicate) => Self::Filter { input: Box::new(self), predicate },
             None => self,
         }
     }
 
-    pub(super) fn project(self, exprs: Vec<(ColumnId, Expr)>) -> Plan {
+    pub fn project(self, exprs: Vec<(ColumnId, Expr)>) -> Plan {
         Self::Project { input: Box::new(self), exprs }
     }
 
     /// Appends columns.
-    pub(super) fn extend(self, exprs: Vec<(ColumnId, Expr)>) -> Plan {
+    pub fn extend(self, exprs: Vec<(ColumnId, Expr)>) -> Plan {
         if exprs.is_empty() {
             return self;
         }
@@ -220,7 +220,7 @@ impl Plan {
     }
 
     /// Emits exactly these columns, in this order.
-    pub(super) fn select(self, ids: &[ColumnId]) -> Plan {
+    pub fn select(self, ids: &[ColumnId]) -> Plan {
         let columns = self.columns();
         if columns.iter().map(|column| &column.0).eq(ids) {
             return self;
@@ -229,15 +229,15 @@ impl Plan {
         self.project(ids.iter().map(|id| pass((*id, types[id].clone()))).collect())
     }
 
-    pub(super) fn group_by(self, keys: Vec<(ColumnId, Expr)>) -> Plan {
+    pub fn group_by(self, keys: Vec<(ColumnId, Expr)>) -> Plan {
         Self::Aggregate { input: Box::new(self), keys, aggregates: vec![] }
     }
 
-    pub(super) fn first_rows(self, rows: u64) -> Plan {
+    pub fn first_rows(self, rows: u64) -> Plan {
         Self::Limit { input: Box::new(self), offset: 0, limit: Some(rows) }
     }
 
-    pub(super) fn join(self, right: Plan, kind: JoinKind, conjuncts: Vec<Expr>) -> Plan {
+    pub fn join(self, right: Plan, kind: JoinKind, conjuncts: Vec<Expr>) -> Plan {
         let condition = all(conjuncts);
         Self::Join(Box::new(Join { left: self, right, kind, keys: vec![], condition, correlated: false }))
     }
@@ -263,12 +263,12 @@ impl Join {
 
 impl Names {
     /// A fresh id with the name of another.
-    pub(super) fn like(&mut self, id: ColumnId) -> ColumnId {
+    pub fn like(&mut self, id: ColumnId) -> ColumnId {
         self.fresh(self.of(id).to_owned())
     }
 
     /// A fresh id that is named after what it holds.
-    pub(super) fn holding(&mut self, expr: &Expr) -> ColumnId {
+    pub fn holding(&mut self, expr: &Expr) -> ColumnId {
         self.fresh(expr.to_sql(&|id| self.of(id).to_owned()))
     }
 }

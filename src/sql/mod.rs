@@ -1,1 +1,38 @@
 //! Parses SQL and binds it: names, types and meaning.
+//!
+//! [`split`] cuts a script into statements, and [`bind`] turns one into a [`Statement`]. Both the
+//! syntax tree and the plan are walked by recursion, within the limits in [`limits`].
+
+mod binder;
+mod catalog;
+mod copy;
+mod deferred;
+mod dialect;
+mod function;
+mod grouping;
+mod inspect;
+mod join;
+mod limits;
+mod literal;
+mod order;
+mod place;
+mod query;
+mod scalar;
+mod scope;
+mod select;
+mod set_operation;
+mod split;
+mod star;
+mod statement;
+mod subquery;
+mod table;
+mod title;
+mod tokens;
+mod types;
+mod window;
+mod with;
+
+pub use catalog::{Catalog, Definition};
+pub use copy::Target;
+pub use split::{Piece, Span, is_complete, spans, split};
+pub use statement::{ExplainMode, Statement, bind};

@@ -1,0 +1,197 @@
+//! `GROUP BY`, with its grouping sets.
+
+use std::collections::HashMap;
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::{self, GroupByExpr};
+use sqlparser::tokenizer::Location;
+
+use super::binder::{Binder, Clause, Frame};
+use super::deferred::{Deferred, lift};
+use super::place::{Locate, refuse};
+use super::scope::Field;
+use super::title::quoted;
+use super::{limits, order};
+use crate::aggregate::AggregateCall;
+use crate::error::{Error, Result};
+use crate::expr::{self, Comparison, Expr};
+use crate::plan::{self, ColumnId, JoinKind, Plan, bigint, columns_of};
+
+type Aggregates = Vec<(ColumnId, AggregateCall)>;
+type Sets = Vec<Vec<usize>>;
+
+/// The default makes one group of all rows.
+#[derive(Default)]
+pub struct Grouping {
+    pub keys: Vec<Expr>,
+    /// Each set's keys, by position. With fewer than two sets, all keys make up the one.
+    sets: Sets,
+}
+
+const GROUP_BY: Clause = Clause { unnest: true, ..Clause::plain("GROUP BY") };
+
+impl Binder<'_> {
+    pub fn group_by(&mut self, written: &GroupByExpr, items: &[Field]) -> Result<Option<Grouping>> {
+        let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = written;
+        refuse([(!modifiers.is_empty(), "GROUP BY … WITH")])?;
+        let mut keys = Vec::new();
+        let GroupByExpr::Expressions(terms, _) = written else {
+            let frame = self.frame();
+            let is_computed =
+                |id| frame.is_aggregate(id) || matches!(frame.pending.get(id), Some(Deferred::Window { .. }));
+            for Field { expr, .. } in items.iter().filter(|item| !item.expr.is_constant()) {
+                if !frame.pending.reach(columns_of([expr])).into_iter().any(is_computed) && !keys.contains(expr) {
+                    keys.push(expr.clone());
+                }
+            }
+            return Ok((!keys.is_empty()).then_some(Grouping { keys, sets: vec![] }));
+        };
+        let mut sets = vec![vec![]];
+        for term in terms {
+            let choices = self.in_clause(GROUP_BY, |binder| binder.sets_of(term, items, &mut keys))?;
+            limits::check(sets.len() * choices.len(), limits::GROUPING_SETS, "grouping sets")?;
+            sets = sets.iter().flat_map(|set: &Vec<_>| choices.iter().map(|more| [&set[..], more].concat())).collect();
+        }
+        Ok((!terms.is_empty()).then_some(Grouping { keys, sets }))
+    }
+
+    fn sets_of(&mut self, term: &ast::Expr, items: &[Field], keys: &mut Vec<Expr>) -> Result<Sets> {
+        let mut lists = |binder: &mut Self, lists: &[Vec<ast::Expr>]| -> Result<Sets> {
+            lists.iter().map(|list| list.iter().map(|key| binder.key(key, items, keys)).collect()).collect()
+        };
+        Ok(match term {
+            ast::Expr::GroupingSets(sets) => lists(self, sets)?,
+            ast::Expr::Rollup(parts) => {
+                let parts = lists(self, parts)?;
+                (0..=parts.len()).rev().map(|count| parts[..count].concat()).collect()
+            }
+            ast::Expr::Cube(parts) => {
+                limits::check(1 << parts.len().min(31), limits::GROUPING_SETS, "grouping sets")?;
+                let both = |sets: Sets, part: &Vec<_>| {
+                    sets.into_iter().flat_map(|set| [[&set[..], part].concat(), set]).collect()
+                };
+                lists(self, parts)?.iter().fold(vec![vec![]], both)
+            }
+            ast::Expr::Tuple(list) => lists(self, std::slice::from_ref(list))?,
+            key => vec![vec![self.key(key, items, keys)?]],
+        })
+    }
+
+    /// Adds a key unless it is known, and gives its position.
+    fn key(&mut self, written: &ast::Expr, items: &[Field], keys: &mut Vec<Expr>) -> Result<usize> {
+        let key = order::ordinal(written, items)?.map_or_else(|| self.expr(written), |item| Ok(item.expr.clone()))?;
+        self.frame().check_allowed(&key).near(written)?;
+        Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
+            keys.push(key);
+            keys.len() - 1
+        }))
+    }
+
+    /// Groups `input`, and makes the expressions `above`, and whatever is still pending, read the groups.
+    pub fn group(
+        &mut self,
+        input: Plan,
+        grouping: Grouping,
+        frame: &mut Frame,
+        mut above: Vec<&mut Expr>,
+    ) -> Result<Plan> {
+        let Grouping { keys, mut sets } = grouping;
+        let aggregates = std::mem::take(&mut frame.aggregates);
+        let input = frame
+            .pending
+            .supply(input, columns_of(keys.iter().chain(aggregates.iter().flat_map(|call| call.1.exprs()))));
+        let gone = input.id_set();
+        let keys: Vec<_> = keys.into_iter().map(|key| (self.names.holding(&key), key)).collect();
+
+        let mut stray = None;
+        let mut regroup = |expr: &mut Expr| {
+            lift(expr, &keys);
+            expr.for_each_column(&mut |id| stray = stray.or(gone.contains(&id).then_some(id)));
+        };
+        above.iter_mut().for_each(|expr| regroup(expr));
+        frame.pending.for_each_expr(&mut regroup);
+        if let Some(id) = stray {
+            let field = frame.fields.iter().find(|field| matches!(field.expr, Expr::Column(own, _) if own == id));
+            let name = quoted(field.map_or(self.names.of(id), |field| &field.name));
+            return Err(Error::invalid(format!("the column {name} is neither in GROUP BY nor inside an aggregate"))
+                .with_hint(format!("add it to GROUP BY, write GROUP BY ALL, or take any_value({name})"))
+                .near(frame.uses.get(&id).copied().unwrap_or(Location::empty())));
+        }
+
+        let (plan, set) = if sets.len() < 2 {
+            sets = vec![(0..keys.len()).collect()];
+            (Plan::Aggregate { input: Box::new(input), keys: keys.clone(), aggregates }, bigint(0))
+        } else {
+            self.group_by_sets(input, &keys, &sets, aggregates)?
+        };
+        let mask = |(id, args, place): &(ColumnId, Vec<Expr>, Location)| {
+            let at = args.iter().map(|arg| keys.iter().position(|key| key.1 == *arg)).collect::<Option<Vec<_>>>();
+            let at =
+                at.ok_or_else(|| Error::invalid("the arguments of grouping must be keys of GROUP BY").near(place))?;
+            let bits =
+                |set: &Vec<usize>| bigint(at.iter().fold(0, |bits, key| bits << 1 | i128::from(!set.contains(key))));
+            let masks = expr::call("list_value", sets.iter().map(bits).collect())?;
+            Ok((*id, expr::call("list_extract", vec![masks, expr::call("+", vec![set.clone(), bigint(1)])?])?))
+        };
+        Ok(plan.extend(frame.groupings.iter().map(mask).collect::<Result<_>>()?))
+    }
+
+    /// Repeats each row for each set, and groups once. Also gives the number of a group's set.
+    fn group_by_sets(
+        &mut self,
+        input: Plan,
+        keys: &[(ColumnId, Expr)],
+        sets: &Sets,
+        mut aggregates: Aggregates,
+    ) -> Result<(Plan, Expr)> {
+        let read = columns_of(aggregates.iter().flat_map(|call| call.1.exprs()));
+        let passed: Vec<_> =
+            input.columns().into_iter().filter(|column| read.contains(&column.0)).map(plan::pass).collect();
+        let projection = |(number, set): (usize, &Vec<usize>)| {
+            let key = |(at, (_, key)): (usize, &(ColumnId, Expr))| {
+                if set.contains(&at) { key.clone() } else { plan::null(key.data_type()) }
+            };
+            keys.iter()
+                .enumerate()
+                .map(key)
+                .chain([bigint(number as i128)])
+                .chain(passed.iter().map(|item| item.1.clone()))
+                .collect()
+        };
+        let projections: Vec<Vec<_>> = sets.iter().enumerate().map(projection).collect();
+        let set_id = self.names.fresh("grouping set");
+        let outputs = keys.iter().map(|key| key.0).chain([set_id]);
+        let originals: Vec<_> = outputs.clone().chain(passed.iter().map(|item| item.0)).collect();
+        let columns: Vec<_> = originals
+            .iter()
+            .zip(&projections[0])
+            .map(|(id, value)| (self.names.like(*id), value.data_type()))
+            .collect();
+        let renamed: HashMap<_, _> = originals.into_iter().zip(columns.iter().map(|column| column.0)).collect();
+        aggregates.iter_mut().flat_map(|call| call.1.exprs_mut()).for_each(|expr| plan::rename(expr, &renamed));
+        let keys = outputs.zip(&columns).map(|(id, column)| (id, plan::pass(column.clone()).1)).collect();
+        let input = Box::new(Plan::Expand { input: Box::new(input), columns, projections });
+        let set = Expr::Column(set_id, DataType::Int64);
+
+        let totals = sets.iter().enumerate().filter(|(_, set)| set.is_empty());
+        let rows: Vec<_> = totals.map(|(number, _)| vec![bigint(number as i128)]).collect();
+        if rows.is_empty() {
+            return Ok((Plan::Aggregate { input, keys, aggregates }, set));
+        }
+        // A set with no keys has its row even if the input has none. The full join makes sure of that.
+        let mut results = Vec::new();
+        for (id, call) in &mut aggregates {
+            let padded = self.names.like(*id);
+            results.push((
+                std::mem::replace(id, padded),
+                plan::or_of_no_rows(Expr::Column(padded, call.data_type.clone()), call)?,
+            ));
+        }
+        let total_id = self.names.like(set_id);
+        let total = Expr::Column(total_id, DataType::Int64);
+        let same = expr::compare(Comparison::Equal, set.clone(), total.clone())?;
+        let totals = Plan::Values { columns: vec![(total_id, DataType::Int64)], rows };
+        let plan = Plan::Aggregate { input, keys, aggregates }.join(totals, JoinKind::Full, vec![same]);
+        Ok((plan.extend(results), Expr::Coalesce(vec![set, total])))
+    }
+}

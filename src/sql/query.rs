@@ -1,0 +1,155 @@
+//! A query around its body: `WITH` and `LIMIT`. Also `VALUES`.
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::{self, LimitClause, SetExpr};
+
+use super::binder::{Binder, Bound, Clause};
+use super::place::{Locate, refuse};
+use super::scope::Field;
+use super::{limits, scalar};
+use crate::data::Value;
+use crate::error::{Error, Result};
+use crate::expr::{self, Expr};
+use crate::plan::{Plan, columns_of};
+
+/// One row with no columns.
+pub fn unit() -> Plan {
+    Plan::Values { columns: vec![], rows: vec![vec![]] }
+}
+
+/// The rows of a query that is `VALUES` and no more.
+pub fn bare_values(query: &ast::Query) -> Option<&ast::Values> {
+    let is_bare =
+        query.with.is_none() && query.order_by.is_none() && query.limit_clause.is_none() && query.fetch.is_none();
+    match &*query.body {
+        SetExpr::Values(values) if is_bare && query.locks.is_empty() && query.for_clause.is_none() => Some(values),
+        _ => None,
+    }
+}
+
+impl Binder<'_> {
+    pub fn query(&mut self, query: &ast::Query) -> Result<Bound> {
+        self.query_levels += 1;
+        let named = self.named_queries.len();
+        let bound = limits::check(self.query_levels, limits::QUERY_LEVELS, "nested queries")
+            .and_then(|()| self.spend(1))
+            .and_then(|()| self.context.check_cancelled())
+            .and_then(|()| self.limited_query(query));
+        self.named_queries.truncate(named);
+        self.query_levels -= 1;
+        bound.map_err(|error| if error.kind() == crate::ErrorKind::Cancelled { error } else { error.near(query) })
+    }
+
+    fn limited_query(&mut self, query: &ast::Query) -> Result<Bound> {
+        let ast::Query {
+            with,
+            body,
+            order_by,
+            limit_clause,
+            fetch,
+            locks,
+            for_clause,
+            settings,
+            format_clause,
+            pipe_operators,
+        } = query;
+        refuse([
+            (!locks.is_empty(), "FOR UPDATE"),
+            (for_clause.is_some(), "FOR XML or JSON"),
+            (settings.is_some(), "SETTINGS"),
+            (format_clause.is_some(), "FORMAT"),
+            (!pipe_operators.is_empty(), "the |> operator"),
+            (fetch.as_ref().is_some_and(|fetch| fetch.with_ties), "FETCH … WITH TIES"),
+            (fetch.as_ref().is_some_and(|fetch| fetch.percent), "FETCH … PERCENT"),
+        ])?;
+        if let Some(with) = with {
+            self.define_queries(with)?;
+        }
+        let mut bound = match (&**body, order_by) {
+            (SetExpr::Select(select), _) => self.select(select, order_by.as_ref())?,
+            (body, None) => self.body(body)?,
+            (body, Some(order_by)) => {
+                let rows = self.body(body)?;
+                self.order_rows(rows, order_by)?
+            }
+        };
+        let (limit, offset) = match limit_clause {
+            None => (None, None),
+            Some(LimitClause::LimitOffset { limit, offset, limit_by }) => {
+                refuse([(!limit_by.is_empty(), "LIMIT … BY")])?;
+                (limit.as_ref(), offset.as_ref().map(|offset| &offset.value))
+            }
+            Some(LimitClause::OffsetCommaLimit { .. }) => return Err(Error::unsupported("LIMIT with a comma")),
+        };
+        refuse([(limit.is_some() && fetch.is_some(), "LIMIT together with FETCH")])?;
+        let limit = match fetch {
+            Some(ast::Fetch { quantity: None, .. }) => Some(1),
+            Some(fetch) => self.row_count(fetch.quantity.as_ref(), "FETCH")?,
+            None => self.row_count(limit, "LIMIT")?,
+        };
+        let offset = self.row_count(offset, "OFFSET")?.unwrap_or(0);
+        if limit.is_some() || offset > 0 {
+            bound.plan = Plan::Limit { input: Box::new(bound.plan), offset, limit };
+        }
+        Ok(bound)
+    }
+
+    /// NULL is as good as no count.
+    fn row_count(&mut self, written: Option<&ast::Expr>, role: &'static str) -> Result<Option<u64>> {
+        let Some(written) = written else { return Ok(None) };
+        let count = scalar::convert(Expr::Literal(self.constant(written, role)?), &DataType::Int64);
+        match count.and_then(|count| count.constant()).near(written)?.value {
+            Value::Integer(count @ 0..) => Ok(Some(count as u64)),
+            Value::Null => Ok(None),
+            _ => Err(Error::invalid(format!("{role} cannot be negative")).near(written)),
+        }
+    }
+
+    pub fn body(&mut self, body: &SetExpr) -> Result<Bound> {
+        match body {
+            SetExpr::Select(select) => self.select(select, None),
+            SetExpr::Query(query) => self.query(query),
+            SetExpr::SetOperation { .. } => self.set_operations(body),
+            SetExpr::Values(values) => self.values(values, &[]),
+            SetExpr::Table(_) => Err(Error::unsupported("TABLE as a query").with_hint("write FROM in its place")),
+            SetExpr::Insert(_) => Err(Error::unsupported("INSERT inside a query")),
+            SetExpr::Update(_) => Err(Error::unsupported("UPDATE")),
+            SetExpr::Delete(_) => Err(Error::unsupported("DELETE")),
+            SetExpr::Merge(_) => Err(Error::unsupported("MERGE")),
+        }
+    }
+
+    /// The first columns get `types`, and any other the type that holds all its values.
+    pub fn values(&mut self, values: &ast::Values, types: &[DataType]) -> Result<Bound> {
+        let width = values.rows.first().map_or(0, |row| row.content.len());
+        let (columns, mut frame) = self.in_frame(vec![], Clause::plain("VALUES"), |binder| {
+            let mut columns = vec![Vec::new(); width];
+            for row in &values.rows {
+                if row.content.len() != width {
+                    let message = format!("this row has {} values, but the first has {width}", row.content.len());
+                    return Err(Error::invalid(message).near(row.opening_token.0.span.start));
+                }
+                for (at, written) in row.content.iter().enumerate() {
+                    let value = binder.expr(written)?;
+                    columns[at].push(types.get(at).into_iter().try_fold(value, scalar::convert).near(written)?);
+                }
+            }
+            Ok(columns)
+        })?;
+        let (mut fields, mut rows) = (Vec::new(), vec![Vec::new(); values.rows.len()]);
+        for (at, column) in columns.into_iter().enumerate() {
+            let column = expr::unify(column).near(&values.rows[0].content[at])?;
+            fields.push(self.fresh_field(&format!("col{at}"), column[0].data_type()));
+            rows.iter_mut().zip(column).for_each(|(row, value)| row.push(value));
+        }
+        let columns = fields.iter().map(Field::column).collect();
+        if frame.pending.is_empty() {
+            return Ok(Bound { plan: Plan::Values { columns, rows }, fields });
+        }
+        let one_row = |row: Vec<Expr>| {
+            let input = frame.pending.supply(unit(), columns_of(&row));
+            input.project(fields.iter().map(|field| self.names.fresh(&field.name)).zip(row).collect())
+        };
+        Ok(Bound { plan: Plan::Union { inputs: rows.into_iter().map(one_row).collect(), columns }, fields })
+    }
+}

@@ -1,0 +1,337 @@
+//! Expressions: SQL's operators and special forms, as calls of the function table.
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Ident, InTarget, Subscript, UnaryOperator};
+
+use super::binder::Binder;
+use super::literal::{self, text};
+use super::place::{Locate, refuse};
+use super::{limits, types};
+use crate::data::Value;
+use crate::error::{Error, Result};
+use crate::expr::{self, Comparison, Expr, call};
+use crate::plan::{bigint, is_null, not, null, truth};
+
+/// A cast, unless the value has the type already.
+pub fn convert(value: Expr, to: &DataType) -> Result<Expr> {
+    match value {
+        _ if value.data_type() == *to => Ok(value),
+        Expr::Literal(_) => Ok(expr::cast(value, to, false)?.fold()),
+        _ => expr::cast(value, to, false),
+    }
+}
+
+/// `value.name`.
+pub fn field_of(value: Expr, name: &Ident) -> Result<Expr> {
+    call("struct_extract", vec![value, text(&name.value)]).near(name)
+}
+
+/// The operands of a chain of one operator. The chain leans left, and may be far longer than the stack is deep.
+pub fn chain<'a>(mut node: &'a ast::Expr, operator: &BinaryOperator) -> Vec<&'a ast::Expr> {
+    let mut operands = Vec::new();
+    while let ast::Expr::BinaryOp { left, op, right } = node
+        && op == operator
+    {
+        operands.push(&**right);
+        node = left;
+    }
+    operands.push(node);
+    operands.reverse();
+    operands
+}
+
+fn negated_if(negated: bool, value: Expr) -> Expr {
+    if negated { not(value) } else { value }
+}
+
+fn comparison(op: &BinaryOperator) -> Option<Comparison> {
+    Some(match op {
+        BinaryOperator::Eq => Comparison::Equal,
+        BinaryOperator::NotEq => Comparison::NotEqual,
+        BinaryOperator::Lt => Comparison::Less,
+        BinaryOperator::LtEq => Comparison::LessOrEqual,
+        BinaryOperator::Gt => Comparison::Greater,
+        BinaryOperator::GtEq => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}
+
+fn opposite(op: Comparison) -> Comparison {
+    use Comparison::*;
+    match op {
+        Equal => NotEqual,
+        NotEqual => Equal,
+        Less => GreaterOrEqual,
+        LessOrEqual => Greater,
+        Greater => LessOrEqual,
+        GreaterOrEqual => Less,
+        Distinct => NotDistinct,
+        NotDistinct => Distinct,
+    }
+}
+
+impl Binder<'_> {
+    pub fn expr(&mut self, written: &ast::Expr) -> Result<Expr> {
+        self.expression_levels += 1;
+        let bound = limits::check(self.expression_levels - 1, limits::EXPRESSION_LEVELS, "levels in an expression")
+            .and_then(|()| self.node(written));
+        self.expression_levels -= 1;
+        bound.near(written)
+    }
+
+    pub fn exprs<'e>(&mut self, written: impl IntoIterator<Item = &'e ast::Expr>) -> Result<Vec<Expr>> {
+        written.into_iter().map(|written| self.expr(written)).collect()
+    }
+
+    pub fn condition(&mut self, written: &ast::Expr) -> Result<Expr> {
+        convert(self.expr(written)?, &DataType::Boolean).near(written)
+    }
+
+    fn apply<'e>(&mut self, name: &str, args: impl IntoIterator<Item = &'e Box<ast::Expr>>) -> Result<Expr> {
+        call(name, self.exprs(args.into_iter().map(|arg| &**arg))?)
+    }
+
+    fn node(&mut self, written: &ast::Expr) -> Result<Expr> {
+        use ast::Expr as Sql;
+        let is = |value: Expr, op, wanted| expr::compare(op, value, truth(wanted));
+        match written {
+            Sql::Identifier(name) => self.named_value(std::slice::from_ref(name)),
+            Sql::CompoundIdentifier(path) => self.named_value(path),
+            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
+            Sql::Value(value) => self.literal(&value.value),
+            Sql::TypedString(typed) => {
+                expr::cast(self.literal(&typed.value.value)?, &types::bind(&typed.data_type)?, false)
+            }
+            Sql::Interval(interval) => self.interval(interval),
+            Sql::Nested(inner) => self.expr(inner),
+            Sql::Function(function) => self.function(function),
+            Sql::UnaryOp { op, expr } => self.unary(op, expr),
+            Sql::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                let operands =
+                    chain(written, op).into_iter().map(|operand| self.condition(operand)).collect::<Result<_>>()?;
+                Ok(if *op == BinaryOperator::And { Expr::And(operands) } else { Expr::Or(operands) })
+            }
+            Sql::BinaryOp { left, op, right } => binary(self.expr(left)?, op, self.expr(right)?),
+            Sql::IsNull(value) | Sql::IsUnknown(value) => Ok(is_null(self.expr(value)?)),
+            Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => Ok(not(is_null(self.expr(value)?))),
+            Sql::IsTrue(value) => is(self.condition(value)?, Comparison::NotDistinct, true),
+            Sql::IsFalse(value) => is(self.condition(value)?, Comparison::NotDistinct, false),
+            Sql::IsNotTrue(value) => is(self.condition(value)?, Comparison::Distinct, true),
+            Sql::IsNotFalse(value) => is(self.condition(value)?, Comparison::Distinct, false),
+            Sql::IsDistinctFrom(left, right) => {
+                expr::compare(Comparison::Distinct, self.expr(left)?, self.expr(right)?)
+            }
+            Sql::IsNotDistinctFrom(left, right) => {
+                expr::compare(Comparison::NotDistinct, self.expr(left)?, self.expr(right)?)
+            }
+            Sql::Between { expr, negated, low, high } => {
+                let value = self.expr(expr)?;
+                let value = self.reusable(value)?;
+                let low = expr::compare(Comparison::GreaterOrEqual, value.clone(), self.expr(low)?)?;
+                let high = expr::compare(Comparison::LessOrEqual, value, self.expr(high)?)?;
+                Ok(negated_if(*negated, Expr::And(vec![low, high])))
+            }
+            Sql::In { expr, target, negated, global: false } => Ok(negated_if(*negated, self.is_in(expr, target)?)),
+            Sql::Like { negated, any: false, expr, pattern, escape_char } => {
+                Ok(negated_if(*negated, self.apply("like", [expr, pattern].into_iter().chain(escape_char))?))
+            }
+            Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
+                Ok(negated_if(*negated, self.apply("ilike", [expr, pattern].into_iter().chain(escape_char))?))
+            }
+            Sql::SimilarTo { negated, expr, pattern, escape_char: None } => {
+                Ok(negated_if(*negated, self.apply("regexp_full_match", [expr, pattern])?))
+            }
+            Sql::AnyOp { left, compare_op, right, .. } if let Some(op) = comparison(compare_op) => {
+                self.any(left, op, right)
+            }
+            Sql::AllOp { left, compare_op, right } if let Some(op) = comparison(compare_op) => {
+                self.any(left, opposite(op), right).map(not)
+            }
+            Sql::Exists { subquery, negated } => Ok(negated_if(*negated, self.exists(subquery)?)),
+            Sql::Subquery(query) => self.scalar_subquery(query),
+            Sql::Cast { kind, expr, data_type, format: None } => expr::cast(
+                self.expr(expr)?,
+                &types::bind(data_type)?,
+                matches!(kind, CastKind::TryCast | CastKind::SafeCast),
+            ),
+            Sql::Case { operand, conditions, else_result, .. } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            Sql::Tuple(items) => call("row", self.exprs(items)?),
+            Sql::Array(array) => call("list_value", self.exprs(&array.elem)?),
+            Sql::Dictionary(fields) => {
+                let fields = fields.iter().map(|field| Ok((field.key.value.clone(), self.expr(&field.value)?)));
+                expr::struct_pack(fields.collect::<Result<_>>()?)
+            }
+            Sql::Map(map) => {
+                let keys = self.apply("list_value", map.entries.iter().map(|entry| &entry.key))?;
+                call("map", vec![keys, self.apply("list_value", map.entries.iter().map(|entry| &entry.value))?])
+            }
+            _ => self.worded_call(written),
+        }
+    }
+
+    /// The functions that SQL spells with keywords.
+    fn worded_call(&mut self, written: &ast::Expr) -> Result<Expr> {
+        use ast::CeilFloorKind::DateTimeField as To;
+        use ast::DateTimeField::NoDateTime;
+        use ast::Expr as Sql;
+        match written {
+            Sql::Extract { field, expr, syntax: _ } => call(
+                "date_part",
+                vec![text(&field.to_string().trim_matches(['\'', '"']).to_lowercase()), self.expr(expr)?],
+            ),
+            Sql::Ceil { expr, field: To(NoDateTime) } => self.apply("ceil", [expr]),
+            Sql::Floor { expr, field: To(NoDateTime) } => self.apply("floor", [expr]),
+            Sql::Position { expr, r#in } => self.apply("strpos", [r#in, expr]),
+            Sql::Substring { expr, substring_from, substring_for, .. } => {
+                let mut args =
+                    vec![self.expr(expr)?, substring_from.as_ref().map_or(Ok(bigint(1)), |from| self.expr(from))?];
+                args.extend(self.exprs(substring_for.as_deref())?);
+                call("substring", args)
+            }
+            Sql::Trim { trim_where, trim_what, expr, trim_characters } => {
+                let name = match trim_where {
+                    Some(ast::TrimWhereField::Leading) => "ltrim",
+                    Some(ast::TrimWhereField::Trailing) => "rtrim",
+                    _ => "trim",
+                };
+                call(
+                    name,
+                    self.exprs(
+                        [&**expr].into_iter().chain(trim_what.as_deref()).chain(trim_characters.iter().flatten()),
+                    )?,
+                )
+            }
+            Sql::AtTimeZone { timestamp, time_zone } => self.apply("timezone", [time_zone, timestamp]),
+            Sql::Lambda(_) => Err(Error::unsupported("a lambda")),
+            Sql::Collate { .. } => {
+                Err(Error::unsupported("COLLATE").with_hint("compare or order by lower(…) to ignore case"))
+            }
+            Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => Err(Error::invalid("* cannot be used here")),
+            _ => Err(Error::unsupported(format!("the expression {:.60}", written.to_string()))),
+        }
+    }
+
+    fn unary(&mut self, op: &UnaryOperator, operand: &ast::Expr) -> Result<Expr> {
+        let name = match (op, operand) {
+            (UnaryOperator::Not, _) => return self.condition(operand).map(not),
+            (
+                UnaryOperator::Minus,
+                ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, false), .. }),
+            ) => {
+                return literal::number(&format!("-{digits}"));
+            }
+            (UnaryOperator::Minus, _) => "-",
+            (UnaryOperator::Plus, _) => "+",
+            (UnaryOperator::BitwiseNot, _) => "~",
+            (UnaryOperator::PGAbs, _) => "abs",
+            _ => return Err(Error::unsupported(format!("the operator {op}"))),
+        };
+        call(name, vec![self.expr(operand)?])
+    }
+
+    fn is_in(&mut self, value: &ast::Expr, target: &InTarget) -> Result<Expr> {
+        match target {
+            InTarget::Subquery(query) => self.any_row(value, Comparison::Equal, query),
+            InTarget::List(items) => {
+                let (value, items) = (self.expr(value)?, self.exprs(items)?);
+                let copies = items.iter().filter(|item| !item.is_constant()).count();
+                self.spend(copies * crate::plan::size(&value))?;
+                expr::in_list(if copies > 0 { self.reusable(value)? } else { value }, items)
+            }
+            InTarget::Unnest(whole) => call("contains", self.exprs([whole, value])?),
+            InTarget::Table { name, .. } => Err(Error::unsupported(format!("IN {name}"))),
+        }
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&ast::Expr>,
+        branches: &[ast::CaseWhen],
+        otherwise: Option<&ast::Expr>,
+    ) -> Result<Expr> {
+        let operand =
+            operand.map(|operand| self.expr(operand).and_then(|operand| self.reusable(operand))).transpose()?;
+        let (mut tests, mut results) = (Vec::new(), Vec::new());
+        for ast::CaseWhen { condition, result } in branches {
+            tests.push(match &operand {
+                Some(operand) => {
+                    expr::compare(Comparison::Equal, self.reusable(operand.clone())?, self.expr(condition)?)
+                        .near(condition)?
+                }
+                None => self.condition(condition)?,
+            });
+            results.push(self.expr(result)?);
+        }
+        results.push(otherwise.map_or(Ok(null(DataType::Null)), |otherwise| self.expr(otherwise))?);
+        let mut results = expr::unify(results)?;
+        let otherwise = Box::new(results.remove(tests.len()));
+        Ok(Expr::Case { branches: tests.into_iter().zip(results).collect(), otherwise })
+    }
+
+    /// `.field`, `[index]`, `[from:to]` and `.function(…)`, one after another.
+    fn access(&mut self, root: &ast::Expr, mut steps: &[AccessExpr]) -> Result<Expr> {
+        limits::check(steps.len(), limits::EXPRESSION_LEVELS, "levels in an expression")?;
+        let mut value = if let ast::Expr::Identifier(first) = root {
+            let mut path = vec![first.clone()];
+            while let [AccessExpr::Dot(ast::Expr::Identifier(name)), rest @ ..] = steps {
+                path.push(name.clone());
+                steps = rest;
+            }
+            self.named_value(&path)?
+        } else {
+            self.expr(root)?
+        };
+        for step in steps {
+            value = match step {
+                AccessExpr::Dot(ast::Expr::Identifier(name)) => field_of(value, name)?,
+                AccessExpr::Dot(ast::Expr::Function(method)) => self.method(value, method).near(&method.name)?,
+                AccessExpr::Dot(other) => {
+                    return Err(Error::unsupported(format!(".{:.40}", other.to_string())).near(other));
+                }
+                AccessExpr::Subscript(Subscript::Index { index }) => {
+                    let name = match value.data_type() {
+                        DataType::Struct(_) => "struct_extract",
+                        DataType::Map(..) => "map_extract_value",
+                        _ => "list_extract",
+                    };
+                    call(name, vec![value, self.expr(index)?])?
+                }
+                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
+                    let stride = self.exprs(stride)?;
+                    let is_backward = stride
+                        .iter()
+                        .any(|step| matches!(step.constant().map(|step| step.value), Ok(Value::Integer(..0))));
+                    let (first, last) = if is_backward { (-1, 1) } else { (1, -1) };
+                    let mut bound =
+                        |written: &Option<_>, edge| written.as_ref().map_or(Ok(bigint(edge)), |bound| self.expr(bound));
+                    call(
+                        "list_slice",
+                        [vec![value, bound(lower_bound, first)?, bound(upper_bound, last)?], stride].concat(),
+                    )?
+                }
+            };
+        }
+        Ok(value)
+    }
+}
+
+fn binary(left: Expr, op: &BinaryOperator, right: Expr) -> Result<Expr> {
+    use BinaryOperator::*;
+    if let Some(op) = comparison(op) {
+        return expr::compare(op, left, right);
+    }
+    let symbol = op.to_string();
+    let name = match op {
+        BitwiseXor => "pow",
+        PGRegexMatch | PGRegexNotMatch => "regexp_full_match",
+        PGLikeMatch | PGNotLikeMatch => "like",
+        PGILikeMatch | PGNotILikeMatch => "ilike",
+        ArrowAt => return call("list_has_all", vec![right, left]),
+        Glob => "~~~",
+        _ => &symbol,
+    };
+    refuse([(!expr::is_function(name) || matches!(op, Regexp | Match), &format!("the operator {op}"))])?;
+    Ok(negated_if(matches!(op, PGRegexNotMatch | PGNotLikeMatch | PGNotILikeMatch), call(name, vec![left, right])?))
+}

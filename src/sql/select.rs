@@ -1,0 +1,193 @@
+//! `SELECT`: binds its clauses, and then stacks their nodes in the order that SQL gives them.
+
+use sqlparser::ast::{self, Distinct};
+
+use super::binder::{Binder, Bound, Clause, Frame};
+use super::deferred::{Deferred, lift};
+use super::grouping::Grouping;
+use super::order::Arrangement;
+use super::place::{Locate, refuse};
+use super::scope::Field;
+use super::window;
+use crate::aggregate;
+use crate::error::Result;
+use crate::expr::{self, Comparison, Expr};
+use crate::plan::{self, ColumnId, Plan, columns_of};
+
+/// A `SELECT`'s expressions, over the columns of its `FROM` and of what its frame has set aside.
+#[derive(Default)]
+struct Clauses {
+    items: Vec<Field>,
+    filter: Option<Expr>,
+    grouping: Option<Grouping>,
+    having: Option<Expr>,
+    qualify: Option<Expr>,
+    is_distinct: bool,
+    distinct_on: Vec<Expr>,
+    arrangement: Arrangement,
+}
+
+impl Binder<'_> {
+    pub fn select(&mut self, select: &ast::Select, order_by: Option<&ast::OrderBy>) -> Result<Bound> {
+        check_supported(select).near(select.select_token.0.span.start)?;
+        let Bound { plan, fields } = self.tables(&select.from)?;
+        let (clauses, frame) =
+            self.in_frame(fields, Clause::full("SELECT"), |binder| binder.clauses(select, order_by))?;
+        self.stack(plan, clauses, frame)
+    }
+
+    /// `ORDER BY` after a body that is no `SELECT`.
+    pub fn order_rows(&mut self, Bound { plan, fields }: Bound, order_by: &ast::OrderBy) -> Result<Bound> {
+        let (arrangement, frame) = self.in_frame(fields.clone(), Clause::plain("this ORDER BY"), |binder| {
+            Ok(Arrangement::Total(binder.order_by(order_by, &fields)?))
+        })?;
+        self.stack(plan, Clauses { items: fields, arrangement, ..Clauses::default() }, frame)
+    }
+
+    fn clauses(&mut self, select: &ast::Select, order_by: Option<&ast::OrderBy>) -> Result<Clauses> {
+        self.frame().windows.clone_from(&select.named_window);
+        let items = self.items(&select.projection)?;
+        let filter = self.predicate(select.selection.as_ref(), Clause::plain("WHERE"))?;
+        let mut grouping = self.group_by(&select.group_by, &items)?;
+        if grouping.is_some() || select.having.is_some() || !self.frame().aggregates.is_empty() {
+            self.frame().grouped = Some(columns_of(&grouping.get_or_insert_default().keys));
+        }
+        let having = self.predicate(select.having.as_ref(), Clause { aggregates: true, ..Clause::plain("HAVING") })?;
+        let qualify = self.predicate(select.qualify.as_ref(), Clause { unnest: false, ..Clause::full("QUALIFY") })?;
+        let arrangement = self.arrangement(select, order_by, &items)?;
+        let distinct_on = match &select.distinct {
+            Some(Distinct::On(keys)) => keys.iter().map(|key| self.item_or_expr(key, &items)).collect::<Result<_>>()?,
+            _ => Vec::new(),
+        };
+        if !self.frame().aggregates.is_empty() || !self.frame().groupings.is_empty() {
+            grouping.get_or_insert_default();
+        }
+        let is_distinct = select.distinct == Some(Distinct::Distinct);
+        Ok(Clauses { items, filter, grouping, having, qualify, is_distinct, distinct_on, arrangement })
+    }
+
+    fn predicate(&mut self, written: Option<&ast::Expr>, clause: Clause) -> Result<Option<Expr>> {
+        let Some(written) = written else { return Ok(None) };
+        let parts = self.in_clause(clause, |binder| binder.for_each_expansion(|binder| binder.condition(written)))?;
+        let mut parts: Vec<_> = parts.into_iter().map(|(_, part)| part).collect();
+        Ok(if parts.len() == 1 { parts.pop() } else { Some(Expr::And(parts)) })
+    }
+
+    fn stack(&mut self, mut plan: Plan, clauses: Clauses, mut frame: Frame) -> Result<Bound> {
+        let Clauses {
+            mut items,
+            filter,
+            grouping,
+            mut having,
+            mut qualify,
+            is_distinct,
+            mut distinct_on,
+            mut arrangement,
+        } = clauses;
+        plan = frame.pending.filter(plan, filter);
+        if let Some(grouping) = grouping {
+            let above = items.iter_mut().map(|item| &mut item.expr).chain(&mut having).chain(&mut qualify);
+            let above = above.chain(&mut distinct_on).chain(arrangement.exprs_mut());
+            plan = self.group(plan, grouping, &mut frame, above.collect())?;
+        }
+        plan = frame.pending.filter(plan, having);
+        // Every window sees the rows that QUALIFY will drop.
+        let windows = frame.pending.iter().filter(|(_, deferred)| matches!(deferred, Deferred::Window { .. }));
+        plan = frame.pending.supply(plan, windows.map(|(id, _)| id).collect());
+        plan = frame.pending.filter(plan, qualify);
+        let keys = arrangement.exprs_mut().into_iter().map(|key| &*key);
+        plan =
+            frame.pending.supply(plan, columns_of(items.iter().map(|item| &item.expr).chain(&distinct_on).chain(keys)));
+        if !distinct_on.is_empty() {
+            let number;
+            (plan, number) = window::number_rows(plan, distinct_on, arrangement.sort_keys(), &mut self.names);
+            plan = plan.filter(vec![expr::compare(Comparison::Equal, number, plan::bigint(1))?]);
+        }
+        if is_distinct {
+            plan = self.distinct(plan, &mut items, &mut arrangement)?;
+        } else if !matches!(arrangement, Arrangement::None) {
+            plan = self.compute_items(plan, &mut items, &mut arrangement);
+        }
+        Ok(self.project(arrangement.apply(plan), items))
+    }
+
+    /// Computes the items before the shuffle, with any other column that its keys read.
+    fn compute_items(&mut self, input: Plan, items: &mut Vec<Field>, arrangement: &mut Arrangement) -> Plan {
+        let available = input.columns();
+        let Bound { plan, fields } = self.project(input, items.clone());
+        let computed = fields.iter().zip(&*items).filter(|(_, item)| !matches!(item.expr, Expr::Column(..)));
+        let computed: Vec<_> = computed.map(|(field, item)| (field.column().0, item.expr.clone())).collect();
+        arrangement.exprs_mut().into_iter().for_each(|key| lift(key, &computed));
+        *items = fields;
+        let missing = &columns_of(arrangement.exprs_mut().into_iter().map(|key| &*key)) - &plan.id_set();
+        let mut missing = available.into_iter().filter(|column| missing.contains(&column.0)).map(plan::pass).peekable();
+        match plan {
+            Plan::Project { input, exprs } if missing.peek().is_some() => {
+                input.project(exprs.into_iter().chain(missing).collect())
+            }
+            plan => plan,
+        }
+    }
+
+    /// A sort key that is no function of the items takes its value from the first of the equal rows.
+    fn distinct(&mut self, input: Plan, items: &mut [Field], arrangement: &mut Arrangement) -> Result<Plan> {
+        let mut keys: Vec<(ColumnId, Expr)> = Vec::new();
+        for item in items {
+            let known = keys.iter().find(|key| key.1 == item.expr).map(|key| key.0);
+            let id = known.unwrap_or_else(|| self.names.fresh(&item.name));
+            let column = Expr::Column(id, item.expr.data_type());
+            let value = std::mem::replace(&mut item.expr, column);
+            keys.extend(known.is_none().then_some((id, value)));
+        }
+        let (own, mut aggregates) = (input.id_set(), Vec::new());
+        for key in arrangement.exprs_mut() {
+            let original = key.clone();
+            lift(key, &keys);
+            if !columns_of([&*key]).is_disjoint(&own) {
+                *key = Expr::Column(self.names.holding(&original), original.data_type());
+                aggregates.extend(columns_of([&*key]).into_iter().zip([aggregate::call("first", vec![original])?]));
+            }
+        }
+        Ok(Plan::Aggregate { input: Box::new(input), keys, aggregates })
+    }
+}
+
+fn check_supported(select: &ast::Select) -> Result<()> {
+    // Naming every field makes a new one a compile error, so that none is ever ignored.
+    let ast::Select {
+        select_modifiers,
+        top,
+        exclude,
+        into,
+        lateral_views,
+        prewhere,
+        connect_by,
+        value_table_mode,
+        select_token: _,
+        optimizer_hints: _,
+        distinct: _,
+        top_before_distinct: _,
+        projection: _,
+        from: _,
+        selection: _,
+        group_by: _,
+        cluster_by: _,
+        distribute_by: _,
+        sort_by: _,
+        having: _,
+        named_window: _,
+        qualify: _,
+        window_before_qualify: _,
+        flavor: _,
+    } = select;
+    refuse([
+        (select_modifiers.is_some(), "a modifier of SELECT"),
+        (top.is_some(), "SELECT TOP"),
+        (exclude.is_some(), "EXCLUDE without *"),
+        (into.is_some(), "SELECT INTO"),
+        (!lateral_views.is_empty(), "LATERAL VIEW"),
+        (prewhere.is_some(), "PREWHERE"),
+        (!connect_by.is_empty(), "CONNECT BY"),
+        (value_table_mode.is_some(), "SELECT AS"),
+    ])
+}

@@ -1,0 +1,285 @@
+//! The items of a `SELECT`, and the forms that stand for many: `*`, `COLUMNS(…)` and `unnest` of a struct.
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::{
+    self, FunctionArgExpr, Ident, ObjectName, SelectItem, SelectItemQualifiedWildcardKind as Qualifier,
+};
+
+use super::binder::Binder;
+use super::deferred::Deferred;
+use super::literal::text;
+use super::place::{Locate, Place, refuse};
+use super::scope::{self, Field};
+use super::{function, scalar, table, title};
+use crate::data::Value;
+use crate::error::{Error, Result};
+use crate::expr::{self, Expr};
+
+impl Binder<'_> {
+    pub fn items(&mut self, written: &[SelectItem]) -> Result<Vec<Field>> {
+        let mut items = Vec::new();
+        for item in written {
+            match item {
+                SelectItem::UnnamedExpr(value) => items.extend(self.item(value, None)?),
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    let fields = self.item(expr, Some(alias))?;
+                    self.frame().aliases.extend(fields.iter().cloned());
+                    items.extend(fields);
+                }
+                SelectItem::Wildcard(options) => items.extend(self.star(None, options)?),
+                SelectItem::QualifiedWildcard(Qualifier::ObjectName(name), options) => {
+                    items.extend(self.star(Some(name), options)?)
+                }
+                SelectItem::QualifiedWildcard(Qualifier::Expr(expr), _) => {
+                    return Err(Error::unsupported(".* of an expression").near(expr));
+                }
+                SelectItem::ExprWithAliases { expr, .. } => {
+                    return Err(Error::unsupported("AS with several names").near(expr));
+                }
+            }
+        }
+        if items.is_empty() {
+            return Err(Error::invalid("the SELECT is left with no columns"));
+        }
+        Ok(items.into_iter().map(|item| Field::new(item.name, item.expr)).collect())
+    }
+
+    fn item(&mut self, written: &ast::Expr, alias: Option<&Ident>) -> Result<Vec<Field>> {
+        let name = |binder: &mut Self| alias.map_or_else(|| binder.title(written), |alias| alias.value.clone());
+        if let ast::Expr::Function(call) = written
+            && function::name_of(call)? == "unnest"
+        {
+            let (value, depth) = self.unnest(call).near(written)?;
+            return if depth > 0 { members(value, depth) } else { Ok(vec![Field::new(name(self), value)]) };
+        }
+        let mut fields = Vec::new();
+        for (column, value) in self.for_each_expansion(|binder| binder.expr(written))? {
+            let name = match (column, alias) {
+                (Some(column), Some(alias)) => alias.value.replace(r"\0", &column),
+                (Some(column), None) => column,
+                (None, _) => name(self),
+            };
+            fields.push(Field::new(name, if value.is_volatile() { self.reusable(value)? } else { value }));
+        }
+        Ok(fields)
+    }
+
+    /// What a result calls an item with no alias. A column is spelled as its table spells it.
+    fn title(&mut self, written: &ast::Expr) -> String {
+        let (table, name) = match written {
+            ast::Expr::Nested(inner) => return self.title(inner),
+            ast::Expr::Identifier(name) => (None, name),
+            ast::Expr::CompoundIdentifier(path) => (path.iter().nth_back(1), &path[path.len() - 1]),
+            _ => return title::of(written),
+        };
+        let field = self.frame().fields.iter().find(|field| field.is_named(table, &name.value));
+        field.map_or(&name.value, |field| &field.name).clone()
+    }
+
+    /// The items of a list, or with `recursive`, of its lists too. The number is how many levels of
+    /// structs are still to be opened.
+    pub fn unnest(&mut self, call: &ast::Function) -> Result<(Expr, usize)> {
+        let clause = self.frame().clause;
+        if !clause.unnest {
+            return Err(clause.refuse("unnest"));
+        }
+        let (positional, named) = function::arguments(call)?;
+        let [list] = positional[..] else { return Err(Error::invalid("unnest takes one list or struct")) };
+        let mut depth = 1;
+        for (name, value) in named {
+            depth = match (name.value.to_ascii_lowercase().as_str(), self.constant(value, "an option")?.value) {
+                ("recursive", Value::Boolean(recursive)) => {
+                    if recursive {
+                        usize::MAX
+                    } else {
+                        1
+                    }
+                }
+                ("max_depth", Value::Integer(depth @ 1..=1000)) => depth as usize,
+                _ => {
+                    return Err(
+                        Error::invalid("unnest takes recursive := true, or max_depth := a positive number").near(name)
+                    );
+                }
+            };
+        }
+        let mut value = self.expr(list)?;
+        if !matches!(value.data_type(), DataType::Struct(_)) {
+            loop {
+                value = self.items_of(value)?;
+                depth -= 1;
+                if depth == 0 || !matches!(value.data_type(), DataType::List(_)) {
+                    break;
+                }
+            }
+        }
+        let is_struct = matches!(value.data_type(), DataType::Struct(_));
+        Ok((value, if is_struct { depth } else { 0 }))
+    }
+
+    /// One row for each item.
+    pub fn items_of(&mut self, list: Expr) -> Result<Expr> {
+        let list =
+            if list.data_type().is_null() { crate::plan::null(crate::data::types::list(DataType::Null)) } else { list };
+        let DataType::List(item) = list.data_type() else {
+            return Err(Error::invalid(format!(
+                "expected a list, not a {}",
+                crate::data::types::name(&list.data_type())
+            )));
+        };
+        let same =
+            self.frame().pending.iter().find(|(_, known)| matches!(known, Deferred::Unnest(known) if *known == list));
+        let id = same.map(|(id, _)| id).unwrap_or_else(|| self.names.fresh("unnest"));
+        Ok(self.defer(id, item.data_type().clone(), Deferred::Unnest(list)))
+    }
+
+    fn star(&mut self, of: Option<&ObjectName>, options: &ast::WildcardAdditionalOptions) -> Result<Vec<Field>> {
+        let ast::WildcardAdditionalOptions {
+            wildcard_token,
+            opt_ilike,
+            opt_exclude,
+            opt_except,
+            opt_replace,
+            opt_rename,
+            opt_alias,
+        } = options;
+        let place = wildcard_token.0.span.start;
+        refuse([(opt_except.is_some(), "* EXCEPT"), (opt_alias.is_some(), "* AS")]).near(place)?;
+        let mut fields = self.all_columns(of).near(place)?;
+        let excluded = match opt_exclude {
+            Some(ast::ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
+            Some(ast::ExcludeSelectItem::Multiple(names)) => names,
+            None => &[],
+        };
+        for path in excluded {
+            let mut parts = path.0.iter().rev().filter_map(ast::ObjectNamePart::as_ident);
+            let (Some(name), table) = (parts.next(), parts.next()) else { continue };
+            let is_it = |field: &Field| field.is_named(table, &name.value);
+            if !fields.iter().any(is_it) {
+                return Err(scope::no_column(name, &fields));
+            }
+            fields.retain(|field| !is_it(field));
+        }
+        if let Some(ilike) = opt_ilike {
+            fields = matching(fields, "ilike", &ilike.pattern).near(place)?;
+        }
+        let position =
+            |fields: &[Field], name| scope::find(fields, None, name)?.ok_or_else(|| scope::no_column(name, fields));
+        for item in opt_replace.iter().flat_map(|replace| &replace.items) {
+            let at = position(&fields, &item.column_name)?;
+            let value = self.expr(&item.expr)?;
+            fields[at].expr = self.reusable(value)?;
+        }
+        let renamed = match opt_rename {
+            Some(ast::RenameSelectItem::Single(pair)) => std::slice::from_ref(pair),
+            Some(ast::RenameSelectItem::Multiple(pairs)) => pairs,
+            None => &[],
+        };
+        let positions = renamed.iter().map(|pair| position(&fields, &pair.ident)).collect::<Result<Vec<_>>>()?;
+        positions.into_iter().zip(renamed).for_each(|(at, pair)| fields[at].name.clone_from(&pair.alias.value));
+        self.spend(fields.len())?;
+        let uses = &mut self.frame().uses;
+        fields.iter().for_each(|field| field.expr.for_each_column(&mut |id| _ = uses.entry(id).or_insert(place)));
+        Ok(fields)
+    }
+
+    /// Those of `FROM`, of one of its tables, or of a struct.
+    pub fn all_columns(&mut self, of: Option<&ObjectName>) -> Result<Vec<Field>> {
+        let fields = &self.frame().fields;
+        let Some(of) = of else {
+            let all: Vec<_> = fields.iter().filter(|field| !field.needs_table).cloned().collect();
+            return if all.is_empty() { Err(Error::invalid("* needs a FROM")) } else { Ok(all) };
+        };
+        if let Ok(table) = table::simple_name(of) {
+            let own = fields.iter().filter(|field| field.is_of(&table.value));
+            let own: Vec<_> = own.map(|field| Field { needs_table: false, ..field.clone() }).collect();
+            if !own.is_empty() {
+                return Ok(own);
+            }
+        }
+        let path: Vec<_> = of.0.iter().filter_map(ast::ObjectNamePart::as_ident).cloned().collect();
+        match self.named_value(&path) {
+            Ok(value) if matches!(value.data_type(), DataType::Struct(_)) => members(value, 1),
+            _ => Err(self.no_table_in_from(&path[0]).near(of.place())),
+        }
+    }
+
+    /// Binds once, or if that meets `COLUMNS(…)`, once for each of its columns, whose name comes too.
+    pub fn for_each_expansion(
+        &mut self,
+        bind: impl Fn(&mut Self) -> Result<Expr>,
+    ) -> Result<Vec<(Option<String>, Expr)>> {
+        self.frame().expansion = Some((vec![], 0));
+        let mut values = Vec::new();
+        while self.frame().expansion.is_some() {
+            let value = bind(self)?;
+            let (columns, turn) = self.frame().expansion.take().unwrap_or_default();
+            values.push((columns.get(turn).map(|column| column.name.clone()), value));
+            self.frame().expansion = (turn + 1 < columns.len()).then_some((columns, turn + 1));
+        }
+        Ok(values)
+    }
+
+    /// The column of `COLUMNS(…)` whose turn it is.
+    pub fn expanded_column(&mut self, call: &ast::Function) -> Result<Expr> {
+        let Some((known, turn)) = self.frame().expansion.take() else { return Err(Error::unsupported("COLUMNS here")) };
+        let columns = match function::argument_list(call)? {
+            [ast::FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => self.all_columns(None)?,
+            [ast::FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table))] => self.all_columns(Some(table))?,
+            [ast::FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(options))] => self.star(None, options)?,
+            [ast::FunctionArg::Unnamed(FunctionArgExpr::Expr(choice))] => match self.constant(choice, "COLUMNS")?.value
+            {
+                Value::Text(pattern) => matching(self.all_columns(None)?, "regexp_matches", &pattern)?,
+                names => {
+                    let all = self.all_columns(None)?;
+                    let is_listed = |field: &Field| {
+                        names.items().iter().any(|name| matches!(name, Value::Text(name) if field.is_named(None, name)))
+                    };
+                    let listed: Vec<_> = all.into_iter().filter(is_listed).collect();
+                    if listed.len() < names.items().len() {
+                        return Err(Error::invalid("COLUMNS lists a name that no column has"));
+                    }
+                    listed
+                }
+            },
+            _ => return Err(Error::invalid("COLUMNS takes *, a regular expression or a list of names")),
+        };
+        if !known.is_empty() && !known.iter().map(|field| &field.name).eq(columns.iter().map(|field| &field.name)) {
+            return Err(Error::invalid("every COLUMNS in one expression must pick the same columns"));
+        }
+        let column = columns.get(turn).ok_or_else(|| Error::invalid("COLUMNS picks no column"))?.expr.clone();
+        self.frame().expansion = Some((columns, turn));
+        Ok(column)
+    }
+}
+
+/// The fields whose names pass `test(name, pattern)`.
+fn matching(fields: Vec<Field>, test: &str, pattern: &str) -> Result<Vec<Field>> {
+    let mut kept = Vec::new();
+    for field in fields {
+        if expr::call(test, vec![text(&field.name), text(pattern)])?.constant()?.value == Value::Boolean(true) {
+            kept.push(field);
+        }
+    }
+    Ok(kept)
+}
+
+/// A struct's members, and theirs in turn, to this depth.
+pub fn members(value: Expr, depth: usize) -> Result<Vec<Field>> {
+    let DataType::Struct(parts) = value.data_type() else { return Ok(vec![]) };
+    let mut fields = Vec::new();
+    for (at, part) in parts.iter().enumerate() {
+        let (name, member) = match part.name().as_str() {
+            "" => (
+                format!("element{}", at + 1),
+                expr::call("struct_extract", vec![value.clone(), crate::plan::bigint(at as i128 + 1)])?,
+            ),
+            name => (name.into(), scalar::field_of(value.clone(), &Ident::new(name))?),
+        };
+        match part.data_type() {
+            DataType::Struct(_) if depth > 1 => fields.extend(members(member, depth - 1)?),
+            _ => fields.push(Field::new(name, member)),
+        }
+    }
+    Ok(fields)
+}

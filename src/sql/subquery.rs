@@ -1,0 +1,86 @@
+//! Subqueries in expressions. Each becomes a join that gives every row one more column.
+
+use arrow::datatypes::DataType;
+use sqlparser::ast;
+
+use super::binder::{Binder, Bound, Clause};
+use super::deferred::Deferred;
+use super::query::unit;
+use super::scope::Field;
+use crate::aggregate;
+use crate::data::Value;
+use crate::error::{Error, Result};
+use crate::expr::{self, Comparison, Expr};
+use crate::plan::{JoinKind, Plan, columns_of};
+
+impl Binder<'_> {
+    pub fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Expr> {
+        let rows = self.subquery(query, 1)?;
+        self.single(rows)
+    }
+
+    /// `ARRAY(subquery)`.
+    pub fn list_subquery(&mut self, query: &ast::Query) -> Result<Expr> {
+        let Bound { plan, fields } = self.subquery(query, 1)?;
+        let call = aggregate::call("list", vec![fields[0].expr.clone()])?;
+        let (list, empty) = (
+            self.fresh_field("list", call.data_type.clone()),
+            Expr::literal(Value::Nested(vec![]), call.data_type.clone()),
+        );
+        let plan = Plan::Aggregate { input: Box::new(plan), keys: vec![], aggregates: vec![(list.column().0, call)] };
+        Ok(Expr::Coalesce(vec![self.single(Bound { plan, fields: vec![list] })?, empty]))
+    }
+
+    pub fn exists(&mut self, query: &ast::Query) -> Result<Expr> {
+        let plan = self.query(query)?.plan;
+        self.mark(plan, None)
+    }
+
+    /// Whether `left op item` holds for any item of a subquery or a list.
+    pub fn any(&mut self, left: &ast::Expr, op: Comparison, right: &ast::Expr) -> Result<Expr> {
+        match right {
+            ast::Expr::Subquery(query) => return self.any_row(left, op, query),
+            ast::Expr::Nested(right) => return self.any(left, op, right),
+            _ => {}
+        }
+        let (left, list) = (self.expr(left)?, self.expr(right)?);
+        let (left, list) = (self.reusable(left)?, self.reusable(list)?);
+        let (item, mut frame) = self.in_frame(vec![], Clause::default(), |binder| binder.items_of(list))?;
+        let items = frame.pending.supply(unit(), columns_of([&item]));
+        self.mark(items, Some(expr::compare(op, left, item)?))
+    }
+
+    pub fn any_row(&mut self, left: &ast::Expr, op: Comparison, query: &ast::Query) -> Result<Expr> {
+        let written = match left {
+            ast::Expr::Tuple(items) if op == Comparison::Equal => items.as_slice(),
+            _ => std::slice::from_ref(left),
+        };
+        let Bound { plan, fields } = self.subquery(query, written.len())?;
+        let mut tests = Vec::new();
+        for (left, Field { expr: right, .. }) in written.iter().zip(fields) {
+            let left = self.expr(left)?;
+            tests.push(expr::compare(op, self.reusable(left)?, right)?);
+        }
+        self.mark(plan, if tests.len() == 1 { tests.pop() } else { Some(Expr::And(tests)) })
+    }
+
+    fn subquery(&mut self, query: &ast::Query, width: usize) -> Result<Bound> {
+        let bound = self.query(query)?;
+        match bound.fields.len() {
+            given if given == width => Ok(bound),
+            given => Err(Error::invalid(format!("the subquery has {given} columns, where {width} can be used"))),
+        }
+    }
+
+    fn single(&mut self, Bound { plan, fields }: Bound) -> Result<Expr> {
+        self.count_join()?;
+        let (id, data_type) = fields[0].column();
+        Ok(self.defer(id, data_type, Deferred::Subquery { plan, kind: JoinKind::Single, condition: None }))
+    }
+
+    fn mark(&mut self, plan: Plan, condition: Option<Expr>) -> Result<Expr> {
+        self.count_join()?;
+        let id = self.names.fresh(if condition.is_some() { "in subquery" } else { "exists" });
+        Ok(self.defer(id, DataType::Boolean, Deferred::Subquery { plan, kind: JoinKind::Mark(id), condition }))
+    }
+}

@@ -1,0 +1,290 @@
+//! One table of a `FROM` clause: a name, a path, a subquery or a function.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use sqlparser::ast::{self, Ident, ObjectName, ObjectNamePart, TableFactor};
+
+use super::binder::{Binder, Bound, Clause};
+use super::catalog::{Definition, View};
+use super::place::{Locate, refuse, suggest};
+use super::query::unit;
+use super::scope::Field;
+use super::{dialect, function, scalar, statement, tokens, window};
+use crate::data::{Scalar, Value};
+use crate::error::{Error, Result};
+use crate::expr::{self, Expr};
+use crate::io::Format;
+use crate::io::source::Source;
+use crate::plan::{self, Plan, columns_of};
+
+const READERS: [(&str, Format); 9] = [
+    ("read_csv", Format::Csv),
+    ("read_csv_auto", Format::Csv),
+    ("read_parquet", Format::Parquet),
+    ("parquet_scan", Format::Parquet),
+    ("read_json", Format::Json),
+    ("read_json_auto", Format::Json),
+    ("read_ndjson", Format::Json),
+    ("read_ndjson_auto", Format::Json),
+    ("read_lines", Format::Lines),
+];
+const GENERATORS: [&str; 3] = ["range", "generate_series", "unnest"];
+
+/// A session has one schema, which DuckDB's names for its own also mean.
+pub fn simple_name(name: &ObjectName) -> Result<&Ident> {
+    let is_ours = |part: &ObjectNamePart| {
+        part.as_ident()
+            .is_some_and(|schema| ["main", "memory", "temp"].iter().any(|own| schema.value.eq_ignore_ascii_case(own)))
+    };
+    match name.0.split_last() {
+        Some((ObjectNamePart::Identifier(last), schemas)) if schemas.iter().all(is_ours) => Ok(last),
+        _ => Err(Error::unsupported(format!("the schema in {name}"))
+            .with_hint(format!("if it is a file, write '{name}'"))
+            .near(name)),
+    }
+}
+
+pub fn alias_columns(ast::TableAlias { name, columns, at, explicit: _ }: &ast::TableAlias) -> Result<Vec<String>> {
+    let is_typed = columns.iter().any(|column| column.data_type.is_some());
+    refuse([(at.is_some(), "AS … AT"), (is_typed, "a type in a list of column names")]).near(name)?;
+    Ok(columns.iter().map(|column| column.name.value.clone()).collect())
+}
+
+/// A file's name up to its first dot, which is what a query calls the table.
+fn stem(path: &str) -> &str {
+    let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or(path);
+    name.split('.').next().unwrap_or(name)
+}
+
+impl Binder<'_> {
+    pub fn table(&mut self, factor: &TableFactor) -> Result<Bound> {
+        let (bound, name, alias) = match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_directives,
+                inheritance,
+            } => {
+                refuse([
+                    (!with_hints.is_empty() || !index_directives.is_empty(), "a table hint"),
+                    (version.is_some(), "a table's version"),
+                    (!partitions.is_empty(), "PARTITION"),
+                    (json_path.is_some(), "a JSON path in FROM"),
+                    (sample.is_some(), "TABLESAMPLE"),
+                    (inheritance.is_some(), "ONLY"),
+                    (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
+                    (*with_ordinality && args.is_none(), "WITH ORDINALITY after a table's name"),
+                ])
+                .near(name)?;
+                match (args, name.0.as_slice()) {
+                    (Some(args), _) => return self.called_table(name, &args.args, *with_ordinality, alias.as_ref()),
+                    // A file's name with no quotes, such as sales.csv.
+                    (None, [first, _, ..])
+                        if simple_name(name).is_err() && std::path::Path::new(&name.to_string()).exists() =>
+                    {
+                        (self.files(None, &[name.to_string()], &[]).near(name)?, first.to_string(), alias)
+                    }
+                    (None, _) => {
+                        let name = simple_name(name)?;
+                        let is_path = self.catalog.definition(&name.value).is_none() && name.value.contains(['.', '/']);
+                        (self.named_table(name)?, if is_path { stem(&name.value) } else { &name.value }.into(), alias)
+                    }
+                }
+            }
+            TableFactor::Function { name, args, with_ordinality, alias, lateral: _ } => {
+                return self.called_table(name, args, *with_ordinality, alias.as_ref());
+            }
+            TableFactor::Derived { subquery, alias, sample, lateral: _ } => {
+                refuse([(sample.is_some(), "TABLESAMPLE")]).near(subquery)?;
+                (self.query(subquery)?, "unnamed_subquery".into(), alias)
+            }
+            TableFactor::NestedJoin { table_with_joins, alias: None } => return self.joined(table_with_joins),
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                let mut joined = self.joined(table_with_joins)?;
+                joined.fields.retain(|field| !field.needs_table);
+                (joined, String::new(), alias)
+            }
+            TableFactor::Pivot { .. } => return Err(Error::unsupported("PIVOT")),
+            TableFactor::Unpivot { .. } | TableFactor::UnpivotExpr { .. } => return Err(Error::unsupported("UNPIVOT")),
+            other => return Err(Error::unsupported(format!("FROM {:.40}", other.to_string()))),
+        };
+        aliased(bound, &name, alias.as_ref())
+    }
+
+    /// A query that `WITH` named, or else what the session named, or else a path.
+    pub fn named_table(&mut self, name: &Ident) -> Result<Bound> {
+        if let Some(named) = self.named_query(name)? {
+            return Ok(named);
+        }
+        match self.catalog.definition(&name.value) {
+            Some(Definition::Table(source)) => Ok(self.scan(source.clone())),
+            Some(Definition::Path(path)) => self.files(None, std::slice::from_ref(path), &[]),
+            Some(Definition::View(view)) => self.view(view),
+            None if name.quote_style == Some('\'') || name.value.contains(['.', '/']) => {
+                self.files(None, std::slice::from_ref(&name.value), &[])
+            }
+            None => Err(self.no_table(name)),
+        }
+        .near(name)
+    }
+
+    pub fn no_table(&self, name: &Ident) -> Error {
+        let known = self.catalog.names().chain(self.named_queries.iter().map(|named| named.name.as_str()));
+        let error = Error::invalid(format!("there is no table named {name}"))
+            .with_hint("a file's path goes in single quotes, as in FROM 'sales.csv'");
+        suggest(error, &name.value, known).near(name)
+    }
+
+    /// A view sees nothing of the query that reads it.
+    fn view(&mut self, view: &View) -> Result<Bound> {
+        let query = statement::last_query(&mut dialect::parser(view.tokens.clone()))?;
+        let outer = (std::mem::take(&mut self.frames), std::mem::take(&mut self.named_queries));
+        let bound = self.spend(view.tokens.len()).and_then(|()| self.query(&query));
+        (self.frames, self.named_queries) = outer;
+        bound?.renamed(&view.columns)
+    }
+
+    pub fn files(&mut self, format: Option<Format>, paths: &[String], options: &[(String, Scalar)]) -> Result<Bound> {
+        Ok(self.scan(self.catalog.files.open(format, paths, options, self.context)?))
+    }
+
+    fn scan(&mut self, source: Arc<Source>) -> Bound {
+        let fields: Vec<_> =
+            source.columns.iter().map(|column| self.fresh_field(&column.name, column.data_type.clone())).collect();
+        let columns = fields.iter().map(|field| field.column().0).zip(0..).collect();
+        Bound { plan: Plan::Scan { source, columns, filter: None }, fields }
+    }
+
+    fn called_table(
+        &mut self,
+        written: &ObjectName,
+        args: &[ast::FunctionArg],
+        numbered: bool,
+        alias: Option<&ast::TableAlias>,
+    ) -> Result<Bound> {
+        let called = simple_name(written)?;
+        let name = called.value.to_ascii_lowercase();
+        let (positional, mut named) = function::split_arguments(args).near(written)?;
+        let mut bound = if called.quote_style == Some(tokens::INTERNAL) {
+            self.inspect(&name, positional.first().copied())
+        } else if let Some((_, format)) = READERS.iter().find(|reader| reader.0 == name) {
+            let mut paths = Vec::new();
+            for arg in positional {
+                match arg {
+                    ast::Expr::BinaryOp { left, op: ast::BinaryOperator::Eq, right }
+                        if let ast::Expr::Identifier(option) = &**left =>
+                    {
+                        named.push((option, right));
+                    }
+                    _ => paths.push(arg),
+                }
+            }
+            self.read(*format, &paths, &named)
+        } else if !GENERATORS.contains(&name.as_str()) {
+            let known = READERS.iter().map(|reader| reader.0).chain(GENERATORS);
+            Err(suggest(Error::invalid(format!("there is no table function named {called}")), &name, known))
+        } else if let Some((option, _)) = named.first() {
+            Err(Error::unsupported(format!("the option {option} of {name} in FROM")))
+        } else {
+            let mut bound = self.generate(&name, &positional, numbered).near(written)?;
+            // As in PostgreSQL, the alias of a single column's table names the column too.
+            if let (Some(alias), 1) = (alias, bound.fields.len() - usize::from(numbered)) {
+                bound.fields[0].name.clone_from(&alias.name.value);
+            }
+            return aliased(bound, &name, alias);
+        }
+        .near(written)?;
+        if numbered {
+            let number;
+            (bound.plan, number) = window::number_rows(bound.plan, vec![], vec![], &mut self.names);
+            bound.fields.push(Field::new("ordinality", number));
+        }
+        aliased(bound, &name, alias)
+    }
+
+    fn read(&mut self, format: Format, paths: &[&ast::Expr], named: &[(&Ident, &ast::Expr)]) -> Result<Bound> {
+        let refusal = || Error::invalid("expected one path or one list of paths, and then options as name = value");
+        let [written] = paths else { return Err(refusal()) };
+        let given = self.option_value(written)?.value;
+        let items = if let Value::Nested(items) = given { items } else { vec![given] };
+        let paths = items.into_iter().map(|item| if let Value::Text(path) = item { Ok(path) } else { Err(refusal()) });
+        let paths = paths.collect::<Result<Vec<_>>>()?;
+        let options =
+            named.iter().map(|(name, value)| Ok((name.value.to_ascii_lowercase(), self.option_value(value)?)));
+        let options = options.collect::<Result<Vec<_>>>()?;
+        self.files(Some(format), &paths, &options)
+    }
+
+    /// `range`, `generate_series` or `unnest`. Their arguments may read the tables before them.
+    fn generate(&mut self, name: &str, args: &[&ast::Expr], numbered: bool) -> Result<Bound> {
+        let clause = Clause::plain("the arguments of a table function");
+        let ((source, fields), mut frame) = self.in_frame(vec![], clause, |binder| {
+            let args = args.iter().map(|arg| binder.expr(arg)).collect::<Result<Vec<_>>>()?;
+            if name != "unnest"
+                && !numbered
+                && let Some(bounds) = integer_bounds(&args)?
+            {
+                return Ok((Some(Source::range(name, bounds, name != "range")?), vec![]));
+            }
+            let list = match (name, args.as_slice()) {
+                ("unnest", [list]) => list.clone(),
+                ("unnest", _) => return Err(Error::invalid("unnest takes one list")),
+                _ => expr::call(name, args)?,
+            };
+            let list = binder.reusable(list)?;
+            let mut fields = vec![Field::new(name, binder.items_of(list.clone())?)];
+            if numbered {
+                let numbers = expr::call("generate_series", vec![plan::bigint(1), expr::call("length", vec![list])?])?;
+                fields.push(Field::new("ordinality", binder.items_of(numbers)?));
+            }
+            Ok((None, fields))
+        })?;
+        if let Some(source) = source {
+            return Ok(self.scan(Arc::new(source)));
+        }
+        let plan = frame.pending.supply(unit(), columns_of(fields.iter().map(|field| &field.expr)));
+        Ok(Bound { plan, fields })
+    }
+}
+
+/// The start, stop and step of a range whose arguments are constant integers.
+fn integer_bounds(args: &[Expr]) -> Result<Option<[i64; 3]>> {
+    let mut numbers = Vec::new();
+    for arg in args {
+        if !arg.is_constant()
+            || !(arg.data_type().is_numeric() || matches!(arg, Expr::Literal(_)) && !arg.data_type().is_temporal())
+        {
+            return Ok(None);
+        }
+        let whole = scalar::convert(arg.clone(), &DataType::Int64)?;
+        let is_exact = expr::compare(expr::Comparison::Equal, whole.clone(), arg.clone())?.constant()?.value
+            == Value::Boolean(true);
+        match whole.constant()?.value {
+            Value::Integer(number) if is_exact => numbers.push(number as i64),
+            _ => return Ok(None),
+        }
+    }
+    Ok(match numbers[..] {
+        [stop] => Some([0, stop, 1]),
+        [start, stop] => Some([start, stop, 1]),
+        [start, stop, step] => Some([start, stop, step]),
+        _ => None,
+    })
+}
+
+fn aliased(bound: Bound, name: &str, alias: Option<&ast::TableAlias>) -> Result<Bound> {
+    let (mut bound, name) = match alias {
+        Some(alias) => (bound.renamed(&alias_columns(alias)?).near(&alias.name)?, alias.name.value.as_str()),
+        None => (bound.renamed(&[])?, name),
+    };
+    bound.fields.iter_mut().for_each(|field| field.table = Some(name.into()));
+    Ok(bound)
+}

@@ -1,0 +1,85 @@
+//! The names of types.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
+
+use crate::data::types::{self, BLOB, HUGEINT, INTERVAL, TEXT, TIME, TIMESTAMP};
+use crate::error::{Error, Result};
+
+const NANOSECONDS: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
+
+pub fn bind(written: &ast::DataType) -> Result<DataType> {
+    use ast::DataType as Sql;
+    let refusal = || Error::unsupported(format!("the type {written}"));
+    Ok(match written {
+        Sql::Decimal(digits) | Sql::Numeric(digits) | Sql::Dec(digits) => match *digits {
+            ExactNumberInfo::None => types::decimal(18, 3),
+            ExactNumberInfo::Precision(precision) => decimal(precision, 0)?,
+            ExactNumberInfo::PrecisionAndScale(precision, scale) => decimal(precision, scale)?,
+        },
+        Sql::Float(ExactNumberInfo::Precision(bits)) => {
+            if *bits <= 24 {
+                DataType::Float32
+            } else {
+                DataType::Float64
+            }
+        }
+        // As in DuckDB, a length limits nothing.
+        Sql::Varchar(_)
+        | Sql::Char(_)
+        | Sql::Character(_)
+        | Sql::CharacterVarying(_)
+        | Sql::CharVarying(_)
+        | Sql::Nvarchar(_) => TEXT,
+        Sql::Timestamp(None | Some(4..=6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIMESTAMP,
+        Sql::Timestamp(Some(7..=9), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => NANOSECONDS,
+        Sql::Timestamp(None | Some(6), _) => types::timestamp_tz(),
+        Sql::Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME,
+        Sql::Array(ArrayElemTypeDef::SquareBracket(item, None) | ArrayElemTypeDef::Qualified(item, None)) => {
+            types::list(bind(item)?)
+        }
+        Sql::Struct(members, _) => {
+            let member = |member: &ast::StructField| {
+                let name = member.field_name.as_ref().ok_or_else(refusal)?;
+                Ok(Field::new(&name.value, bind(&member.field_type)?, true))
+            };
+            DataType::Struct(members.iter().map(member).collect::<Result<_>>()?)
+        }
+        Sql::Map(key, value, _) => {
+            let pair =
+                Fields::from(vec![Field::new("key", bind(key)?, false), Field::new("value", bind(value)?, true)]);
+            DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
+        }
+        _ => match written.to_string().to_ascii_uppercase().as_str() {
+            "BOOLEAN" | "BOOL" | "LOGICAL" => DataType::Boolean,
+            "TINYINT" | "INT1" => DataType::Int8,
+            "SMALLINT" | "INT2" | "INT16" | "SHORT" => DataType::Int16,
+            "INTEGER" | "INT" | "INT4" | "INT32" | "SIGNED" => DataType::Int32,
+            "BIGINT" | "INT8" | "INT64" | "LONG" => DataType::Int64,
+            "HUGEINT" | "INT128" => HUGEINT,
+            "UTINYINT" | "UINT8" => DataType::UInt8,
+            "USMALLINT" | "UINT16" => DataType::UInt16,
+            "UINTEGER" | "UINT32" => DataType::UInt32,
+            "UBIGINT" | "UINT64" => DataType::UInt64,
+            "FLOAT" | "FLOAT4" | "REAL" => DataType::Float32,
+            "DOUBLE" | "DOUBLE PRECISION" | "FLOAT8" => DataType::Float64,
+            "TEXT" | "STRING" | "BPCHAR" | "JSON" | "UUID" => TEXT,
+            "BLOB" | "BYTEA" | "BINARY" | "VARBINARY" => BLOB,
+            "DATE" => DataType::Date32,
+            "DATETIME" | "TIMESTAMP_US" => TIMESTAMP,
+            "TIMESTAMP_NS" => NANOSECONDS,
+            "INTERVAL" => INTERVAL,
+            _ => return Err(refusal()),
+        },
+    })
+}
+
+fn decimal(precision: u64, scale: i64) -> Result<DataType> {
+    if !(1..=38).contains(&precision) || !(0..=precision as i64).contains(&scale) {
+        return Err(Error::invalid(format!("there is no DECIMAL({precision},{scale})"))
+            .with_hint("the precision is from 1 to 38, and the scale from 0 to the precision"));
+    }
+    Ok(types::decimal(precision as u8, scale as i8))
+}

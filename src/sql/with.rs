@@ -1,0 +1,126 @@
+//! `WITH`: a named query is bound once, and computed once unless it has one reader or is only a scan.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sqlparser::ast::{self, CteAsMaterialized, Ident};
+
+use super::binder::{Binder, Bound};
+use super::place::{Locate, refuse};
+use super::scope::Field;
+use super::table::alias_columns;
+use crate::error::{Error, Result};
+use crate::expr::Expr;
+use crate::plan::Plan;
+
+pub struct NamedQuery {
+    pub name: String,
+    /// `None` inside its own definition, under `RECURSIVE`.
+    body: Option<Body>,
+}
+
+struct Body {
+    plan: Arc<Plan>,
+    columns: Vec<String>,
+    /// Whether each reader gets its own plan.
+    is_copied: bool,
+}
+
+impl Binder<'_> {
+    pub fn define_queries(&mut self, with: &ast::With) -> Result<()> {
+        let first = self.named_queries.len();
+        for ast::Cte { alias, query, from, materialized, closing_paren_token: _ } in &with.cte_tables {
+            let name = &alias.name;
+            refuse([(from.is_some(), "WITH … FROM")]).near(name)?;
+            if self.named_queries[first..].iter().any(|earlier| earlier.name.eq_ignore_ascii_case(&name.value)) {
+                return Err(Error::invalid(format!("WITH defines {name} twice")).near(name));
+            }
+            let known = self.named_queries.len();
+            self.named_queries.extend(with.recursive.then(|| NamedQuery { name: name.value.clone(), body: None }));
+            let Bound { plan, fields } = self.query(query)?.renamed(&alias_columns(alias)?).near(name)?;
+            self.named_queries.truncate(known);
+            let is_copied = !plan.free_columns().is_empty()
+                || materialized
+                    .as_ref()
+                    .map_or_else(|| is_scan(&plan), |how| *how == CteAsMaterialized::NotMaterialized);
+            let body =
+                Body { plan: Arc::new(plan), columns: fields.into_iter().map(|field| field.name).collect(), is_copied };
+            self.named_queries.push(NamedQuery { name: name.value.clone(), body: Some(body) });
+        }
+        Ok(())
+    }
+
+    pub fn named_query(&mut self, name: &Ident) -> Result<Option<Bound>> {
+        let Some(named) = self.named_queries.iter().rfind(|named| named.name.eq_ignore_ascii_case(&name.value)) else {
+            return Ok(None);
+        };
+        let body = named.body.as_ref().ok_or_else(|| Error::unsupported("a recursive query").near(name))?;
+        let plan = if body.is_copied {
+            body.plan.copy(&mut self.names)
+        } else {
+            let columns = body.columns.iter().map(|name| self.names.fresh(name)).zip(0..).collect();
+            Plan::Shared { plan: body.plan.clone(), columns }
+        };
+        let columns = body.columns.iter().zip(plan.columns());
+        let fields: Vec<_> =
+            columns.map(|(name, (id, data_type))| Field::new(name, Expr::Column(id, data_type))).collect();
+        self.spend(nodes(&plan) * fields.len())?;
+        Ok(Some(Bound { plan, fields }))
+    }
+}
+
+fn nodes(plan: &Plan) -> usize {
+    1 + plan.inputs().into_iter().map(nodes).sum::<usize>()
+}
+
+/// Whether reading it again costs no more than reading a copy of its rows would.
+fn is_scan(plan: &Plan) -> bool {
+    match plan {
+        Plan::Project { input, exprs } => exprs.iter().all(|item| matches!(item.1, Expr::Column(..))) && is_scan(input),
+        Plan::Values { .. } => plan.is_repeatable(),
+        _ => matches!(plan, Plan::Scan { .. } | Plan::Shared { .. }),
+    }
+}
+
+/// Puts each shared plan that has one reader in that reader's place, where rewrites can see into it.
+pub fn inline_single_uses(root: &mut Plan) {
+    let mut shared = HashMap::new();
+    count_readers(root, &mut shared);
+    inline(root, &mut shared);
+}
+
+/// By a plan's address: its readers, itself (so that the address stays its own), and what replaces it.
+type Shared = HashMap<*const Plan, (usize, Arc<Plan>, Option<Arc<Plan>>)>;
+
+fn count_readers(node: &Plan, shared: &mut Shared) {
+    if let Plan::Shared { plan, .. } = node {
+        let (readers, ..) = shared.entry(Arc::as_ptr(plan)).or_insert_with(|| (0, plan.clone(), None));
+        *readers += 1;
+        if *readers == 1 {
+            count_readers(plan, shared);
+        }
+    }
+    node.inputs().into_iter().for_each(|input| count_readers(input, shared));
+}
+
+fn inline(node: &mut Plan, shared: &mut Shared) {
+    let Plan::Shared { plan, columns } = node else {
+        return node.inputs_mut().into_iter().for_each(|input| inline(input, shared));
+    };
+    let address = Arc::as_ptr(plan);
+    let (readers, _, replacement) = shared[&address].clone();
+    if let Some(replacement) = replacement {
+        return *plan = replacement;
+    }
+    let mut body = Plan::clone(plan);
+    inline(&mut body, shared);
+    if readers == 1 {
+        let emitted = body.columns();
+        *node = body.project(
+            columns.iter().map(|&(id, at)| (id, Expr::Column(emitted[at].0, emitted[at].1.clone()))).collect(),
+        );
+    } else {
+        *plan = Arc::new(body);
+        shared.entry(address).and_modify(|entry| entry.2 = Some(plan.clone()));
+    }
+}
