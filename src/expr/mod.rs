@@ -18,6 +18,8 @@ pub mod parse;
 mod program;
 mod slices;
 pub mod spell;
+#[cfg(test)]
+mod tests;
 mod time_format;
 mod tree;
 mod word;

@@ -18,10 +18,11 @@ const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remov
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
     function("md5(x VARCHAR|BLOB) -> VARCHAR").about("The MD5 digest, in hexadecimal.", "md5('a')", "0cc175b9c0f1b6a831c399e269772661")
-        .runs(|args| of_bytes(args, |bytes, out| {
-            to_hex(&Md5::digest(bytes), out);
-            out.make_ascii_lowercase();
-        })),
+        .runs(digest::<Md5>),
+    function("sha1(x VARCHAR|BLOB) -> VARCHAR").about("The SHA-1 digest.", "left(sha1('a'), 16)", "86f7e437faa5a7fc")
+        .runs(digest::<sha1::Sha1>),
+    function("sha256(x VARCHAR|BLOB) -> VARCHAR").about("The SHA-256 digest.", "left(sha256('a'), 16)", "ca978112ca1bbdca")
+        .runs(digest::<sha2::Sha256>),
     function("hex(x VARCHAR|BLOB|BIGINT|UBIGINT) -> VARCHAR").aliases(&["to_hex"])
         .about("An integer or bytes in hexadecimal.", "hex(255)", "FF")
         .runs(|args| in_digits(args, |number, out| write!(out, "{number:X}"), to_hex)),
@@ -61,6 +62,13 @@ pub const TABLE: &[Builtin] = &[
 fn of_bytes(args: &Args, write: fn(&[u8], &mut String)) -> Result<ArrayRef> {
     let bytes = args.bytes(0);
     args.write(&mut |row, out| write(bytes(row), out))
+}
+
+fn digest<D: Digest>(args: &Args) -> Result<ArrayRef> {
+    of_bytes(args, |bytes, out| {
+        to_hex(&D::digest(bytes), out);
+        out.make_ascii_lowercase();
+    })
 }
 
 fn in_digits(

@@ -15,12 +15,12 @@ use crate::expr::slices::Slices;
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
     function("||(a ANY, b ANY) -> VARCHAR").about("Joins two texts, BLOBs or lists. NULL gives NULL.", "'a' || 1", "a1")
-        .binds(bind_join).runs(|args| match args.to {
-            &TEXT => {
+        .binds(bind_join).runs(|args| match *args.to {
+            TEXT => {
                 let (a, b) = (args.texts(0), args.texts(1));
                 args.write(&mut |row, out| out.extend([a.at(row), b.at(row)]))
             }
-            &BLOB => args.blobs(&|row| Ok([args.bytes(0)(row), args.bytes(1)(row)].concat())),
+            BLOB => args.blobs(&|row| Ok([args.bytes(0)(row), args.bytes(1)(row)].concat())),
             _ => super::list::concat(args, args),
         }),
     function("concat(value ANY, others... ANY) -> VARCHAR")

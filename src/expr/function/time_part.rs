@@ -69,7 +69,7 @@ pub const TABLE: &[Builtin] = &[
     function("date_sub(part VARCHAR, start TIMESTAMP, end TIMESTAMP) -> BIGINT; \
               date_sub(part VARCHAR, start TIME, end TIME) -> BIGINT").aliases(&["datesub"])
         .about("How many whole parts lie between the two.", "date_sub('year', DATE '2023-12-31', DATE '2024-01-01')", "0")
-        .binds(bind_unit).tries(|args| difference("date_sub", args, whole_units)),
+        .binds(bind_unit).tries(|args| difference("date_sub", args, |_, length, start, end| whole_units(length, start, end))),
 ];
 
 fn part_named(name: &str) -> Result<Part> {
@@ -306,11 +306,11 @@ fn boundaries(part: Part, length: Length, start: i64, end: i64) -> Option<i64> {
     Some(number(end).checked_sub(number(start))? / if part == Part::Week { 7 } else { 1 })
 }
 
-fn whole_units(part: Part, length: Length, start: i64, end: i64) -> Option<i64> {
+fn whole_units(length: Length, start: i64, end: i64) -> Option<i64> {
     match length {
         Length::Micros(unit) => Some(end.checked_sub(start)? / unit),
         Length::Days(days) => Some(end.checked_sub(start)? / (days * MICROS_PER_DAY)),
-        Length::Months(_) if start > end => whole_units(part, length, end, start).map(|count| -count),
+        Length::Months(_) if start > end => whole_units(length, end, start).map(|count| -count),
         Length::Months(unit) => {
             let [(from, from_time), (to, to_time)] = [start, end].map(split).map(|(days, time)| (Date::of(days), time));
             // The last day of a month completes a month that began on a later day.
