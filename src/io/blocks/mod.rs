@@ -131,3 +131,6 @@ impl From<TextTable> for Content {
         Self::Text(Arc::new(table))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,7 +2,8 @@
 //!
 //! A split's first row is a guess, from the bytes at its nominal start. The split before it makes
 //! the same guess, and must find that its last row ends there. The first split starts at a known
-//! row, so if all agree, all are right. If not, the statement is tried again, in order.
+//! row, so if all agree, all are right. If not, the statement is tried again, in order. A wrong
+//! guess may make later tasks fail in any way, so the error that counts is the lowest task's.
 //!
 //! A worker holds one block, which grows only for a row that is longer.
 
@@ -17,7 +18,7 @@ use super::{BadRows, Block, Fault, Parser, Request, TextFile, TextTable};
 use crate::context::Context;
 use crate::counters::Count;
 use crate::data::{Emit, Tasks, Worker};
-use crate::error::{Error, ErrorKind, Result, Revision};
+use crate::error::{Error, Result, Revision};
 use crate::io::files::{Choice, admit_row};
 use crate::io::source::{Sample, Scan, ScanOptions, WINDOW_ROWS, WINDOWS};
 use crate::memory::{KIB, MIB};
@@ -201,65 +202,35 @@ struct Pass<'a> {
     buffer: &'a mut Buffer,
 }
 
-/// How reading a range of bytes ended.
-enum Outcome {
-    Done,
-    /// In a row that starts at this offset.
-    Unfinished(u64),
-    Failed(Option<u64>, Error),
-}
-
 impl Pass<'_> {
     fn split(&mut self, nominal: &Range<u64>, emit: &mut Emit) -> Result<()> {
-        let (scan, file, number) = (self.scan, self.file, self.number);
-        let (start, end) = (self.row_start(nominal.start)?, self.row_start(nominal.end)?);
-        if start >= end {
-            return if start == end { Ok(()) } else { Err(self.wrong_guess()) };
+        let Self { scan, file, .. } = *self;
+        let (mut offset, end) = (self.row_start(nominal.start)?, self.row_start(nominal.end)?);
+        if offset >= end {
+            return if offset == end { Ok(()) } else { Err(self.wrong_guess()) };
         }
-        let (offset, error) =
-            match self.read(start..end, &mut |parser, block| scan.parse(parser, block, number, emit))? {
-                Outcome::Done => return Ok(()),
-                Outcome::Unfinished(_) if end < u64::MAX => return Err(self.wrong_guess()),
-                Outcome::Unfinished(offset) => (Some(offset), self.parser.unfinished()),
-                Outcome::Failed(offset, error) => (offset, error),
-            };
-        // The rows may be the product of a wrong guess, which the split before has yet to find.
-        if matches!(error.kind(), ErrorKind::Data | ErrorKind::Memory) && start > file.start {
-            let outcome =
-                self.read(file.start..start, &mut |parser, block| Ok(parser.whole_rows(&block, file.layout)))?;
-            if !matches!(outcome, Outcome::Done) {
-                return Err(self.wrong_guess());
-            }
-        }
-        Err(match offset {
-            Some(offset) => file.on_line(error, file.lines_before(offset, &scan.context)?),
-            None => error,
-        })
-    }
-
-    fn read(
-        &mut self,
-        range: Range<u64>,
-        take: &mut dyn FnMut(&mut dyn Parser, Block) -> Result<usize, Fault>,
-    ) -> Result<Outcome> {
-        let (scan, file, mut offset) = (self.scan, self.file, range.start);
-        let mut reader = file.reader(range.start, &scan.context)?.take(range.end - range.start);
+        let locate = |error, offset| match file.lines_before(offset, &scan.context) {
+            Ok(lines) => file.on_line(error, lines),
+            Err(other) => other,
+        };
+        let mut reader = file.reader(offset, &scan.context)?.take(end - offset);
         self.buffer.clear(scan.block_bytes.max(GUESS_BYTES));
         loop {
-            scan.context.check_cancelled()?;
-            let length = match scan.next_length(self.buffer.len(), scan.block_bytes) {
-                Ok(length) => length,
-                Err(error) => return Ok(Outcome::Failed(Some(offset), error)),
-            };
+            let length =
+                scan.next_length(self.buffer.len(), scan.block_bytes).map_err(|error| locate(error, offset))?;
             let has_ended = self.buffer.fill(&mut reader, length).map_err(|cause| file.read_error(&cause))?;
-            let taken = match take(self.parser, self.buffer.block(0, usize::MAX, file.is_decoded())) {
-                Ok(taken) => taken,
-                Err(fault) => return Ok(Outcome::Failed(fault.offset.map(|at| offset + at as u64), fault.error)),
-            };
+            let block = self.buffer.block(0, usize::MAX, file.is_decoded());
+            let taken = scan.parse(self.parser, block, self.number, emit).map_err(|fault| match fault.offset {
+                Some(at) => locate(fault.error, offset + at as u64),
+                None => fault.error,
+            })?;
             self.buffer.consume(taken);
             offset += taken as u64;
-            if has_ended {
-                return Ok(if self.buffer.len() == 0 { Outcome::Done } else { Outcome::Unfinished(offset) });
+            match self.buffer.len() {
+                _ if !has_ended => {}
+                0 => return Ok(()),
+                _ if end < u64::MAX => return Err(self.wrong_guess()),
+                _ => return Err(locate(self.parser.unfinished(), offset)),
             }
         }
     }

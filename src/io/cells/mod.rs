@@ -91,3 +91,6 @@ pub fn excerpt(text: &[u8]) -> String {
     }
     if text.chars().count() > MOST_CHARACTERS { shown + "…" } else { shown }
 }
+
+#[cfg(test)]
+mod tests;

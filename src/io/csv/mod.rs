@@ -33,3 +33,6 @@ struct Layout {
     /// The field that holds each of the table's columns. It may end early if the rest are missing.
     fields: Vec<Option<usize>>,
 }
+
+#[cfg(test)]
+mod tests;

@@ -55,7 +55,8 @@ pub fn find(text: &[u8], layout: usize, rows: &mut Vec<Row>) -> usize {
             _ if layout == SEQUENCE => end,
             Some(b']') => after_spaces(end) + 1,
             // A task's text ends at a comma. That of a file that was cut short has an LF after it.
-            Some(b',') if matches!(&text[after_spaces(end) + 1..], rest @ [_, ..] if rest.trim_ascii_start().is_empty()) => {
+            Some(b',') if matches!(&text[after_spaces(end) + 1..], rest @ [_, ..] if rest.trim_ascii_start().is_empty()) =>
+            {
                 return done;
             }
             Some(b',') => after_spaces(end) + 1,
