@@ -5,3 +5,6 @@ JOIN 'testdata/stores.csv' USING (city)
 GROUP BY country, item
 QUALIFY row_number() OVER (PARTITION BY country ORDER BY sold DESC, item) <= 2
 ORDER BY country, sold DESC, item;
+
+/* Output:
+*/

@@ -9,3 +9,6 @@ SET reducers = 4;
 
 EXPLAIN COMPARE
 SELECT celsius, station, day FROM 'testdata/weather.parquet' ORDER BY celsius;
+
+/* Output:
+*/

@@ -11,3 +11,6 @@ FROM 'testdata/sales.csv'
 GROUP BY order_id
 ORDER BY order_id
 LIMIT 5;
+
+/* Output:
+*/

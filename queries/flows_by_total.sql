@@ -14,3 +14,6 @@ COPY (
 
 -- A folder reads back in order, with the names and types in its manifest.
 FROM 'out/flows_by_total/' LIMIT 5;
+
+/* Output:
+*/

@@ -17,3 +17,6 @@ SELECT filename, count(*) AS phones, min(phone) AS first, max(phone) AS last
 FROM read_csv('out/phone_prefixes/', filename = true)
 GROUP BY filename
 ORDER BY filename;
+
+/* Output:
+*/

@@ -6,3 +6,6 @@ SELECT city,
 FROM 'testdata/sales.csv'
 GROUP BY city
 ORDER BY revenue DESC;
+
+/* Output:
+*/

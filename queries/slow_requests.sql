@@ -8,3 +8,6 @@ SELECT path,
 FROM 'testdata/requests.jsonl'
 GROUP BY path
 ORDER BY p95_ms DESC;
+
+/* Output:
+*/

@@ -8,3 +8,6 @@ FROM 'testdata/weather.parquet'
 WHERE day >= DATE '2024-01-01' AND station IN ('Bergen', 'Lisbon')
 GROUP BY ALL
 ORDER BY station, quarter;
+
+/* Output:
+*/

@@ -12,3 +12,6 @@ FROM word_count ORDER BY n DESC, word LIMIT 3;
 
 SET combiner = false;
 FROM word_count ORDER BY n DESC, word LIMIT 3;
+
+/* Output:
+*/

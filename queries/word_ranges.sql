@@ -13,3 +13,6 @@ SELECT filename, min(word) AS first, max(word) AS last, count(*) AS words
 FROM read_csv('out/word_ranges/', filename = true)
 GROUP BY filename
 ORDER BY filename;
+
+/* Output:
+*/

@@ -1,6 +1,38 @@
 //! SQL over CSV and Parquet files, compiled to MapReduce stages.
+//!
+//! A [`Session`] takes SQL and streams the result as Arrow record batches, within a memory limit.
+//!
+//! ```
+//! use mrsql::arrow::array::AsArray;
+//! use mrsql::arrow::datatypes::Int64Type;
+//!
+//! let mut session = mrsql::Session::new();
+//! session.set("memory_limit", "256MiB")?;
+//! session.register_table("sales", "testdata/sales.csv");
+//! session.set_param("least", "400");
+//!
+//! let mut busiest = Vec::new();
+//! let mut rows = session.query("SELECT city, count(*) AS n FROM sales GROUP BY city HAVING n > $least ORDER BY n DESC")?;
+//! for batch in &mut rows {
+//!     let batch = batch?;
+//!     let (cities, counts) = (batch.column(0).as_string_view(), batch.column(1).as_primitive::<Int64Type>());
+//!     busiest.extend((0..batch.num_rows()).map(|row| format!("{} {}", cities.value(row), counts.value(row))));
+//! }
+//! assert_eq!(busiest, ["Lisbon 580", "Kraków 405"]);
+//!
+//! let profile = rows.profile().expect("the query has ended");
+//! assert_eq!(profile.stages[0].counters.map_input_records, 2025);
+//! # Ok::<(), mrsql::Error>(())
+//! ```
+//!
+//! A program can add its own [`Partitioner`] and [`Aggregate`], and use them from SQL. The
+//! package's `examples` folder has one of each, and its `docs` folder has the manual.
+
+#![warn(missing_docs)]
 
 mod aggregate;
+#[doc(hidden)]
+pub mod cli;
 mod context;
 mod counters;
 mod data;
@@ -11,6 +43,7 @@ mod job;
 mod memory;
 mod plan;
 mod runtime;
+mod session;
 mod settings;
 mod shuffle;
 mod sql;
@@ -19,5 +52,6 @@ pub use aggregate::Aggregate;
 pub use arrow;
 pub use counters::{Counters, Profile, StageProfile};
 pub use error::{Error, ErrorKind, Result};
+pub use session::{Canceller, Rows, Session};
 pub use settings::Settings;
 pub use shuffle::Partitioner;

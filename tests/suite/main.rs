@@ -1,1 +1,11 @@
 //! Every test that uses mrsql from outside, in one binary so that it links once.
+
+mod command;
+mod library;
+mod manual;
+mod partitions;
+mod peak_memory;
+mod queries;
+mod repl;
+mod slt;
+mod support;

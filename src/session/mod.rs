@@ -1,0 +1,139 @@
+//! The public API: a session takes SQL, and gives Arrow batches and a profile.
+
+mod consumer;
+mod engine;
+mod rows;
+mod script;
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+pub use self::consumer::{Consumer, ConsumerSink};
+pub use self::engine::{Destination, Engine};
+pub use self::rows::Rows;
+pub use self::script::Script;
+use crate::aggregate::{self, Aggregate};
+use crate::context::{Monitor, lock};
+use crate::counters::Profile;
+use crate::error::Result;
+use crate::settings::Settings;
+use crate::shuffle::Partitioner;
+use crate::sql::{self, Definition};
+
+/// Runs SQL, one statement at a time, and keeps settings, tables and views between statements.
+///
+/// Sessions share nothing. Each has its own threads, and sizes its buffers by its own `memory_limit`.
+pub struct Session {
+    /// Shared only with the thread behind a [`Rows`], which borrows the session meanwhile.
+    engine: Arc<Mutex<Engine>>,
+}
+
+/// Stops a [`Session`]'s statement from another thread.
+#[derive(Debug, Clone)]
+pub struct Canceller(Arc<Monitor>);
+
+impl Session {
+    /// A session with the default settings.
+    pub fn new() -> Self {
+        Self::with_settings(Settings::default())
+    }
+
+    /// A session that starts with these settings.
+    pub fn with_settings(settings: Settings) -> Self {
+        Self { engine: Arc::new(Mutex::new(Engine::new(settings))) }
+    }
+
+    /// The settings as they are now.
+    pub fn settings(&self) -> Settings {
+        self.engine().settings.clone()
+    }
+
+    /// Does what `SET name = 'value'` does.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        self.engine().settings.set(name, value)
+    }
+
+    /// Binds `$name` as a value, never as SQL text. It takes its type from where it is used.
+    pub fn set_param(&mut self, name: &str, value: &str) {
+        self.engine().catalog.set_parameter(name, value);
+    }
+
+    /// Names a file, glob or folder as a table. Each statement that uses the name opens the path anew.
+    pub fn register_table(&mut self, name: &str, path: &str) {
+        self.engine().catalog.define(name, Definition::Path(path.into()));
+    }
+
+    /// Makes a partitioner available as `DISTRIBUTE BY name(key, …)`.
+    pub fn register_partitioner(&mut self, name: &str, partitioner: impl Partitioner + 'static) {
+        self.engine().catalog.register_partitioner(name, Arc::new(partitioner));
+    }
+
+    /// Makes an aggregate function available as `name(argument, …)`.
+    pub fn register_aggregate(&mut self, name: &str, aggregate: impl Aggregate) {
+        self.engine().catalog.register_aggregate(aggregate::register(name, aggregate));
+    }
+
+    /// Runs `;`-separated statements up to the first that fails, and drops any rows.
+    /// Returns the profile of each query that ran.
+    pub fn execute(&mut self, sql: &str) -> Result<Vec<Profile>> {
+        let mut engine = self.engine();
+        engine.start_afresh();
+        run_script(&mut engine, sql, &mut consumer::Discard)
+    }
+
+    /// Runs `;`-separated statements, and streams the rows of the last.
+    ///
+    /// It returns when the first batch is ready, or the last statement has ended. `EXPLAIN` gives
+    /// one column, `plan`, with a row for each line.
+    pub fn query(&mut self, sql: &str) -> Result<Rows<'_>> {
+        self.engine().start_afresh();
+        Rows::start(self.engine.clone(), sql.into())
+    }
+
+    /// The remarks that the latest call of [`Session::execute`] or [`Session::query`] left for the
+    /// user, such as how many rows `ignore_errors` skipped.
+    pub fn notices(&self) -> Vec<String> {
+        lock(&self.engine().monitor.notices).clone()
+    }
+
+    /// A handle that stays valid for the life of the session.
+    pub fn canceller(&self) -> Canceller {
+        Canceller(self.engine().monitor.clone())
+    }
+
+    fn engine(&self) -> MutexGuard<'_, Engine> {
+        lock(&self.engine)
+    }
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("settings", &self.settings()).finish_non_exhaustive()
+    }
+}
+
+impl Canceller {
+    /// Makes the call that is running fail with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
+    /// Later calls run as usual.
+    pub fn cancel(&self) {
+        self.0.cancelled.store(true, Relaxed);
+    }
+}
+
+/// Only the last statement's rows reach `last`.
+fn run_script(engine: &mut Engine, sql: &str, last: &mut dyn Destination) -> Result<Vec<Profile>> {
+    let mut profiles = Vec::new();
+    let mut pieces = sql::split(sql).peekable();
+    while let Some(piece) = pieces.next() {
+        let destination = if pieces.peek().is_some() { &mut consumer::Discard } else { &mut *last };
+        profiles.extend(engine.run(Script::unnamed(sql), piece, destination)?.profiles);
+    }
+    Ok(profiles)
+}

@@ -1,0 +1,97 @@
+//! The real process's peak resident set, for each operator, on more data than the limit holds.
+//!
+//! The rows are few and long, so that a debug build gets through them quickly.
+
+use crate::support::Scratch;
+
+const LIMIT_BYTES: u64 = 128 << 20;
+/// 200 MB, with a distinct `k` and `s` in each row, and `hot` the same in nine rows of ten.
+const VIEW: &str = "CREATE VIEW t AS SELECT id, k, if(id % 10 < 9, 0, k) AS hot, k || repeat('x', 2000) AS s \
+                    FROM (SELECT range AS id, range * 7919 % 100003 AS k FROM range(100000))";
+
+/// Runs `before mrsql flags -c sql | after`, and checks its output and its memory.
+#[track_caller]
+fn check_pipeline([before, flags, after]: [&str; 3], sql: &str, expected: &str) {
+    let scratch = Scratch::new();
+    scratch.write("job.sql", format!("{VIEW}; {sql}"));
+    let command = "mrsql --memory 128MiB --threads 2 --no-header --profile profile.json -f job.sql";
+    assert_eq!(scratch.shell(&format!("set -o pipefail; {before} {command} {flags} | {after}")).ok().trim(), expected);
+    let profile: serde_json::Value = serde_json::from_str(&scratch.read("profile.json")).unwrap();
+    let peak_bytes = profile["queries"].as_array().unwrap().last().unwrap()["peak_memory_bytes"].as_u64().unwrap();
+    assert!((1..=LIMIT_BYTES).contains(&peak_bytes), "the peak was {} MiB", peak_bytes >> 20);
+}
+
+#[track_caller]
+fn check_rows(sql: &str, rows: usize) {
+    check_pipeline(["", "", "wc -l"], sql, &rows.to_string());
+}
+
+#[test]
+fn sort() {
+    check_rows("FROM t ORDER BY k", 100_000);
+}
+
+#[test]
+fn sort_on_a_hot_key_with_many_threads() {
+    check_pipeline(["", "--threads 64", "wc -l"], "FROM t ORDER BY hot", "100000");
+}
+
+#[test]
+fn sort_of_megabyte_strings() {
+    check_rows("SELECT range * 7 % 201 AS k, k || repeat('x', 1000000) FROM range(200) ORDER BY k", 200);
+}
+
+#[test]
+fn sort_of_a_pipe() {
+    let feed = format!("mrsql -c \"{VIEW}; FROM t\" |");
+    check_pipeline([&feed, "", "wc -l"], "FROM read_csv('/dev/stdin') ORDER BY k", "100000");
+}
+
+#[test]
+fn large_limit() {
+    check_rows("FROM t ORDER BY k LIMIT 90000", 90_000);
+}
+
+#[test]
+fn distinct_groups() {
+    check_rows("SELECT s, count(*) FROM t GROUP BY s", 100_000);
+}
+
+#[test]
+fn distinct_aggregate() {
+    check_pipeline(["", "", "cat"], "SELECT count(DISTINCT s) FROM t", "100000");
+}
+
+#[test]
+fn quantile_of_one_large_group() {
+    check_pipeline(["", "", "cut -c1"], "SELECT quantile_disc(s, 0.5) FROM t", "5");
+}
+
+#[test]
+fn window_over_one_large_partition() {
+    check_rows(
+        "SELECT s, row_number() OVER w, count(*) OVER () FROM t WINDOW w AS (PARTITION BY hot ORDER BY k)",
+        100_000,
+    );
+}
+
+#[test]
+fn join_of_two_large_sides() {
+    check_rows("SELECT a.s < b.s FROM t a JOIN t b ON a.id = 99999 - b.id", 100_000);
+}
+
+#[test]
+fn session_table() {
+    check_rows("CREATE TABLE copied AS FROM t; FROM copied", 100_000);
+}
+
+#[test]
+fn many_partitions() {
+    let sql = "COPY (SELECT id % 500 AS p, s FROM t) TO 'out/' (PARTITION_BY (p)); SELECT count(*), max(p) FROM 'out/'";
+    check_pipeline(["", "", "cat"], sql, "100000,499");
+}
+
+#[test]
+fn table_output() {
+    check_pipeline(["", "--format table", "tail -n 1"], "SELECT id, left(s, 300) FROM t, range(5)", "500,000 rows");
+}
