@@ -5,6 +5,7 @@ mod flow;
 pub mod hash;
 pub mod key;
 mod registered;
+pub mod type_names;
 pub mod types;
 mod value;
 

@@ -28,7 +28,6 @@ mod subquery;
 mod table;
 mod title;
 mod tokens;
-mod types;
 mod window;
 mod with;
 

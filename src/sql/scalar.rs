@@ -4,10 +4,11 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Ident, InTarget, Subscript, UnaryOperator};
 
 use super::binder::Binder;
+use super::limits;
 use super::literal::{self, text};
 use super::place::{Locate, refuse};
-use super::{limits, types};
 use crate::data::Value;
+use crate::data::type_names;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr, call};
 use crate::plan::{bigint, is_null, not, null, truth};
@@ -100,7 +101,7 @@ impl Binder<'_> {
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Sql::Value(value) => self.literal(&value.value),
             Sql::TypedString(typed) => {
-                expr::cast(self.literal(&typed.value.value)?, &types::bind(&typed.data_type)?, false)
+                expr::cast(self.literal(&typed.value.value)?, &type_names::bind(&typed.data_type)?, false)
             }
             Sql::Interval(interval) => self.interval(interval),
             Sql::Nested(inner) => self.expr(inner),
@@ -151,7 +152,7 @@ impl Binder<'_> {
             Sql::Subquery(query) => self.scalar_subquery(query),
             Sql::Cast { kind, expr, data_type, format: None } => expr::cast(
                 self.expr(expr)?,
-                &types::bind(data_type)?,
+                &type_names::bind(data_type)?,
                 matches!(kind, CastKind::TryCast | CastKind::SafeCast),
             ),
             Sql::Case { operand, conditions, else_result, .. } => {

@@ -14,8 +14,9 @@ use super::copy::Target;
 use super::place::{Locate, suggest};
 use super::scope::{Field, position_of};
 use super::tokens::{is_word, tokenize};
-use super::{dialect, scalar, table, types};
+use super::{dialect, scalar, table};
 use crate::context::Context;
+use crate::data::type_names;
 use crate::error::{Error, Result};
 use crate::io::source::Source;
 use crate::plan::{self, Plan, Query};
@@ -247,7 +248,7 @@ impl Binder<'_> {
             if position_of(&fields, &name.value).is_some() {
                 return Err(Error::invalid(format!("the column {name} is declared twice")).near(&name));
             }
-            let data_type = types::bind(&parser.parse_data_type()?).near(&name)?;
+            let data_type = type_names::bind(&parser.parse_data_type()?).near(&name)?;
             fields.push(self.fresh_field(&name.value, data_type));
             let _ = parser.parse_keyword(NULL);
             match parser.peek_token_ref().token {

@@ -100,7 +100,8 @@ pub fn of(expr: &Expr) -> String {
 }
 
 fn of_type(data_type: &ast::DataType) -> String {
-    super::types::bind(data_type).map_or_else(|_| data_type.to_string(), |bound| crate::data::types::name(&bound))
+    crate::data::type_names::bind(data_type)
+        .map_or_else(|_| data_type.to_string(), |bound| crate::data::types::name(&bound))
 }
 
 pub fn of_call(call: &ast::Function) -> String {

@@ -5,7 +5,6 @@ mod open;
 mod options;
 mod parquet;
 mod paths;
-mod type_name;
 
 use std::sync::Arc;
 

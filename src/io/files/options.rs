@@ -3,10 +3,9 @@
 use arrow::datatypes::DataType;
 use encoding_rs::Encoding;
 
-use super::type_name;
 use crate::context::Context;
 use crate::data::types::{self, TEXT};
-use crate::data::{Column, Scalar, Value};
+use crate::data::{Column, Scalar, Value, type_names};
 use crate::error::{Error, Result};
 use crate::io::Format;
 use crate::io::cells::Spelling;
@@ -178,7 +177,8 @@ impl Options {
             "timestampformat" | "timestamp_format" => self.spelling.timestamp_format = Some(value.text()?.into()),
             "union_by_name" => self.union_by_name = Some(value.flag()?),
             _ if matches!(value.0.data_type, DataType::List(_)) => {
-                self.types = value.texts()?.iter().map(|name| Ok((None, named_type(name)?))).collect::<Result<_>>()?;
+                self.types =
+                    value.texts()?.iter().map(|name| Ok((None, type_names::parse(name)?))).collect::<Result<_>>()?;
             }
             _ => self.types.extend(value.columns()?.into_iter().map(|column| (Some(column.name), column.data_type))),
         }
@@ -262,10 +262,6 @@ fn encoding(label: &str) -> Result<&'static Encoding> {
     })
 }
 
-fn named_type(name: &str) -> Result<DataType> {
-    type_name::parse(name).ok_or_else(|| Error::invalid(format!("'{name}' is not a type that can be declared here")))
-}
-
 #[derive(Clone, Copy)]
 struct Given<'a>(&'a Scalar);
 
@@ -330,7 +326,7 @@ impl<'a> Given<'a> {
         fields
             .iter()
             .zip(self.texts()?)
-            .map(|(field, name)| Ok(Column::new(field.name(), named_type(&name)?)))
+            .map(|(field, name)| Ok(Column::new(field.name(), type_names::parse(&name)?)))
             .collect()
     }
 }

@@ -4,11 +4,23 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
+use sqlparser::dialect::DuckDbDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
 
 use crate::data::types::{self, BLOB, HUGEINT, INTERVAL, TEXT, TIME, TIMESTAMP};
 use crate::error::{Error, Result};
 
 const NANOSECONDS: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
+
+/// A type that is named in a text, as in the option `types = {'id': 'BIGINT'}`.
+pub fn parse(name: &str) -> Result<DataType> {
+    const MOST_BRACKETS: usize = 500;
+    let unknown = || Error::invalid(format!("'{name}' is not a type"));
+    let parser = Parser::new(&DuckDbDialect).try_with_sql(name).ok();
+    let mut parser = parser.filter(|_| name.matches(['[', '(', '<']).count() <= MOST_BRACKETS).ok_or_else(unknown)?;
+    bind(&parser.parse_data_type().ok().filter(|_| parser.peek_token() == Token::EOF).ok_or_else(unknown)?)
+}
 
 pub fn bind(written: &ast::DataType) -> Result<DataType> {
     use ast::DataType as Sql;
