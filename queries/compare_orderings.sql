@@ -11,4 +11,8 @@ EXPLAIN COMPARE
 SELECT celsius, station, day FROM 'testdata/weather.parquet' ORDER BY celsius;
 
 /* Output:
+plan,reducers,seconds,shuffle_bytes,spilled_bytes,skew,sorted_within,globally_ordered,rows_per_reducer
+partial,4,...,true,false,"[...]"
+single,1,...,true,true,[2924]
+range,4,...,true,true,"[...]"
 */

@@ -13,4 +13,10 @@ ORDER BY order_id
 LIMIT 5;
 
 /* Output:
+order_id,dearest,price,basket
+10001,rain jacket,129.0,rain jacket
+10002,"tent, 2 person",189.0,"tent, 2 person > sleeping bag > helmet > head torch"
+10003,wool socks,14.5,wool socks
+10004,fleece,59.9,fleece
+10005,helmet,64.0,helmet > instant coffee
 */

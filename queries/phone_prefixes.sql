@@ -19,4 +19,10 @@ GROUP BY filename
 ORDER BY filename;
 
 /* Output:
+filename,phones,first,last
+out/phone_prefixes/part-r-00000.csv,2,13600001390,13600009522
+out/phone_prefixes/part-r-00001.csv,6,13700000390,13700009941
+out/phone_prefixes/part-r-00002.csv,7,13800000588,13800009927
+out/phone_prefixes/part-r-00003.csv,3,13900006447,13900008613
+out/phone_prefixes/part-r-00004.csv,6,13500008359,18200008340
 */

@@ -10,4 +10,9 @@ GROUP BY path
 ORDER BY p95_ms DESC;
 
 /* Output:
+path,requests,failed,median_ms,p95_ms
+/checkout,19,0,128.0,287
+/,137,8,33.0,91
+/basket,43,4,30.0,80
+/search,101,7,31.0,74
 */

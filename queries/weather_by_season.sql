@@ -10,4 +10,13 @@ GROUP BY ALL
 ORDER BY station, quarter;
 
 /* Output:
+station,quarter,mean_celsius,wet_days
+Bergen,1,1.8,52
+Bergen,2,10.3,44
+Bergen,3,13.8,50
+Bergen,4,4.9,59
+Lisbon,1,12.3,16
+Lisbon,2,19.0,24
+Lisbon,3,22.1,19
+Lisbon,4,14.7,15
 */

@@ -14,4 +14,12 @@ SET combiner = false;
 FROM word_count ORDER BY n DESC, word LIMIT 3;
 
 /* Output:
+word,n
+the,414
+in,113
+a,107
+word,n
+the,414
+in,113
+a,107
 */

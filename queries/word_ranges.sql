@@ -15,4 +15,8 @@ GROUP BY filename
 ORDER BY filename;
 
 /* Output:
+filename,first,last,words
+out/word_ranges/part-r-00000.csv,a,fog,17
+out/word_ranges/part-r-00001.csv,harbour,north,8
+out/word_ranges/part-r-00002.csv,on,yacht,13
 */

@@ -232,7 +232,7 @@ fn a_wrong_dot_command_says_what_would_be_right() {
     scratch.sql(".tabels").fails(1, &["did you mean .tables?"]);
     scratch.sql(".mode xml").fails(1, &["usage: .mode", "markdown"]);
     scratch.sql(".maxrows 0").fails(1, &["from 1 to"]);
-    scratch.sql(".help medain").fails(1, &["try median"]);
+    scratch.sql(".help medain").fails(1, &["try", "median"]);
     scratch.sql(".once rows.parquet").fails(1, &["COPY"]);
     scratch.sql(".read loop.sql").fails(1, &["does not read itself"]);
 }

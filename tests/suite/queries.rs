@@ -37,14 +37,14 @@ fn the_word_count_shows_what_the_combiner_saves() {
 #[test]
 fn folders_of_the_first_version_read_back_in_order_and_with_their_types() {
     let scratch = Scratch::with_samples();
-    let expected = "\
-code,city,opened,rent,kinds
-007,Bergen,2023-05-06,12.50,\"VARCHAR DATE DECIMAL(6,2)\"
-";
+    let expected = r#"code,city,opened,rent,floors,types
+100,"Porto, ""old""",,9.95,1,"VARCHAR DATE DECIMAL(6,2) INTEGER"
+042,Kraków,2019-11-30,7.00,3,"VARCHAR DATE DECIMAL(6,2) INTEGER"
+007,Bergen,2023-05-06,12.50,,"VARCHAR DATE DECIMAL(6,2) INTEGER"
+"#;
+    let types = "concat_ws(' ', typeof(code), typeof(opened), typeof(rent), typeof(floors)) AS types";
     for format in ["parquet", "csv", "json", "text"] {
-        let sql = format!(
-            "SELECT *, concat_ws(' ', typeof(code), typeof(opened), typeof(rent)) AS kinds FROM 'testdata/parts-0.1/{format}/'"
-        );
+        let sql = format!("SELECT *, {types} FROM 'testdata/parts-0.1/{format}/'");
         assert_eq!(scratch.sql(&sql).ok(), expected, "{format}");
     }
 }

@@ -180,9 +180,21 @@ fn a_long_wide_result_fits_80_columns() {
          4 AS d, ['NULL', NULL][1 + range % 2] AS last FROM range(50000);",
     );
     assert!(answer.lines().all(|line| line.width() <= 80), "{answer}");
-    let expected = r#"┌────────┬───────────────────┬───────────┬───┬─────────┬─────────┬─────────┐
+    let expected = r#"
+┌────────┬───────────────────────┬───────────┬─────────┬───┬─────────┬─────────┐
+│      n │ wide                  │ raw       │       a │ … │       d │ last    │
+│ bigint │ varchar               │ varchar   │ integer │   │ integer │ varchar │
+├────────┼───────────────────────┼───────────┼─────────┼───┼─────────┼─────────┤
+│      0 │ 東京東京東京東京東京… │ a\u{1b}\n │       1 │ … │       4 │ "NULL"  │
+│      1 │ 東京東京東京東京東京… │ a\u{1b}\n │       1 │ … │       4 │ NULL    │
+│      ⋮ │ ⋮                     │ ⋮         │       ⋮ │ ⋮ │       ⋮ │ ⋮       │
+│  49998 │ 東京東京東京東京東京… │ a\u{1b}\n │       1 │ … │       4 │ "NULL"  │
+│  49999 │ 東京東京東京東京東京… │ a\u{1b}\n │       1 │ … │       4 │ NULL    │
+└────────┴───────────────────────┴───────────┴─────────┴───┴─────────┴─────────┘
+50,000 rows (4 shown), 8 columns (6 shown; .mode line shows all)
+Hidden: b, c
 "#;
-    assert_eq!(answer, expected);
+    assert_eq!(answer, expected.trim_start());
     terminal.leave();
 }
 
