@@ -281,6 +281,7 @@ impl Compiler<'_> {
             range_keys,
             reduce,
             emits_part,
+            share: None,
         };
         exchange.sample = self.sample(input, map, &exchange)?;
 

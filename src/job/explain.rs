@@ -92,6 +92,7 @@ impl Text {
             }
             Input::Values { rows, .. } => read(format!("{} of values", counted(rows.len(), "row"))),
             Input::Stage(id) => read(format!("stage {}", id + 1)),
+            Input::Fed(_) => read("other tasks' rows".into()),
             Input::Union(flows) => {
                 read(format!("{}, one after another", counted(flows.len(), "input")));
                 flows.iter().for_each(|flow| self.flow(flow, input, phase));

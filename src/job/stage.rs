@@ -2,6 +2,8 @@
 //!
 //! Expressions here name columns by their position in a batch.
 
+use std::ops::Range;
+
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
@@ -87,6 +89,17 @@ pub enum Input {
         sort: Box<Exchange>,
         text: String,
     },
+    /// On a cluster: rows that tasks of other processes made.
+    Fed(Fed),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Fed {
+    /// Tells apart the sets of rows that one task is fed.
+    pub feed: usize,
+    pub types: Vec<DataType>,
+    /// Whether they count as their reader's input.
+    pub is_input: bool,
 }
 
 /// Work on one batch at a time, which keeps the rows' order.
@@ -135,6 +148,16 @@ pub struct Exchange {
     pub reduce: Reduce,
     /// Whether each row that is emitted ends with its reducer's number.
     pub emits_part: bool,
+    /// On a cluster: that the map's rows are some of a larger shuffle's, and have been combined already.
+    pub share: Option<Share>,
+}
+
+/// Which of a task's rows are its own, under [`Partition::Range`]. It drops the others.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Share {
+    pub reducer: usize,
+    /// Among the task's sorted rows. Rows that tie go with the first of them.
+    pub ranks: Range<usize>,
 }
 
 /// Decides which reducer receives each row.
@@ -244,6 +267,7 @@ impl Exchange {
             sort: keys,
             reduce: Reduce::Identity,
             emits_part: false,
+            share: None,
         }
     }
 

@@ -4,6 +4,7 @@
 
 use crate::data::Batch;
 use crate::error::Result;
+use crate::job::Share;
 use crate::shuffle::{Keys, SortColumn, Span, partition_point};
 
 pub struct Cuts {
@@ -26,6 +27,15 @@ impl Cuts {
     pub fn even(rows: usize, reducers: usize, ties: Vec<SortColumn>) -> Self {
         let start = |reducer: usize| (reducer as u128 * rows as u128).div_ceil(reducers as u128) as usize;
         Self { starts: (0..=reducers).map(start).collect(), ties }
+    }
+
+    /// For the rows of one cluster task. Those that are not its own fall to other reducers.
+    pub fn around(share: &Share, reducers: usize, ties: Vec<SortColumn>) -> Self {
+        let mut starts = vec![0; reducers + 1];
+        starts[share.reducer] = share.ranks.start;
+        starts[share.reducer + 1..].fill(share.ranks.end);
+        starts[reducers] = usize::MAX;
+        Self { starts, ties }
     }
 
     fn reducer_at(&self, rank: usize) -> usize {

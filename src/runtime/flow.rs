@@ -12,8 +12,8 @@ use crate::context::Context;
 use crate::counters::{LiveCounters, Profile};
 use crate::data::{Emit, Tasks, Worker};
 use crate::error::Result;
-use crate::io::source::{RowHint, ScanOptions};
-use crate::job::{Flow, Input, Job, StageId, Work};
+use crate::io::source::{RowHint, Scan, ScanOptions};
+use crate::job::{Fed, Flow, Input, Job, StageId, Work};
 use crate::memory::{self, Pool};
 use crate::shuffle::{SortColumn, sizing};
 
@@ -28,8 +28,19 @@ pub struct Runtime<'a> {
     pub meters: Vec<Arc<Meter>>,
     /// Whether one thread runs each of the last shuffle's reducers, as in Hadoop.
     pub thread_per_reducer: bool,
+    pub feed: Option<&'a dyn Feed>,
     kept: Vec<OnceLock<Arc<Kept>>>,
     start: Instant,
+}
+
+/// The input of a job that is one task of a cluster's.
+pub trait Feed: Sync {
+    /// The task's share of the splits.
+    fn scan(&self, scan: &Scan, options: ScanOptions) -> Result<Box<dyn Tasks>> {
+        scan.open(&options)
+    }
+
+    fn rows(&self, fed: &Fed, reading: &Reading) -> Result<Opened<'_>>;
 }
 
 /// Who reads a flow, and how.
@@ -54,6 +65,7 @@ impl<'a> Runtime<'a> {
             pool: Pool::new(context.budget.shared_bytes),
             meters: (0..=job.stages.len()).map(|_| Arc::new(Meter::new(context))).collect(),
             thread_per_reducer: false,
+            feed: None,
             kept: job.stages.iter().map(|_| OnceLock::new()).collect(),
             start: Instant::now(),
         }
@@ -91,7 +103,15 @@ impl<'a> Runtime<'a> {
         let input: Opened = match &flow.input {
             Input::Scan(scan) => {
                 let Reading { meter, task_bytes, hints } = reading.clone();
-                scan.open(&ScanOptions { context: meter.context.clone(), task_bytes, hints })?
+                let options = ScanOptions { context: meter.context.clone(), task_bytes, hints };
+                match self.feed {
+                    Some(feed) => feed.scan(scan, options)?,
+                    None => scan.open(&options)?,
+                }
+            }
+            Input::Fed(fed) => {
+                let rows = self.feed.expect("a cluster's job has a feed").rows(fed, reading)?;
+                if fed.is_input { reading.counted(rows) } else { rows }
             }
             Input::Values { types, rows } => {
                 let batch_rows = self.context.budget.batch_rows();

@@ -31,8 +31,8 @@ impl<'a> Runtime<'a> {
             let shuffle = Shuffle::new(exchange.types.clone(), division, &meter.context, &self.pool);
             self.scheduler.run(scheduler::all(&*input), &|turns| {
                 let counts = vec![0; lock(&numbered).len()];
-                let mut outlet =
-                    Outlet { exchange, meter, numberer: numberer.as_ref(), writer: shuffle.writer(), counts };
+                let writer = &mut shuffle.writer();
+                let mut outlet = Outlet { exchange, meter, numberer: numberer.as_ref(), writer, counts };
                 map_tasks(&*input, turns, &mut outlet)?;
                 lock(&numbered).iter_mut().zip(outlet.counts).for_each(|(total, rows)| *total += rows);
                 Ok(())
@@ -46,6 +46,21 @@ impl<'a> Runtime<'a> {
         let is_last = self.job.last_shuffle().is_some_and(|id| Arc::ptr_eq(&self.meters[id], meter));
         let task_bytes = Some(task_bytes).filter(|_| !(is_last && self.thread_per_reducer));
         Ok(Box::new(Reducers::new(exchange, shuffled, &lock(&numbered), meter.clone(), task_bytes)?))
+    }
+
+    /// Runs the map tasks over `input` into `output`, in place of a shuffle. There must be one worker.
+    pub fn map_into(
+        &self,
+        exchange: &Exchange,
+        input: &dyn Tasks,
+        meter: &Meter,
+        output: &mut (dyn MapOutput + Send),
+    ) -> Result<()> {
+        let (numberer, output) = (Numberer::of(exchange)?, Mutex::new(output));
+        self.scheduler.run(scheduler::all(input), &|turns| {
+            let (writer, counts) = (&mut **lock(&output), vec![0; exchange.reducers]);
+            map_tasks(input, turns, &mut Outlet { exchange, meter, numberer: numberer.as_ref(), writer, counts })
+        })
     }
 
     fn division(&self, exchange: &'a Exchange, numberer: Option<&Numberer>) -> Result<Division> {
@@ -67,12 +82,32 @@ impl<'a> Runtime<'a> {
     }
 }
 
+/// Takes one worker's combined and numbered rows.
+pub trait MapOutput {
+    fn push(&mut self, task: usize, batch: &Batch) -> Result<()>;
+
+    /// The next rows may not follow those so far in the input.
+    fn end_buffer(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl MapOutput for Writer<'_> {
+    fn push(&mut self, task: usize, batch: &Batch) -> Result<()> {
+        Writer::push(self, task, batch)
+    }
+
+    fn end_buffer(&mut self) -> Result<()> {
+        Writer::end_buffer(self)
+    }
+}
+
 /// One worker's way from the combiner to the shuffle.
 struct Outlet<'a> {
     exchange: &'a Exchange,
     meter: &'a Meter,
     numberer: Option<&'a Numberer<'a>>,
-    writer: Writer<'a>,
+    writer: &'a mut dyn MapOutput,
     /// Each reducer's rows, if they are numbered.
     counts: Vec<usize>,
 }
@@ -96,6 +131,7 @@ impl Outlet<'_> {
 fn map_tasks(input: &dyn Tasks, turns: &Turns, outlet: &mut Outlet) -> Result<()> {
     let (exchange, meter) = (outlet.exchange, outlet.meter);
     let mut combiner: Option<Box<dyn Operator>> = match &exchange.reduce {
+        _ if exchange.share.is_some() => None,
         Reduce::Group(grouping) if grouping.has_combiner() => Some(Box::new(Combiner::new(grouping, &meter.context)?)),
         Reduce::Window { windowing, has_combiner: true } => {
             Some(Box::new(TopCombiner::new(windowing, &meter.context)?))

@@ -20,4 +20,8 @@ mod top;
 mod window;
 
 pub use compare::compare;
+pub use flow::{Feed, OneTask, Opened, Reading, Runs, Runtime};
+pub use map::MapOutput;
+pub use meter::Meter;
 pub use output::run;
+pub use survey::Survey;

@@ -38,8 +38,9 @@ impl Runtime<'_> {
 
         // With no reducers, the parts are equal shares of the tasks.
         let tasks = input.count().unwrap_or(1).max(1);
-        let parts = if last.is_none() { job.layout.parts.min(tasks) } else { job.layout.parts };
-        let part_of = |task: usize| if last.is_none() && parts > 1 { task * parts / tasks } else { 0 };
+        let is_map_only = last.is_none() && job.part_column.is_none();
+        let parts = if is_map_only { job.layout.parts.min(tasks) } else { job.layout.parts };
+        let part_of = |task: usize| if is_map_only && parts > 1 { task * parts / tasks } else { 0 };
         sink.begin(&Layout { parts, ..job.layout.clone() })?;
         let write = |chunk: Chunk| (chunk.write)();
         let sequencer = Sequencer::new(budget, &write);

@@ -70,7 +70,11 @@ impl<'a> Reducers<'a> {
             Partition::Numbered { .. } => Some(Cuts::counted(numbered)),
             Partition::Range { split_ties } => {
                 let ties = if split_ties && is_identity { 0 } else { exchange.range_keys };
-                Some(Cuts::even(shuffled.rows(), exchange.reducers, exchange.sort[..ties].to_vec()))
+                let ties = exchange.sort[..ties].to_vec();
+                Some(match &exchange.share {
+                    Some(share) => Cuts::around(share, exchange.reducers, ties),
+                    None => Cuts::even(shuffled.rows(), exchange.reducers, ties),
+                })
             }
         };
         let spans = shuffled.spans(task_bytes.filter(|_| is_identity))?;
@@ -158,13 +162,16 @@ impl Worker for Reducer<'_> {
 impl Reducer<'_> {
     fn reduce_range(&mut self, span: &Span, cuts: &Cuts, emit: &mut Emit) -> Result<()> {
         let Self { all, sorter, output, .. } = self;
-        let Exchange { partition, sort, types, .. } = all.exchange;
+        let Exchange { partition, sort, types, share, .. } = all.exchange;
         let is_numbered = matches!(partition, Partition::Numbered { .. });
         let has_boundaries = !is_numbered || matches!(partition, Partition::Numbered { rule: Rule::Splits { .. }, .. });
         let (mut cutter, mut noted) = (cuts.cutter(span), None);
         all.shuffled.read_sorted(span, sort, sorter, &mut |mut batch| {
             batch.columns.truncate(types.len() - usize::from(is_numbered));
             cutter.push(batch, &mut |reducer, rank, rows| {
+                if !is_numbered && share.as_ref().is_some_and(|share| share.reducer != reducer) {
+                    return Ok(());
+                }
                 all.meter.count_input(reducer, rows.rows);
                 if has_boundaries && noted.replace(reducer) != Some(reducer) {
                     all.meter.note_key(reducer, rank, || all.key_text(&rows));

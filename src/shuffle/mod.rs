@@ -8,7 +8,7 @@ mod ranges;
 mod reader;
 mod run;
 mod sampler;
-mod segment;
+pub mod segment;
 pub mod sizing;
 mod sort;
 mod sorter;

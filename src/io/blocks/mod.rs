@@ -34,7 +34,7 @@ pub struct TextTable {
     row_bytes: f64,
     /// Whether each file must be read from its start, as the start of a row cannot be guessed.
     in_order: bool,
-    skips_bad_rows: bool,
+    pub(super) skips_bad_rows: bool,
     most_row_bytes: usize,
 }
 

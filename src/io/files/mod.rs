@@ -81,6 +81,11 @@ impl Files {
         })
     }
 
+    /// If so, which rows there are may depend on the columns that are read.
+    pub fn skips_bad_rows(&self) -> bool {
+        matches!(&self.content, Content::Text(table) if table.skips_bad_rows)
+    }
+
     pub fn expect_rescan(&self) {
         if let Content::Text(table) = &self.content {
             table.files.iter().for_each(|file| file.input.expect_rescan());
