@@ -77,9 +77,17 @@ impl Fields<'_> {
 /// Calls `visit` with each integer and boolean of the struct at the start of `bytes`, and with the
 /// ids of the fields that lead to it. Returns the struct's length, unless it is cut short or damaged.
 pub fn read_numbers(bytes: &[u8], visit: &mut dyn FnMut(&[i64], i64)) -> Option<usize> {
-    let mut walk = Walk { bytes, at: 0, path: Vec::new(), visit };
+    let mut walk = Walk { bytes, at: 0, path: Vec::new(), visit, visit_list: &mut |_, _| {} };
     walk.value(STRUCT)?;
     Some(walk.at)
+}
+
+/// Gives each list at `path`, where 0 stands for a list's item, an id that no reader knows.
+pub fn hide_lists(bytes: &mut [u8], path: &[i64]) {
+    let mut headers = Vec::new();
+    let visit_list = &mut |found: &[i64], at: usize| headers.extend((found == path).then(|| at - 1));
+    Walk { bytes, at: 0, path: Vec::new(), visit: &mut |_, _| {}, visit_list }.value(STRUCT);
+    headers.into_iter().for_each(|at| bytes[at] |= 0xf0);
 }
 
 struct Walk<'a> {
@@ -87,6 +95,8 @@ struct Walk<'a> {
     at: usize,
     path: Vec<i64>,
     visit: &'a mut dyn FnMut(&[i64], i64),
+    /// Is told where each list begins.
+    visit_list: &'a mut dyn FnMut(&[i64], usize),
 }
 
 impl Walk<'_> {
@@ -115,6 +125,7 @@ impl Walk<'_> {
             DOUBLE => self.skip(8)?,
             BINARY => varint::read(self.bytes, &mut self.at).and_then(|length| self.skip(length))?,
             LIST | SET => {
+                (self.visit_list)(&self.path, self.at);
                 let header = self.byte()?;
                 let count =
                     if header >> 4 == 15 { varint::read(self.bytes, &mut self.at)? } else { (header >> 4).into() };

@@ -11,12 +11,12 @@ pub fn pack<T: Copy + Into<u64>>(numbers: &[T], width: usize, out: &mut Vec<u8>)
     let (start, length) = (out.len(), (numbers.len() * width).div_ceil(8));
     out.resize(start + length + 8, 0);
     let mut packer = Packer { out: &mut out[start..], at: 0, held: 0, bits: 0 };
-    // Narrow numbers are joined first, since each step waits for the one before.
-    let (fours, rest) = if width <= 14 { numbers.as_chunks::<4>() } else { (&[][..], numbers) };
-    for four in fours {
-        let [a, b, c, d] = four.map(Into::<u64>::into);
-        packer.put((a | b << width) | (c | d << width) << (2 * width), 4 * width);
-    }
+    let rest = match width {
+        ..=7 => packer.put_joined::<8, T>(numbers, width),
+        8..=14 => packer.put_joined::<4, T>(numbers, width),
+        15..=28 => packer.put_joined::<2, T>(numbers, width),
+        _ => numbers,
+    };
     if width <= 56 {
         rest.iter().for_each(|&number| packer.put(number.into(), width));
     } else {
@@ -37,6 +37,16 @@ struct Packer<'a> {
 }
 
 impl Packer<'_> {
+    /// Takes `N` numbers at a time, since each step waits for the one before. Returns those left over.
+    #[inline(always)]
+    fn put_joined<'a, const N: usize, T: Copy + Into<u64>>(&mut self, numbers: &'a [T], width: usize) -> &'a [T] {
+        let (groups, rest) = numbers.as_chunks::<N>();
+        for group in groups {
+            self.put(group.iter().rfold(0, |joined, &number| joined << width | number.into()), N * width);
+        }
+        rest
+    }
+
     /// Takes up to 56 bits. Storing a whole word each time saves a branch.
     #[inline(always)]
     fn put(&mut self, number: u64, width: usize) {
@@ -66,7 +76,30 @@ pub fn get(bytes: &[u8], width: usize, index: usize) -> u64 {
 pub fn padded(bytes: &[u8]) -> u128 {
     match bytes.first_chunk() {
         Some(word) => u128::from_le_bytes(*word),
-        None => bytes.iter().rfold(0, |word, &byte| word << 8 | u128::from(byte)),
+        None => few_bytes(bytes),
+    }
+}
+
+#[cold]
+fn few_bytes(bytes: &[u8]) -> u128 {
+    bytes.iter().rfold(0, |word, &byte| word << 8 | u128::from(byte))
+}
+
+/// How many bytes the two have in common at their start.
+#[inline(always)]
+pub fn same_bytes(left: &[u8; 32], right: &[u8; 32]) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::*;
+        let [left, right]: [[__m128i; 2]; 2] = [bytemuck::cast(*left), bytemuck::cast(*right)];
+        // SAFETY: every such processor has SSE2.
+        let same = |half: usize| unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(left[half], right[half])) };
+        (same(0) | same(1) << 16).trailing_ones() as usize
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    {
+        let same = |at: usize| (padded(&left[at..]) ^ padded(&right[at..])).trailing_zeros() as usize / 8;
+        if same(0) < 16 { same(0) } else { 16 + same(16) }
     }
 }
 

@@ -180,7 +180,7 @@ impl Body {
             return Err(undecodable());
         }
         self.extent.consume(at);
-        Ok(Source::Snappy(Decompressor::default()))
+        Ok(Source::Snappy(Decompressor::new()))
     }
 
     /// Fills `out` to the end of `span`, or returns false if a copy needs bytes outside it.

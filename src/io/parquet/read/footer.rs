@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::data::Column;
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
-use crate::io::parquet::MAGIC;
+use crate::io::parquet::{MAGIC, thrift};
 use crate::io::source::Estimate;
 use crate::io::store::OpenFile;
 use crate::memory::Budget;
@@ -141,7 +141,12 @@ fn read_metadata(file: &OpenFile, budget: &Budget) -> Result<ParquetMetaData> {
     budget.admit(|| "its footer".into(), FOOTER_GROWTH * length)?;
     let mut bytes = vec![0; length];
     file.read_at(&mut bytes, file.size - 8 - length as u64)?;
-    guarded(|| ParquetMetaDataReader::decode_metadata(&bytes))
+    let decode = |bytes: &[u8]| guarded(|| ParquetMetaDataReader::decode_metadata(bytes));
+    decode(&bytes).or_else(|_| {
+        // Dremio keeps a list of its own under an id of `ColumnMetaData` that the format has since given to a number.
+        thrift::hide_lists(&mut bytes, &[4, 0, 1, 0, 3, 15]);
+        decode(&bytes)
+    })
 }
 
 fn decoded_bytes(chunk: &ColumnChunkMetaData, data_type: &DataType) -> f64 {

@@ -47,21 +47,22 @@ impl Views {
         let (mut at, mut checked, mut longest) = (0, 0, 0);
         // Where all lengths are equal, no value has to wait for the length of the one before.
         if let Some(length @ ..128) = length_at(0) {
-            let most = (bytes.len() / (4 + length)).min(count - self.views.len());
-            let equal = (0..most).take_while(|row| length_at(row * (4 + length)) == Some(length)).count();
-            self.views.extend((0..equal).map(|row| view(bytes, row * (4 + length) + 4, length, buffer)));
-            (at, longest) = (equal * (4 + length), length);
+            let (stride, (kept, has_place)) = (4 + length, kept_of(length));
+            let most = (bytes.len().saturating_sub(16) / stride).min(count - self.views.len());
+            let records = bytes[..most * stride].chunks_exact(stride);
+            let equal = records.take_while(|record| record.starts_with(&(length as u32).to_le_bytes())).count();
+            self.views.extend((0..equal).map(move |row| view_at(bytes, row * stride, kept, has_place, buffer)));
+            (at, longest) = (equal * stride, length);
         }
-        while self.views.len() < count
-            && let Some(length) = length_at(at)
-            && at + 4 + length <= bytes.len()
-        {
+        for _ in self.views.len()..count {
+            let Some(length) = length_at(at).filter(|length| at + 4 + length <= bytes.len()) else { break };
             // A length below 128 is four ASCII bytes, so it can be checked with the text around it.
             if length >= 128 {
                 self.check(&bytes[checked..at])?;
                 checked = at + 4;
             }
-            self.views.push(view(bytes, at + 4, length, buffer));
+            let (kept, has_place) = kept_of(length);
+            self.views.push(view_at(bytes, at, kept, has_place, buffer));
             (at, longest) = (at + 4 + length, longest.max(length));
         }
         self.check(&bytes[checked..at])?;
@@ -76,7 +77,7 @@ impl Views {
         let (bytes, mut at) = (joined.as_slice(), 0);
         self.views.extend(lengths.iter().map(|&length| {
             at += length as usize;
-            view(bytes, at - length as usize, length as usize, 0)
+            view(bytes, at - length as usize, length as usize)
         }));
         self.check(bytes)?;
         // A value's first byte is the fifth of its view, and must not continue a character.
@@ -93,7 +94,7 @@ impl Views {
 
     fn finish(self) -> ArrayRef {
         let (views, buffers) = (self.views.into(), self.buffers.into());
-        // SAFETY: each view was made by `view` from a range within the buffer that it names, and
+        // SAFETY: each view was made from a range within the buffer that it names, and
         // text was checked to be UTF-8 that begins and ends at a character's edge.
         unsafe {
             if self.is_text {
@@ -105,21 +106,32 @@ impl Views {
     }
 }
 
-/// The view of `length` bytes at `start`, made without a branch on the length.
+/// For a value of this length, the masks of what its view keeps: of the length and the bytes that
+/// follow it, and of its place.
 #[inline(always)]
-fn view(bytes: &[u8], start: usize, length: usize, buffer: usize) -> u128 {
-    /// For each length, the bits of the value that its view keeps.
-    static KEPT: [u128; INLINE_BYTES + 2] = {
-        let (mut table, mut length) = ([u32::MAX as u128; INLINE_BYTES + 2], 0);
+fn kept_of(length: usize) -> (u128, u64) {
+    static KEPT: [(u128, u64); INLINE_BYTES + 2] = {
+        let (mut table, mut length) = ([(u64::MAX as u128, u64::MAX); INLINE_BYTES + 2], 0);
         while length <= INLINE_BYTES {
-            table[length] = (1 << (8 * length)) - 1;
+            table[length] = (u128::MAX >> (8 * (INLINE_BYTES - length)), 0);
             length += 1;
         }
         table
     };
-    let kept = bits::padded(&bytes[start..]) & KEPT[length.min(INLINE_BYTES + 1)];
-    let place = std::hint::select_unpredictable(length > INLINE_BYTES, (start as u64) << 32 | buffer as u64, 0);
-    u128::from(place) << 64 | kept << 32 | length as u128
+    KEPT[length.min(INLINE_BYTES + 1)]
+}
+
+/// The view of the value whose length is at `at`. A view begins just as a plain value does.
+#[inline(always)]
+fn view_at(bytes: &[u8], at: usize, kept: u128, has_place: u64, buffer: usize) -> u128 {
+    bits::padded(&bytes[at..]) & kept | u128::from(((at as u64 + 4) << 32 | buffer as u64) & has_place) << 64
+}
+
+/// The view of `length` bytes at `start` in the first buffer.
+#[inline(always)]
+fn view(bytes: &[u8], start: usize, length: usize) -> u128 {
+    let (kept, has_place) = kept_of(length);
+    (bits::padded(&bytes[start..]) << 32 | length as u128) & kept | u128::from((start as u64) << 32 & has_place) << 64
 }
 
 pub fn not_utf8() -> Error {

@@ -1,18 +1,21 @@
 //! Finds repeats with a hash table, and writes them as Snappy's elements.
 
+use std::hint::select_unpredictable;
+use std::io::Read;
+
 use super::BLOCK_BYTES;
-use crate::io::parquet::encoding::{varint, vectorized};
+use crate::io::parquet::encoding::{bits, varint, vectorized};
 
 const TABLE_BITS: u32 = 13;
-/// No repeat starts or goes on this near to the end of a block, so that whole words can be loaded.
-const MARGIN: usize = 16;
+/// No repeat starts or goes on this near to the end of a block, so that none passes it.
+const MARGIN: usize = 32;
 
 /// How hard to look for repeats.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
-    /// For eight bytes or more, at every fourth place: enough for long repeats among random bytes.
+    /// For eight bytes or more, at every eighth place: enough for long repeats among random bytes.
     Light,
-    /// For short ones too, at every place.
+    /// For short ones too, at every second place.
     Full,
 }
 
@@ -41,121 +44,142 @@ fn literal_tag(length: usize) -> (u64, usize) {
 /// The buffers that compression needs.
 #[derive(Default)]
 pub struct Compressor {
-    /// For each hash, the last place in the block that had it.
-    table: Vec<u16>,
+    workspace: Option<Box<Workspace>>,
     out: Vec<u8>,
 }
+
+/// The arrays are long enough for any place that is used on them, which saves the checks.
+struct Workspace {
+    /// For each hash, the last place in the block that had it.
+    table: [u16; 1 << TABLE_BITS],
+    block: Block,
+    out: [u8; 2 * BLOCK_BYTES + 128],
+}
+
+/// [`LEAD`] bytes, the block, and room to look past its end.
+type Block = [u8; LEAD + BLOCK_BYTES + 1024];
+const LEAD: usize = 8;
 
 impl Compressor {
     /// The stream for `parts`, one after the other.
     pub fn compress(&mut self, parts: [&[u8]; 2], effort: Effort) -> &[u8] {
-        let length = parts[0].len() + parts[1].len();
-        let mut prefix = Vec::new();
-        varint::write(length as u64, &mut prefix);
-        self.out.resize(self.out.len().max(length + length / 6 + 128), 0);
-        self.table.resize(1 << TABLE_BITS, 0);
-        let table = self.table.first_chunk_mut().expect("the table has its size");
-        let mut out = Output { bytes: &mut self.out, at: prefix.len() };
-        out.bytes[..prefix.len()].copy_from_slice(&prefix);
-        let mut done = 0;
-        for mut part in parts {
-            while let Some(block @ [_, ..]) = part.split_off(..part.len().min(BLOCK_BYTES - done % BLOCK_BYTES)) {
-                table.fill(0);
-                out.at = vectorized(
-                    #[inline(always)]
-                    || {
-                        let out = Output { bytes: &mut *out.bytes, at: out.at };
-                        match effort {
-                            Effort::Light => compress_block::<8, 4>(block, table, out),
-                            Effort::Full => compress_block::<5, 1>(block, table, out),
-                        }
-                    },
-                );
-                done += block.len();
+        let space =
+            self.workspace.get_or_insert_with(|| Box::new(Workspace { table: [0; _], block: [0; _], out: [0; _] }));
+        self.out.clear();
+        varint::write((parts[0].len() + parts[1].len()) as u64, &mut self.out);
+        let mut rest = Read::chain(parts[0], parts[1]);
+        loop {
+            let mut length = 0;
+            while let Ok(more @ 1..) = rest.read(&mut space.block[LEAD + length..LEAD + BLOCK_BYTES]) {
+                length += more;
             }
+            if length == 0 {
+                return &self.out;
+            }
+            let end = match effort {
+                Effort::Light => vectorized(
+                    #[inline(always)]
+                    || space.compress::<8, 8>(length),
+                ),
+                Effort::Full => vectorized(
+                    #[inline(always)]
+                    || space.compress::<5, 2>(length),
+                ),
+            };
+            self.out.extend_from_slice(&space.out[..end]);
         }
-        let end = out.at;
-        &self.out[..end]
     }
 }
 
+/// The bytes at a place in a block, or `BACK` before it.
 #[inline(always)]
-fn word(block: &[u8], at: usize) -> u64 {
-    bytemuck::pod_read_unaligned::<u64>(&block[at..at + 8]).to_le()
+fn bytes_at<const N: usize, const BACK: usize>(block: &Block, at: usize) -> &[u8; N] {
+    block[LEAD - BACK + at % BLOCK_BYTES..].first_chunk().expect("the block has room past its end")
 }
 
-/// Looks at every `STEP`th place for repeats of `LEAST` bytes or more. Returns the output's new end.
-#[inline(always)]
-fn compress_block<const LEAST: usize, const STEP: usize>(
-    block: &[u8],
-    table: &mut [u16; 1 << TABLE_BITS],
-    mut out: Output,
-) -> usize {
-    let key = |word: u64| word << (64 - 8 * LEAST);
-    let slot = |word: u64| (key(word).wrapping_mul(0x9e37_79b1_85eb_ca87) >> (64 - TABLE_BITS)) as usize;
-    let limit = block.len().saturating_sub(MARGIN);
-    // Where the bytes that are not yet written begin.
-    let (mut written, mut at) = (0, 1);
-    while at < limit {
-        let here = word(block, at);
-        let mut earlier = usize::from(std::mem::replace(&mut table[slot(here)], at as u16));
-        let mut difference = word(block, earlier) ^ here;
-        if key(difference) != 0 {
-            // The longer nothing repeats, the fewer places are tried.
-            at += STEP + ((at - written) >> 6);
-            continue;
+impl Workspace {
+    /// Looks at every `STEP`th place for repeats of `LEAST` bytes or more. Returns the output's length.
+    ///
+    /// Whether a place repeats cannot be predicted. So 64 places are all looked up first, with no
+    /// branch, and then the repeats among them are written.
+    #[inline(always)]
+    fn compress<const LEAST: usize, const STEP: usize>(&mut self, length: usize) -> usize {
+        let (Self { table, block, out }, limit) = (self, length.saturating_sub(MARGIN));
+        let word = |at: usize| u64::from_le_bytes(*bytes_at::<8, 0>(block, at));
+        let word_before = |at: usize| u64::from_le_bytes(*bytes_at::<8, 8>(block, at));
+        let same_bytes =
+            |earlier, at| bits::same_bytes(bytes_at::<32, 0>(block, earlier), bytes_at::<32, 0>(block, at));
+        let key = |word: u64| word << (64 - 8 * LEAST);
+        let slot = |word: u64| (key(word).wrapping_mul(0x9e37_79b1_85eb_ca87) >> (64 - TABLE_BITS)) as usize;
+        let mut out = Output { bytes: out, at: 0 };
+        // Where the bytes that are not yet written begin.
+        let (mut written, mut start) = (0, STEP);
+        let mut candidates = [0u16; 64];
+        table.fill(0);
+        while start < limit {
+            let (stretch, mut repeats) = (bytes_at::<{ 64 * 8 + 8 }, 0>(block, start), 0u64);
+            for (eighth, eight) in candidates.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+                for (index, candidate) in (8 * eighth..).zip(eight) {
+                    let here =
+                        u64::from_le_bytes(*stretch[index * STEP..].first_chunk().expect("the stretch has room"));
+                    *candidate = std::mem::replace(&mut table[slot(here)], (start + index * STEP) as u16);
+                    repeats = 2 * repeats + u64::from(key(word(usize::from(*candidate)) ^ here) == 0);
+                }
+            }
+            repeats &= !u64::MAX.unbounded_shr((limit - start).div_ceil(STEP) as u32);
+            while repeats != 0 {
+                let index = repeats.leading_zeros() as usize;
+                let (at, earlier) = (start + index * STEP, usize::from(candidates[index]));
+                let (mut length, mut tried) = (same_bytes(earlier, at), 32);
+                while length == tried && at + length < limit {
+                    (length, tried) = (length + same_bytes(earlier + length, at + length), tried + 32);
+                }
+                let before = ((word_before(at) ^ word_before(earlier)).leading_zeros() as usize / 8)
+                    .min(at - written)
+                    .min(earlier);
+                out.literal(block, written, at - before - written);
+                out.copy(at - earlier, before + length);
+                written = at + length;
+                repeats &= u64::MAX.unbounded_shr((index + length.div_ceil(STEP)) as u32);
+            }
+            start = (start + 64 * STEP).max(written);
         }
-        let (offset, mut end) = (at - earlier, at);
-        while difference == 0 && end + 8 < limit {
-            end += 8;
-            difference = word(block, end - offset) ^ word(block, end);
-        }
-        end += difference.trailing_zeros() as usize / 8;
-        while STEP > 1 && at > written && earlier > 0 && block[at - 1] == block[earlier - 1] {
-            (at, earlier) = (at - 1, earlier - 1);
-        }
-        out.literal(&block[written..], at - written);
-        out.copy(offset, end - at);
-        (written, at) = (end, end);
+        out.literal(block, written, length - written);
+        out.at
     }
-    out.literal(&block[written..], block.len() - written);
-    out.at
 }
 
 /// Bytes with room for the worst case, and for whole words past it.
 struct Output<'a> {
-    bytes: &'a mut [u8],
+    bytes: &'a mut [u8; 2 * BLOCK_BYTES + 128],
     at: usize,
 }
 
 impl Output<'_> {
+    #[inline(always)]
+    fn room(&mut self) -> &mut [u8] {
+        &mut self.bytes[self.at % (2 * BLOCK_BYTES)..]
+    }
+
     /// Keeps the first `size` bytes of `word`.
     #[inline(always)]
     fn put(&mut self, word: u64, size: usize) {
-        self.bytes[self.at..self.at + 8].copy_from_slice(&word.to_le_bytes());
+        self.room()[..8].copy_from_slice(&word.to_le_bytes());
         self.at += size;
     }
 
-    /// Writes the first `length` bytes of `source`, which may be none.
+    /// Writes `length` bytes of the block, which may be none.
     #[inline(always)]
-    fn literal(&mut self, source: &[u8], length: usize) {
-        match source.first_chunk::<64>() {
-            Some(chunk) if length <= 60 => {
-                let room = &mut self.bytes[self.at..self.at + 65];
-                room[0] = (length.wrapping_sub(1) << 2) as u8;
-                room[1..33].copy_from_slice(&chunk[..32]);
-                if length > 32 {
-                    room[33..].copy_from_slice(&chunk[32..]);
-                }
-                self.at += length + usize::from(length > 0);
-            }
-            _ if length == 0 => {}
-            _ => {
-                let (tag, size) = literal_tag(length);
-                self.put(tag, size);
-                self.bytes[self.at..self.at + length].copy_from_slice(&source[..length]);
-                self.at += length;
-            }
+    fn literal(&mut self, block: &Block, start: usize, length: usize) {
+        if length <= 60 {
+            self.room()[0] = (length.wrapping_sub(1) << 2) as u8;
+            self.room()[1..65].copy_from_slice(bytes_at::<64, 0>(block, start));
+            self.at += length + usize::from(length > 0);
+        } else {
+            let (tag, size) = literal_tag(length);
+            self.put(tag, size);
+            self.room()[..length].copy_from_slice(&block[LEAD + start..][..length]);
+            self.at += length;
         }
     }
 
@@ -168,6 +192,6 @@ impl Output<'_> {
         }
         let short = ((offset & 0xff) << 8 | offset >> 8 << 5 | (length - 4) << 2 | 1) as u64;
         let is_short = (length < 12) & (offset < 2048);
-        self.put(std::hint::select_unpredictable(is_short, short, long(length)), 3 - usize::from(is_short));
+        self.put(select_unpredictable(is_short, short, long(length)), 3 - usize::from(is_short));
     }
 }

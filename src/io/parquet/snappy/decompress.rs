@@ -3,10 +3,12 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
+#[cfg(target_arch = "x86_64")]
+use super::avx512;
 use crate::io::parquet::encoding::{bits, vectorized};
 
 /// The most that the fast loop reads past a tag, or writes past the end of its output.
-const SLACK: usize = 96;
+pub const SLACK: usize = 96;
 
 /// What a tag says of its element. The offset is `base` plus the masked bytes after the tag.
 #[derive(Clone, Copy)]
@@ -35,15 +37,35 @@ static ELEMENTS: [Element; 256] = {
 };
 
 /// A place in a stream, past the length that begins it.
-#[derive(Debug, Default)]
 pub struct Decompressor {
     /// The bytes still to come of a literal that was cut short.
     literal: usize,
+    /// Present if the processor has the instructions that fill it.
+    #[cfg(target_arch = "x86_64")]
+    list: Option<Box<avx512::List>>,
 }
 
 impl Decompressor {
     /// The room that an output needs past its end, if it is not to be moved.
     pub const SPARE_BYTES: usize = SLACK;
+
+    pub fn new() -> Self {
+        Self {
+            literal: 0,
+            #[cfg(target_arch = "x86_64")]
+            list: avx512::is_available().then(Box::default),
+        }
+    }
+
+    /// One that runs as it would on any processor.
+    #[cfg(test)]
+    pub fn portable() -> Self {
+        Self {
+            literal: 0,
+            #[cfg(target_arch = "x86_64")]
+            list: None,
+        }
+    }
 
     /// Extends `out` until it reaches the end of `span` or `input` runs out, and returns the bytes
     /// of `input` that it took. Gives `None` if a copy reads or writes outside `span`.
@@ -57,10 +79,7 @@ impl Decompressor {
             if self.literal > 0 {
                 return Some(at);
             }
-            at += vectorized(
-                #[inline(always)]
-                || run_short_elements(&input[at..], out, &span),
-            );
+            at += self.run_short(&input[at..], out, &span);
             let Some(&tag) = input.get(at).filter(|_| out.len() < span.end) else { return Some(at) };
             let size = usize::from(tag >> 2) + 1;
             let extra = [size.saturating_sub(60), 1, 2, 4][usize::from(tag & 3)];
@@ -76,6 +95,18 @@ impl Decompressor {
         }
     }
 
+    fn run_short(&mut self, input: &[u8], out: &mut Vec<u8>, span: &Range<usize>) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(list) = &mut self.list {
+            // SAFETY: there is a list only if the processor has the features.
+            return unsafe { avx512::run_short_elements(input, out, span, list) };
+        }
+        vectorized(
+            #[inline(always)]
+            || run_short_elements(input, out, span),
+        )
+    }
+
     /// Whether it stopped between two elements.
     pub fn is_idle(&self) -> bool {
         self.literal == 0
@@ -85,6 +116,21 @@ impl Decompressor {
 fn copy(out: &mut Vec<u8>, offset: usize, length: usize, span: &Range<usize>) -> Option<()> {
     let fits = (1..=out.len() - span.start).contains(&offset) && out.len() + length <= span.end;
     fits.then(|| (0..length).for_each(|_| out.push(out[out.len() - offset])))
+}
+
+/// Runs a copy that overlaps its own output. Each round doubles the pattern, up to a vector's length.
+///
+/// # Safety
+/// `offset` bytes, at least one, must precede `to`, and there must be room for `length` and 16 more.
+#[inline(always)]
+pub unsafe fn repeat_pattern(to: *mut u8, offset: usize, length: usize) {
+    let (mut done, mut period) = (0, offset);
+    while done < length {
+        // SAFETY: the period is never more than `offset + done`.
+        unsafe { std::ptr::copy(to.add(done).sub(period), to.add(done), 16) };
+        done += period.min(16);
+        period <<= usize::from(period < 16);
+    }
 }
 
 /// Runs elements until one is long, wrong or near an end, and returns the bytes that it took.
@@ -124,13 +170,7 @@ fn run_short_elements(input: &[u8], out: &mut Vec<u8>, span: &Range<usize>) -> u
             } else if offset == 0 {
                 break;
             } else {
-                // A pattern that repeats: each round doubles it, up to a vector's length.
-                let (mut done, mut period) = (0, offset);
-                while done < length {
-                    std::ptr::copy(to.add(done).sub(period), to.add(done), 16);
-                    done += period.min(16);
-                    period <<= usize::from(period < 16);
-                }
+                repeat_pattern(to, offset, length);
             }
             to = to.add(length);
             // Both next tags are loaded before one is chosen, which shortens the chain from tag to tag.

@@ -3,6 +3,8 @@
 //! Unlike a library's, this decompressor can stop and resume, so that a page of any size is read
 //! a cache's worth at a time; and this compressor can spend less effort where that loses little.
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod compress;
 mod decompress;
 
@@ -19,25 +21,37 @@ mod tests {
     use super::super::encoding::varint;
     use super::*;
 
-    /// Literals, runs and repeats of earlier bytes, `scale` times as long as drawn.
+    /// Literals, runs and repeats of earlier bytes, `scale` times as long as drawn, and each in `splits` parts.
     fn text() -> impl Strategy<Value = Vec<u8>> {
         let parts = prop::collection::vec((any::<u64>(), 1..90usize, prop_oneof![0..20usize, 0..5000usize]), 0..60);
-        (parts, prop_oneof![8 => Just(1), 1 => Just(70)]).prop_map(|(parts, scale)| {
-            let mut text: Vec<u8> = Vec::new();
-            for (seed, length, back) in parts {
-                for step in 0..(length * scale) as u64 {
-                    let fresh = (seed.wrapping_mul(step * step + 1) >> 40) as u8;
-                    let repeats = seed % 3 > 0 && (1..=text.len()).contains(&back);
-                    text.push(if repeats { text[text.len() - back] } else { fresh });
+        (parts, prop_oneof![8 => Just(1), 1 => Just(70)], prop_oneof![3 => Just(1), 1 => 2..20usize]).prop_map(
+            |(parts, scale, splits)| {
+                let mut text: Vec<u8> = Vec::new();
+                let split = |(seed, length, back): (u64, usize, usize)| {
+                    (0..splits).map(move |part| (seed.rotate_left(part as u32), length / splits + 3, back + 7 * part))
+                };
+                for (seed, length, back) in parts.into_iter().flat_map(split) {
+                    for step in 0..(length * scale) as u64 {
+                        let fresh = (seed.wrapping_mul(step * step + 1) >> 40) as u8;
+                        let repeats = seed % 3 > 0 && (1..=text.len()).contains(&back);
+                        text.push(if repeats { text[text.len() - back] } else { fresh });
+                    }
                 }
-            }
-            text
-        })
+                text
+            },
+        )
     }
 
     /// Decompresses block by block with no history, from input that comes `step` bytes at a time.
     fn decompress_in_blocks(bytes: &[u8], step: usize) -> Option<Vec<u8>> {
-        let (mut at, mut decompressor, mut text) = (0, Decompressor::default(), Vec::new());
+        let [best, portable] =
+            [Decompressor::new(), Decompressor::portable()].map(|way| decompress_with(way, bytes, step));
+        assert_eq!(best, portable);
+        best
+    }
+
+    fn decompress_with(mut decompressor: Decompressor, bytes: &[u8], step: usize) -> Option<Vec<u8>> {
+        let (mut at, mut text) = (0, Vec::new());
         let length = varint::read(bytes, &mut at)?.min(1 << 20) as usize;
         while text.len() < length {
             let (start, end) = (text.len(), length.min(text.len() + BLOCK_BYTES));
@@ -65,7 +79,7 @@ mod tests {
         }
 
         #[test]
-        fn we_read_what_the_library_writes(text in text(), step in 5..500usize) {
+        fn we_read_what_the_library_writes(text in text(), step in prop_oneof![5..500usize, Just(1 << 20)]) {
             let bytes = snap::raw::Encoder::new().compress_vec(&text).unwrap();
             prop_assert_eq!(decompress_in_blocks(&bytes, step), Some(text));
         }

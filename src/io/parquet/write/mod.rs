@@ -9,6 +9,7 @@ mod codec;
 mod dictionary;
 mod footer;
 mod levels;
+mod listed;
 mod numbers;
 mod pages;
 mod schema;

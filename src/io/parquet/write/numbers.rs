@@ -1,6 +1,6 @@
 //! Values of a fixed width. A whole chunk of them is held, so that its encoding can be chosen well.
 
-use std::ops::{BitAnd, BitXor};
+use std::ops::{BitAnd, BitXor, Shr};
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{ArrowNativeType, ArrowNativeTypeOp, DataType, IntervalMonthDayNano, IntervalMonthDayNanoType};
@@ -18,7 +18,14 @@ const MOST_SPAN: u128 = 1 << 16;
 
 /// The bits of a value.
 pub trait Word:
-    ArrowNativeType + ArrowNativeTypeOp + bytemuck::Pod + Ord + Into<i128> + BitAnd<Output = Self> + BitXor<Output = Self>
+    ArrowNativeType
+    + ArrowNativeTypeOp
+    + bytemuck::Pod
+    + Ord
+    + Into<i128>
+    + BitAnd<Output = Self>
+    + BitXor<Output = Self>
+    + Shr<usize, Output = Self>
 {
     const DELTA: Option<fn(&[Self], &mut Vec<u8>)>;
     /// As a float, if there is one of this width.
@@ -90,22 +97,24 @@ impl<T: Word> Numbers<T> {
         let (sign, magnitude) = (T::MIN_TOTAL_ORDER, T::MAX_TOTAL_ORDER);
         let [flip, flip_negative] = match self.meaning {
             Meaning::Signed => [T::ZERO; 2],
-            Meaning::Unsigned => [sign; 2],
+            Meaning::Unsigned => [sign, T::ZERO],
             Meaning::Float => [T::ZERO, magnitude],
             Meaning::Interval => return None,
         };
         // Keys compare as signed integers, and the key of a key is the value.
-        let key = |word: T| word ^ if word < T::ZERO { flip_negative } else { flip };
-        let first = key(*self.words.first()?);
+        let key = move |word: T| word ^ flip ^ (word >> (8 * size_of::<T>() - 1) & flip_negative);
+        self.words.first()?;
         let [least, greatest] = vectorized(
             #[inline(always)]
             || {
-                self.words
-                    .iter()
-                    .fold([first; 2], |[least, greatest], &word| [least.min(key(word)), greatest.max(key(word))])
+                let (mut least, mut greatest) = (magnitude, sign);
+                for &word in &self.words {
+                    least = least.min(key(word));
+                    greatest = greatest.max(key(word));
+                }
+                [key(least), key(greatest)]
             },
-        )
-        .map(key);
+        );
         if self.meaning != Meaning::Float {
             return Some([least, greatest]);
         }
