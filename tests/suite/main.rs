@@ -1,6 +1,7 @@
 //! Every test that uses mrsql from outside, in one binary so that it links once.
 
 mod command;
+mod files;
 mod library;
 mod manual;
 mod partitions;

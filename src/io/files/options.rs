@@ -162,7 +162,7 @@ impl Options {
             "hive_types_autocast" => self.hive_guesses = value.flag()?,
             "ignore_errors" => self.ignore_errors = value.flag()?,
             "max_line_size" | "maximum_line_size" | "maximum_object_size" => {
-                self.most_row_bytes = value.count()?.min(4 * MOST_ROW_BYTES);
+                self.most_row_bytes = value.count()?.clamp(MOST_ROW_BYTES, 4 * MOST_ROW_BYTES);
             }
             "names" | "column_names" => self.names = value.texts()?,
             "normalize_names" => self.normalize_names = value.flag()?,
