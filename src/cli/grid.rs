@@ -1,7 +1,8 @@
 //! Lays cells out as a table that fits the screen.
 //!
 //! Text is shortened first, from the widest column down. If that is not enough, columns are left
-//! out from the middle. A number, a date or a time is never shortened, since its start would mislead.
+//! out from the middle, or go on in further panels. A number, a date or a time is never shortened,
+//! since its start would mislead.
 
 use arrow::datatypes::DataType;
 use unicode_width::UnicodeWidthStr;
@@ -14,6 +15,10 @@ pub type Row = Vec<Option<String>>;
 
 /// Text keeps this many columns before any column is left out.
 const LEAST_TEXT_WIDTH: usize = 14;
+/// The same, before a column moves to the next panel.
+const PANEL_TEXT_WIDTH: usize = 20;
+/// A type's name may be cut to this, so that `decimal(38,0)` does not push a column out.
+const LEAST_TYPE_WIDTH: usize = 7;
 /// Off a terminal, a wider value pushes its neighbours aside and does not widen every row.
 const MOST_PADDED_WIDTH: usize = 200;
 /// `│ ` before a cell and a space after it.
@@ -27,6 +32,7 @@ pub struct Grid {
 }
 
 /// One column on the screen.
+#[derive(Clone)]
 struct Lane {
     /// `None` for the one that stands for the hidden columns.
     column: Option<usize>,
@@ -40,7 +46,7 @@ struct Lane {
 }
 
 impl Lane {
-    fn new(at: usize, column: &Column, rows: &[&Row]) -> Self {
+    fn new(at: usize, column: &Column, rows: &[&Row], least_text_width: usize) -> Self {
         let name = harmless(&column.name).into_owned();
         let type_name = match column.data_type {
             DataType::Timestamp(_, Some(_)) => "timestamptz".into(),
@@ -50,7 +56,8 @@ impl Lane {
         let full_width = cells.max(name.width()).max(type_name.width());
         let is_number = column.data_type.is_numeric();
         let keeps_whole = is_number || column.data_type.is_temporal();
-        let width = full_width.min(LEAST_TEXT_WIDTH).max(if keeps_whole { cells } else { 0 });
+        let wanted = cells.max(name.width()).max(type_name.width().min(LEAST_TYPE_WIDTH));
+        let width = wanted.min(least_text_width).max(if keeps_whole { cells } else { 0 });
         Self { column: Some(at), name, type_name, is_number, keeps_whole, full_width, width }
     }
 
@@ -63,13 +70,30 @@ impl Lane {
 impl Grid {
     /// A layout for these rows and others like them.
     pub fn new(columns: &[Column], rows: &[&Row], screen: Screen) -> Self {
-        let lanes = columns.iter().enumerate().map(|(at, column)| Lane::new(at, column, rows));
+        let lanes = columns.iter().enumerate().map(|(at, column)| Lane::new(at, column, rows, LEAST_TEXT_WIDTH));
         let mut grid = Self { screen, lanes: lanes.collect(), hidden: Vec::new() };
         match screen.width {
             Some(width) => grid.fit(width),
             None => grid.lanes.iter_mut().for_each(|lane| lane.width = lane.full_width.min(MOST_PADDED_WIDTH)),
         }
         grid
+    }
+
+    /// Layouts that each fit `width`, and together show every column. Each starts with the first
+    /// column, which tells the rows apart. `None` if some column has no room beside that one.
+    pub fn panels(columns: &[Column], rows: &[&Row], screen: Screen) -> Option<Vec<Self>> {
+        let width = screen.width?;
+        let mut lanes = columns.iter().enumerate().map(|(at, column)| Lane::new(at, column, rows, PANEL_TEXT_WIDTH));
+        let first = lanes.next()?;
+        let mut panels: Vec<Self> = Vec::new();
+        for lane in lanes {
+            match panels.last_mut() {
+                Some(panel) if panel.width() + lane.width + CELL_MARGIN <= width => panel.lanes.push(lane),
+                _ => panels.push(Self { screen, lanes: vec![first.clone(), lane], hidden: Vec::new() }),
+            }
+        }
+        panels.iter_mut().for_each(|panel| panel.fit(width));
+        panels.iter().all(|panel| panel.hidden.is_empty()).then_some(panels)
     }
 
     fn width(&self) -> usize {
@@ -174,6 +198,11 @@ mod tests {
             let text = grid.top(true) + &grid.row(&row) + &grid.ellipsis() + &grid.bottom();
             prop_assert!(grid.width() <= width);
             prop_assert!(text.lines().all(|line| line.width() == grid.width()), "{text}");
+            if let Some(panels) = Grid::panels(&columns, &[&row], grid.screen) {
+                prop_assert!(panels.iter().all(|panel| panel.row(&row).trim_end().width() <= width));
+                let later = panels.iter().flat_map(|panel| &panel.lanes[1..]).map(|lane| lane.column.unwrap());
+                prop_assert!(later.eq(1..columns.len()));
+            }
         }
     }
 }

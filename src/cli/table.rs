@@ -23,6 +23,8 @@ const MEASURED_ROWS: usize = 1000;
 const MEASURED_BYTES: usize = 4 * MIB;
 /// What is kept of a value while rows are limited.
 const MOST_CELL_BYTES: usize = 4 * KIB;
+/// The lines of a panel that are not rows.
+const FRAME_LINES: usize = 5;
 
 /// How a result is shown.
 #[derive(Debug, Clone, Copy)]
@@ -118,7 +120,27 @@ impl Table {
         lines.collect::<String>() + "\n"
     }
 
+    /// A whole result that is too wide for one grid, in panels, if they are no taller than the longest grid.
+    fn in_panels(&self) -> Option<String> {
+        let max_rows = self.look.max_rows.filter(|&max_rows| self.rows <= max_rows as u64)?;
+        let rows: Vec<_> = self.head.iter().chain(&self.tail).collect();
+        if self.look.field_per_line || Grid::new(&self.columns, &rows, self.look.screen).hidden.is_empty() {
+            return None;
+        }
+        let panels = Grid::panels(&self.columns, &rows, self.look.screen)?;
+        let draw = |grid: &Grid| {
+            grid.top(self.look.header) + &rows.iter().map(|row| grid.row(row)).collect::<String>() + &grid.bottom()
+        };
+        let footer = format!("{}, {} columns", counted(self.rows, "row"), self.columns.len());
+        (panels.len() * (rows.len() + FRAME_LINES) <= max_rows + FRAME_LINES).then(|| {
+            panels.iter().map(draw).collect::<String>() + &self.look.screen.paint(Style::Faint, &footer) + "\n"
+        })
+    }
+
     fn write_end(&mut self) -> std::io::Result<()> {
+        if let Some(text) = self.in_panels() {
+            return self.out.write_all(text.as_bytes());
+        }
         self.write_head()?;
         if self.written_rows + (self.tail.len() as u64) < self.rows {
             let ellipsis = self.frame().map_or("⋮\n\n".into(), Grid::ellipsis);
@@ -126,8 +148,7 @@ impl Table {
         }
         std::mem::take(&mut self.tail).iter().try_for_each(|row| self.write_row(row))?;
         let end = self.frame().map(Grid::bottom).unwrap_or_default() + &self.footer();
-        self.out.write_all(end.as_bytes())?;
-        self.out.flush()
+        self.out.write_all(end.as_bytes())
     }
 
     fn footer(&self) -> String {
@@ -173,7 +194,7 @@ impl Consumer for Table {
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.write_end().map_err(write_error)
+        self.write_end().and_then(|()| self.out.flush()).map_err(write_error)
     }
 
     fn can_restart(&self) -> bool {
