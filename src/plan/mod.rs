@@ -19,7 +19,7 @@ mod walk;
 
 pub use distinct::or_of_no_rows;
 pub use estimate::{Size, estimate};
-pub use predicate::{bigint, is_null, not, null, only_if, truth, two_valued};
+pub use predicate::{bigint, exact_conjuncts, mirror, is_null, not, null, truth};
 pub use prune::prune;
 pub use tree::*;
 pub use walk::{ColumnSet, columns_of, pass, rename, size};

@@ -96,10 +96,12 @@ impl Engine {
     /// The columns of what could follow `FROM`, without running anything.
     pub fn columns_of(&self, table: &str) -> Result<Vec<Column>> {
         let context = Context::new(&self.settings, Arc::default());
-        let columns = guarded(|| match sql::bind(&format!("SELECT * FROM {table}"), &self.catalog, &context)? {
-            Statement::Query(query) => Ok(query.columns),
-            _ => Err(Error::invalid(format!("{table} is not a table"))),
-        });
+        let refuse = |_| Err(Error::invalid(format!("the columns of {table} depend on its rows")));
+        let columns =
+            guarded(|| match sql::bind(&format!("SELECT * FROM {table}"), &self.catalog, &context, &refuse)? {
+                Statement::Query(query) => Ok(query.columns),
+                _ => Err(Error::invalid(format!("{table} is not a table"))),
+            });
         self.catalog.files.reset();
         columns
     }
@@ -117,7 +119,7 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     fn run(&mut self, engine: &mut Engine, text: &str) -> Result<()> {
         self.context.check_cancelled()?;
-        match sql::bind(text, &engine.catalog, self.context)? {
+        match sql::bind(text, &engine.catalog, self.context, &|query| spool(query, self.context))? {
             Statement::Query(query) => {
                 let columns = query.columns.clone();
                 let job = self.compile(query, None)?;
@@ -192,6 +194,13 @@ impl Attempt<'_> {
         self.run_job(&self.compile(query, None)?, &sink)?;
         Ok(Definition::Table(Arc::new(Source::stored(name, columns, Arc::new(sink.into_spool())))))
     }
+}
+
+/// The rows of a query that the binder needs before it can go on.
+fn spool(query: Query, context: &Context) -> Result<Spool> {
+    let sink = SpoolSink::new(Spool::new(context, TABLE_BYTES));
+    runtime::run(&job::compile(query, &context.settings, &OutputShape::default())?, context, &sink)?;
+    Ok(sink.into_spool())
 }
 
 /// Writes rows that no job produced.

@@ -21,9 +21,14 @@ use crate::context::Context;
 use crate::data::{Column, Scalar};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
+use crate::io::spool::Spool;
 use crate::plan::{self, ColumnId, Names, Plan, Query};
 
+/// Runs a query on whose rows the rest of a statement's plan depends.
+pub type Run<'a> = dyn Fn(Query) -> Result<Spool> + 'a;
+
 pub struct Binder<'a> {
+    run: &'a Run<'a>,
     pub catalog: &'a Catalog,
     pub context: &'a Context,
     pub names: Names,
@@ -31,6 +36,8 @@ pub struct Binder<'a> {
     pub frames: Vec<Frame>,
     /// What `WITH` has named, the innermost last.
     pub named_queries: Vec<NamedQuery>,
+    /// The parameters of each lambda around it.
+    pub lambdas: Vec<Vec<Field>>,
     pub expression_levels: usize,
     pub query_levels: usize,
     pub joins: usize,
@@ -109,13 +116,15 @@ impl Bound {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(catalog: &'a Catalog, context: &'a Context) -> Self {
+    pub fn new(catalog: &'a Catalog, context: &'a Context, run: &'a Run<'a>) -> Self {
         Self {
+            run,
             catalog,
             context,
             names: Names::default(),
             frames: Vec::new(),
             named_queries: Vec::new(),
+            lambdas: Vec::new(),
             expression_levels: 0,
             query_levels: 0,
             joins: 0,
@@ -123,10 +132,26 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub fn finish(self, Bound { mut plan, fields }: Bound) -> Query {
+    /// The rows of a query. It reads pipes so that the statement can read them again.
+    pub fn run_now(&self, bound: Bound) -> Result<Spool> {
+        fn expect_rescans(node: &Plan) {
+            match node {
+                Plan::Scan { source, .. } => source.expect_rescan(),
+                Plan::Shared { plan, .. } => expect_rescans(plan),
+                _ => node.inputs().into_iter().for_each(expect_rescans),
+            }
+        }
+        if !bound.plan.free_columns().is_empty() {
+            return Err(Error::unsupported("a PIVOT or a recursive query that reads an outer query's columns"));
+        }
+        expect_rescans(&bound.plan);
+        (self.run)(self.finish(bound))
+    }
+
+    pub fn finish(&self, Bound { mut plan, fields }: Bound) -> Query {
         with::inline_single_uses(&mut plan);
         let columns = fields.into_iter().map(|field| Column::new(field.name, field.expr.data_type())).collect();
-        Query { plan, columns, names: self.names }
+        Query { plan, columns, names: self.names.clone() }
     }
 
     pub fn frame(&mut self) -> &mut Frame {
@@ -201,7 +226,8 @@ impl<'a> Binder<'a> {
     /// The same value for a second use. One that differs each time is computed once, as a column.
     pub fn reusable(&mut self, value: Expr) -> Result<Expr> {
         self.spend(plan::size(&value))?;
-        if !value.is_volatile() {
+        // Inside a lambda there is no row to give a column to.
+        if !value.is_volatile() || !self.lambdas.is_empty() {
             return Ok(value);
         }
         let (id, data_type) = (self.names.holding(&value), value.data_type());
@@ -218,6 +244,11 @@ impl<'a> Binder<'a> {
             }
             _ => path,
         };
+        if let Some(parameter) =
+            self.lambdas.iter().rev().flatten().find(|parameter| parameter.is_named(None, &path[0].value))
+        {
+            return path[1..].iter().try_fold(parameter.expr.clone(), scalar::field_of);
+        }
         for level in (0..self.frames.len()).rev() {
             let Some((value, used)) = self.frames[level].resolve(path)? else { continue };
             self.spend(plan::size(&value) - 1)?;
@@ -226,7 +257,7 @@ impl<'a> Binder<'a> {
                 value.for_each_column(&mut |id| _ = frame.uses.entry(id).or_insert(path[0].place()));
             }
             frame.check_allowed(&value).near(&path[0])?;
-            return path[used..].iter().try_fold(value, |value, name| scalar::field_of(value, name));
+            return path[used..].iter().try_fold(value, scalar::field_of);
         }
         let fields = || self.frames.iter().rev().flat_map(|frame| frame.fields.iter().chain(&frame.aliases));
         Err(match path {

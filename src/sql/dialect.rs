@@ -43,7 +43,7 @@ impl Dialect for Grammar {
         supports_cte_materialization supports_dictionary_syntax supports_filter_during_aggregation
         supports_group_by_expr supports_lambda_keyword_syntax supports_map_typedef_with_parentheses
         supports_named_fn_args_with_assignment_operator supports_nested_comments supports_notnull_operator
-        supports_numeric_literal_underscores supports_order_by_all supports_select_wildcard_exclude
+        supports_prewhere supports_numeric_literal_underscores supports_order_by_all supports_select_wildcard_exclude
         supports_select_wildcard_ilike supports_select_wildcard_rename supports_select_wildcard_replace
         supports_string_escape_constant supports_tilde_like_match_operator supports_trailing_commas
         supports_values_as_table_factor supports_window_function_null_treatment_arg

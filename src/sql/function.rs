@@ -8,6 +8,7 @@ use sqlparser::ast::{
 use super::binder::{Binder, Clause};
 use super::deferred::lift;
 use super::place::{Locate, Place, refuse, suggest};
+use super::scope::Field;
 use super::{table, title, window};
 use crate::aggregate::{self, AggregateCall};
 use crate::data::Value;
@@ -30,6 +31,13 @@ pub struct Parts<'a> {
 pub fn name_of(call: &ast::Function) -> Result<String> {
     let last = call.name.0.last().and_then(ast::ObjectNamePart::as_ident);
     last.map(|name| name.value.to_ascii_lowercase()).ok_or_else(|| Error::unsupported(&call.name))
+}
+
+/// The name and the one argument of a call that [`super::respell`] has brought in.
+pub fn internal_call(written: &ast::Expr) -> Option<(&str, &ast::Expr)> {
+    let ast::Expr::Function(call) = written else { return None };
+    let name = table::simple_name(&call.name).ok().filter(|name| name.quote_style == Some(super::tokens::INTERNAL))?;
+    Some((&name.value, plain_arguments(call).ok()?.pop()?))
 }
 
 /// The arguments of a call that has nothing else.
@@ -161,12 +169,37 @@ impl Binder<'_> {
         if !expr::is_function(name) {
             return Err(no_function(name));
         }
-        let args: Vec<_> = receiver.into_iter().chain(self.exprs(plain_arguments(call)?)?).collect();
+        let mut written = plain_arguments(call)?;
+        let lambda = written.pop_if(|last| matches!(last, ast::Expr::Lambda(_)));
+        let mut args: Vec<_> = receiver.into_iter().chain(self.exprs(written)?).collect();
+        if let Some(ast::Expr::Lambda(lambda)) = lambda {
+            let list = args.pop().filter(|_| args.is_empty() && lambda.params.len() <= 2);
+            return self.lambda_call(
+                name,
+                list.ok_or_else(|| Error::invalid("expected a list, and a lambda of one or two names"))?,
+                lambda,
+            );
+        }
         // A few functions, such as nullif, are spelled out with an argument twice.
         let given: usize = args.iter().map(crate::plan::size).sum();
         let bound = expr::call(name, args)?;
         self.spend(crate::plan::size(&bound).saturating_sub(given))?;
         Ok(bound)
+    }
+
+    fn lambda_call(&mut self, name: &str, list: Expr, lambda: &ast::LambdaFunction) -> Result<Expr> {
+        refuse([(
+            lambda.params.iter().any(|parameter| parameter.data_type.is_some()),
+            "a type for a lambda's parameter",
+        )])?;
+        expr::call_with_lambda(name, list, self.lambdas.len(), |values| {
+            let parameters =
+                lambda.params.iter().zip(values).map(|(parameter, value)| Field::new(&parameter.name.value, value));
+            self.lambdas.push(parameters.collect());
+            let body = self.in_clause(Clause::plain("a lambda"), |binder| binder.expr(&lambda.body));
+            self.lambdas.pop();
+            body
+        })
     }
 
     pub fn is_aggregate(&self, name: &str) -> bool {

@@ -28,6 +28,12 @@ pub struct Grouping {
     sets: Sets,
 }
 
+impl Grouping {
+    pub fn by(keys: Vec<Expr>) -> Self {
+        Self { keys, sets: vec![] }
+    }
+}
+
 const GROUP_BY: Clause = Clause { unnest: true, ..Clause::plain("GROUP BY") };
 
 impl Binder<'_> {
@@ -44,7 +50,7 @@ impl Binder<'_> {
                     keys.push(expr.clone());
                 }
             }
-            return Ok((!keys.is_empty()).then_some(Grouping { keys, sets: vec![] }));
+            return Ok((!keys.is_empty()).then_some(Grouping::by(keys)));
         };
         let mut sets = vec![vec![]];
         for term in terms {

@@ -18,7 +18,7 @@ impl Binder<'_> {
     pub fn tables(&mut self, from: &[ast::TableWithJoins]) -> Result<Bound> {
         let Some((first, rest)) = from.split_first() else { return Ok(Bound { plan: unit(), fields: vec![] }) };
         rest.iter().try_fold(self.joined(first)?, |left, right| {
-            self.join(left, JoinKind::Inner, &JoinConstraint::None, |binder| binder.joined(right))
+            self.join(left, JoinKind::Inner, &JoinConstraint::None, false, |binder| binder.joined(right))
         })
     }
 
@@ -26,7 +26,6 @@ impl Binder<'_> {
         use JoinOperator::*;
         let mut left = self.table(&written.relation)?;
         for ast::Join { relation, global, join_operator } in &written.joins {
-            refuse([(*global, "GLOBAL JOIN")])?;
             let (kind, constraint) = match join_operator {
                 Join(on) | Inner(on) | CrossJoin(on) => (JoinKind::Inner, on),
                 Left(on) | LeftOuter(on) => (JoinKind::Left, on),
@@ -41,7 +40,7 @@ impl Binder<'_> {
                         Error::unsupported("APPLY").with_hint("join a subquery, which may read the tables before it")
                     );
                 }
-                AsOf { .. } => return Err(Error::unsupported("ASOF JOIN")),
+                AsOf { .. } => return Err(Error::unsupported("MATCH_CONDITION")),
                 StraightJoin(_) => return Err(Error::unsupported("STRAIGHT_JOIN")),
                 ArrayJoin | LeftArrayJoin | InnerArrayJoin => return Err(Error::unsupported("ARRAY JOIN")),
             };
@@ -50,7 +49,7 @@ impl Binder<'_> {
                     .with_hint("for every pair of rows, write CROSS JOIN");
                 return Err(if let ast::TableFactor::Table { name, .. } = relation { error.near(name) } else { error });
             }
-            left = self.join(left, kind, constraint, |binder| binder.table(relation))?;
+            left = self.join(left, kind, constraint, *global, |binder| binder.table(relation))?;
         }
         Ok(left)
     }
@@ -65,6 +64,7 @@ impl Binder<'_> {
         mut left: Bound,
         kind: JoinKind,
         constraint: &JoinConstraint,
+        is_asof: bool,
         right: impl FnOnce(&mut Self) -> Result<Bound>,
     ) -> Result<Bound> {
         self.count_join()?;
@@ -72,14 +72,17 @@ impl Binder<'_> {
         left.fields = frame.fields;
         let is_lateral = !right.plan.free_columns().is_disjoint(&left.plan.id_set());
         let keeps_right = matches!(kind, JoinKind::Right | JoinKind::Full | JoinKind::RightSemi | JoinKind::RightAnti);
-        refuse([(is_lateral && keeps_right, "a RIGHT or FULL JOIN with a table that reads the left side")])?;
+        refuse([(
+            is_lateral && (keeps_right || is_asof),
+            "a RIGHT, FULL or ASOF JOIN with a table that reads the left side",
+        )])?;
         let condition = match constraint {
             JoinConstraint::None => None,
             JoinConstraint::On(written) => {
                 let fields = [left.fields.clone(), right.fields.clone()].concat();
                 let (condition, mut frame) =
                     self.in_frame(fields, Clause::plain("ON"), |binder| binder.condition(written))?;
-                if kind == JoinKind::Inner && !frame.pending.is_empty() {
+                if kind == JoinKind::Inner && !is_asof && !frame.pending.is_empty() {
                     let pairs = pair(left.plan, right.plan, kind, None);
                     return Ok(Bound { plan: frame.pending.filter(pairs, Some(condition)), fields: frame.fields });
                 }
@@ -122,7 +125,17 @@ impl Binder<'_> {
             JoinKind::RightSemi | JoinKind::RightAnti => right.fields,
             _ => left.fields.into_iter().chain(right.fields).collect(),
         };
-        Ok(Bound { plan: pair(left.plan, right.plan, kind, condition), fields })
+        let plan = match condition {
+            Some(mut condition) if is_asof => {
+                if !matches!(constraint, JoinConstraint::On(_)) {
+                    relax_last(&mut condition);
+                }
+                self.asof(left.plan, right.plan, kind, condition)?
+            }
+            _ if is_asof => return Err(Error::invalid("an ASOF JOIN needs ON or USING")),
+            condition => pair(left.plan, right.plan, kind, condition),
+        };
+        Ok(Bound { plan, fields })
     }
 }
 
@@ -136,6 +149,15 @@ fn pair(left: Plan, right: Plan, kind: JoinKind, condition: Option<Expr>) -> Pla
             Plan::Unnest { input: Box::new(left), lists }.filter(Vec::from_iter(condition))
         }
         right => deferred::join(left, right, kind, condition),
+    }
+}
+
+/// In an `ASOF JOIN`, the last column of `USING` is the one to be near in.
+fn relax_last(equalities: &mut Expr) {
+    match equalities {
+        Expr::And(parts) => parts.last_mut().into_iter().for_each(relax_last),
+        Expr::Compare { op, .. } => *op = Comparison::GreaterOrEqual,
+        _ => {}
     }
 }
 

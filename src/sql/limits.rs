@@ -10,6 +10,7 @@ pub const EXPRESSION_LEVELS: usize = 1000;
 pub const QUERY_LEVELS: usize = 250;
 pub const JOINS: usize = 1000;
 pub const GROUPING_SETS: usize = 4096;
+pub const PIVOT_COLUMNS: usize = 10_000;
 /// Columns and expression nodes that are made by spelling out views, aliases and the like.
 pub const EXPANDED_NODES: usize = 2_000_000;
 

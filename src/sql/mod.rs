@@ -3,8 +3,10 @@
 //! [`split`] cuts a script into statements, and [`bind`] turns one into a [`Statement`]. Both the
 //! syntax tree and the plan are walked by recursion, within the limits in [`limits`].
 
+mod asof;
 mod binder;
 mod catalog;
+mod clauses;
 mod copy;
 mod deferred;
 mod dialect;
@@ -15,8 +17,11 @@ mod join;
 mod limits;
 mod literal;
 mod order;
+mod pivot;
 mod place;
 mod query;
+mod recursion;
+mod respell;
 mod scalar;
 mod scope;
 mod select;

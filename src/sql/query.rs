@@ -32,6 +32,7 @@ impl Binder<'_> {
         self.query_levels += 1;
         let named = self.named_queries.len();
         let bound = limits::check(self.query_levels, limits::QUERY_LEVELS, "nested queries")
+            .and_then(|()| refuse([(!self.lambdas.is_empty(), "a subquery in a lambda")]))
             .and_then(|()| self.spend(1))
             .and_then(|()| self.context.check_cancelled())
             .and_then(|()| self.limited_query(query));

@@ -205,7 +205,7 @@ impl Binder<'_> {
                 )
             }
             Sql::AtTimeZone { timestamp, time_zone } => self.apply("timezone", [time_zone, timestamp]),
-            Sql::Lambda(_) => Err(Error::unsupported("a lambda")),
+            Sql::Lambda(_) => Err(Error::invalid("a lambda must be the last argument of a function on lists")),
             Sql::Collate { .. } => {
                 Err(Error::unsupported("COLLATE").with_hint("compare or order by lower(…) to ignore case"))
             }
@@ -330,7 +330,6 @@ fn binary(left: Expr, op: &BinaryOperator, right: Expr) -> Result<Expr> {
         PGLikeMatch | PGNotLikeMatch => "like",
         PGILikeMatch | PGNotILikeMatch => "ilike",
         ArrowAt => return call("list_has_all", vec![right, left]),
-        Glob => "~~~",
         _ => &symbol,
     };
     refuse([(!expr::is_function(name) || matches!(op, Regexp | Match), &format!("the operator {op}"))])?;

@@ -8,9 +8,9 @@ use super::grouping::Grouping;
 use super::order::Arrangement;
 use super::place::{Locate, refuse};
 use super::scope::Field;
-use super::window;
+use super::{function, window};
 use crate::aggregate;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
 use crate::plan::{self, ColumnId, Plan, columns_of};
 
@@ -30,7 +30,13 @@ struct Clauses {
 impl Binder<'_> {
     pub fn select(&mut self, select: &ast::Select, order_by: Option<&ast::OrderBy>) -> Result<Bound> {
         check_supported(select).near(select.select_token.0.span.start)?;
-        let Bound { plan, fields } = self.tables(&select.from)?;
+        let mut tables = self.tables(&select.from)?;
+        if let Some(sample) = &select.prewhere {
+            let (unit, size) =
+                function::internal_call(sample).ok_or_else(|| Error::unsupported("PREWHERE").near(sample))?;
+            tables = self.sample(tables, size, unit == "PERCENT")?;
+        }
+        let Bound { plan, fields } = tables;
         let (clauses, frame) =
             self.in_frame(fields, Clause::full("SELECT"), |binder| binder.clauses(select, order_by))?;
         self.stack(plan, clauses, frame)
@@ -160,7 +166,7 @@ fn check_supported(select: &ast::Select) -> Result<()> {
         exclude,
         into,
         lateral_views,
-        prewhere,
+        prewhere: _,
         connect_by,
         value_table_mode,
         select_token: _,
@@ -186,7 +192,6 @@ fn check_supported(select: &ast::Select) -> Result<()> {
         (exclude.is_some(), "EXCLUDE without *"),
         (into.is_some(), "SELECT INTO"),
         (!lateral_views.is_empty(), "LATERAL VIEW"),
-        (prewhere.is_some(), "PREWHERE"),
         (!connect_by.is_empty(), "CONNECT BY"),
         (value_table_mode.is_some(), "SELECT AS"),
     ])

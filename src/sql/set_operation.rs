@@ -57,15 +57,19 @@ impl Binder<'_> {
                 }
             };
             if !keeps_all {
-                let mut keys = Vec::new();
-                for field in &mut result.fields {
-                    let key = self.fresh_field(&field.name, field.expr.data_type());
-                    keys.push((key.column().0, std::mem::replace(field, key).expr));
-                }
-                result.plan = result.plan.group_by(keys);
+                result = self.without_repeats(result);
             }
         }
         Ok(result)
+    }
+
+    pub fn without_repeats(&mut self, Bound { plan, mut fields }: Bound) -> Bound {
+        let mut keys = Vec::new();
+        for field in &mut fields {
+            let key = self.fresh_field(&field.name, field.expr.data_type());
+            keys.push((key.column().0, std::mem::replace(field, key).expr));
+        }
+        Bound { plan: plan.group_by(keys), fields }
     }
 
     /// Gives all sides the same columns, with the same types.
@@ -101,7 +105,7 @@ impl Binder<'_> {
     }
 
     /// With `counts`, the nth copy of a row matches only the other side's nth copy.
-    fn match_rows(&mut self, left: Bound, right: Bound, kind: JoinKind, counts: bool) -> Bound {
+    pub fn match_rows(&mut self, left: Bound, right: Bound, kind: JoinKind, counts: bool) -> Bound {
         let fields = left.fields.clone();
         let [(left, left_keys), (right, right_keys)] = [left, right].map(|Bound { mut plan, fields }| {
             let mut keys: Vec<_> = fields.into_iter().map(|field| field.expr).collect();

@@ -8,7 +8,7 @@ use sqlparser::keywords::Keyword::{self, *};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::binder::{Binder, Bound};
+use super::binder::{Binder, Bound, Run};
 use super::catalog::{Catalog, Definition, View};
 use super::copy::Target;
 use super::place::{Locate, suggest};
@@ -67,12 +67,14 @@ pub enum ExplainMode {
 
 /// First words of the statements that DuckDB has and mrsql has not.
 const OTHER_STATEMENTS: &str = "ABORT ALTER ANALYZE ATTACH BEGIN CALL CHECKPOINT COMMENT COMMIT DEALLOCATE DELETE DETACH \
-    END EXECUTE EXPORT IMPORT INSTALL LOAD MERGE PIVOT PREPARE ROLLBACK START TRUNCATE UNPIVOT UPDATE USE VACUUM";
+    END EXECUTE EXPORT IMPORT INSTALL LOAD MERGE PREPARE ROLLBACK START TRUNCATE UPDATE USE VACUUM";
 
 /// Binds one statement, and opens the files that it reads. An error's place counts from the start of `text`.
-pub fn bind(text: &str, catalog: &Catalog, context: &Context) -> Result<Statement> {
+///
+/// It calls `run` for the values of a `PIVOT`, and for each step of a recursive query.
+pub fn bind(text: &str, catalog: &Catalog, context: &Context, run: &Run) -> Result<Statement> {
     crate::expr::start_clock();
-    Binder::new(catalog, context).statement(&mut dialect::parser(tokenize(text)?))
+    Binder::new(catalog, context, run).statement(&mut dialect::parser(tokenize(text)?))
 }
 
 /// Takes the next token if it is this word.

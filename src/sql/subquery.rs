@@ -43,6 +43,7 @@ impl Binder<'_> {
             ast::Expr::Nested(right) => return self.any(left, op, right),
             _ => {}
         }
+        super::place::refuse([(!self.lambdas.is_empty(), "ANY or ALL in a lambda")])?;
         let (left, list) = (self.expr(left)?, self.expr(right)?);
         let (left, list) = (self.reusable(left)?, self.reusable(list)?);
         let (item, mut frame) = self.in_frame(vec![], Clause::default(), |binder| binder.items_of(list))?;

@@ -59,6 +59,47 @@ fn stem(path: &str) -> &str {
 
 impl Binder<'_> {
     pub fn table(&mut self, factor: &TableFactor) -> Result<Bound> {
+        let table = self.whole_table(factor)?;
+        let (TableFactor::Table { sample: Some(sample), .. } | TableFactor::Derived { sample: Some(sample), .. }) =
+            factor
+        else {
+            return Ok(table);
+        };
+        let (ast::TableSampleKind::BeforeTableAlias(sample) | ast::TableSampleKind::AfterTableAlias(sample)) = sample;
+        match &**sample {
+            ast::TableSample {
+                quantity: Some(size),
+                name: None,
+                seed: None,
+                bucket: None,
+                offset: None,
+                modifier: ast::TableSampleModifier::TableSample,
+            } => self.sample(table, &size.value, size.unit == Some(ast::TableSampleUnit::Percent)),
+            _ => Err(Error::unsupported(sample.to_string())),
+        }
+    }
+
+    /// Each row with a chance of `size` percent, or `size` rows at random.
+    pub fn sample(&mut self, Bound { plan, fields }: Bound, size: &ast::Expr, is_percent: bool) -> Result<Bound> {
+        let random = expr::call("random", vec![])?;
+        let number = scalar::convert(Expr::Literal(self.constant(size, "a sample's size")?), &DataType::Float64);
+        let plan = match number.and_then(|number| number.constant()).near(size)?.value {
+            Value::Float(percent) if is_percent && (0.0..=100.0).contains(&percent.get()) => {
+                let chance = Expr::literal(Value::float(percent.get() / 100.0), DataType::Float64);
+                plan.filter(vec![expr::compare(expr::Comparison::Less, random, chance)?])
+            }
+            Value::Float(rows) if !is_percent && rows.get() >= 0.0 => {
+                let key = self.fresh_field("random()", DataType::Float64);
+                let input = Box::new(plan.extend(vec![(key.column().0, random)]));
+                Plan::Sort { input, keys: vec![expr::SortKey { expr: key.expr, order: Default::default() }] }
+                    .first_rows(rows.get() as u64)
+            }
+            _ => return Err(Error::invalid("a sample is a number of rows, or from 0 to 100 percent").near(size)),
+        };
+        Ok(Bound { plan, fields })
+    }
+
+    fn whole_table(&mut self, factor: &TableFactor) -> Result<Bound> {
         let (bound, name, alias) = match factor {
             TableFactor::Table {
                 name,
@@ -69,7 +110,7 @@ impl Binder<'_> {
                 with_ordinality,
                 partitions,
                 json_path,
-                sample,
+                sample: _,
                 index_directives,
                 inheritance,
             } => {
@@ -78,7 +119,6 @@ impl Binder<'_> {
                     (version.is_some(), "a table's version"),
                     (!partitions.is_empty(), "PARTITION"),
                     (json_path.is_some(), "a JSON path in FROM"),
-                    (sample.is_some(), "TABLESAMPLE"),
                     (inheritance.is_some(), "ONLY"),
                     (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
                     (*with_ordinality && args.is_none(), "WITH ORDINALITY after a table's name"),
@@ -102,8 +142,7 @@ impl Binder<'_> {
             TableFactor::Function { name, args, with_ordinality, alias, lateral: _ } => {
                 return self.called_table(name, args, *with_ordinality, alias.as_ref());
             }
-            TableFactor::Derived { subquery, alias, sample, lateral: _ } => {
-                refuse([(sample.is_some(), "TABLESAMPLE")]).near(subquery)?;
+            TableFactor::Derived { subquery, alias, sample: _, lateral: _ } => {
                 (self.query(subquery)?, "unnamed_subquery".into(), alias)
             }
             TableFactor::NestedJoin { table_with_joins, alias: None } => return self.joined(table_with_joins),
@@ -112,8 +151,10 @@ impl Binder<'_> {
                 joined.fields.retain(|field| !field.needs_table);
                 (joined, String::new(), alias)
             }
-            TableFactor::Pivot { .. } => return Err(Error::unsupported("PIVOT")),
-            TableFactor::Unpivot { .. } | TableFactor::UnpivotExpr { .. } => return Err(Error::unsupported("UNPIVOT")),
+            TableFactor::Pivot { alias, .. } | TableFactor::Unpivot { alias, .. } => {
+                self.count_join()?;
+                (self.reshaped_table(factor)?, "unnamed_pivot".into(), alias)
+            }
             other => return Err(Error::unsupported(format!("FROM {:.40}", other.to_string()))),
         };
         aliased(bound, &name, alias.as_ref())
@@ -156,7 +197,7 @@ impl Binder<'_> {
         Ok(self.scan(self.catalog.files.open(format, paths, options, self.context)?))
     }
 
-    fn scan(&mut self, source: Arc<Source>) -> Bound {
+    pub fn scan(&mut self, source: Arc<Source>) -> Bound {
         let fields: Vec<_> =
             source.columns.iter().map(|column| self.fresh_field(&column.name, column.data_type.clone())).collect();
         let columns = fields.iter().map(|field| field.column().0).zip(0..).collect();
@@ -174,7 +215,11 @@ impl Binder<'_> {
         let name = called.value.to_ascii_lowercase();
         let (positional, mut named) = function::split_arguments(args).near(written)?;
         let mut bound = if called.quote_style == Some(tokens::INTERNAL) {
-            self.inspect(&name, positional.first().copied())
+            if name.ends_with("pivot") {
+                self.reshape(&name, &positional)
+            } else {
+                self.inspect(&name, positional.first().copied())
+            }
         } else if let Some((_, format)) = READERS.iter().find(|reader| reader.0 == name) {
             let mut paths = Vec::new();
             for arg in positional {

@@ -52,15 +52,16 @@ impl Binder<'_> {
         let (partition_by, order_by, call) = self.in_clause(inside, |binder| {
             let (function, data_type) = binder.window_function(name, written)?;
             let known = binder.frame().windows.len();
-            let spec = match over {
+            let mut spec = match over {
                 WindowType::NamedWindow(name) => binder.named_window(name, known)?,
                 WindowType::WindowSpec(spec) => binder.complete(spec.clone(), known)?,
             };
+            let exclusion = take_exclusion(&mut spec);
             let (partition_by, mut order_by) =
                 (binder.exprs(&spec.partition_by)?, binder.sort_keys(&spec.order_by, None)?);
             let frame =
                 spec.window_frame.map_or(Ok(DEFAULT_FRAME), |frame| binder.window_frame(&frame, &mut order_by))?;
-            Ok((partition_by, order_by, WindowCall { function, frame, data_type }))
+            Ok((partition_by, order_by, WindowCall { function, frame: Frame { exclusion, ..frame }, data_type }))
         })?;
         let data_type = call.data_type.clone();
         let is_same = |known: &Deferred| matches!(known, Deferred::Window { partition_by: by, order_by: order, call: same } if (by, order, same) == (&partition_by, &order_by, &call));
@@ -84,7 +85,8 @@ impl Binder<'_> {
     fn complete(&mut self, spec: WindowSpec, known: usize) -> Result<WindowSpec> {
         let Some(name) = &spec.window_name else { return Ok(spec) };
         let base = self.named_window(name, known)?;
-        let clashes = !spec.partition_by.is_empty() && !base.partition_by.is_empty()
+        let has_keys = |spec: &WindowSpec| spec.partition_by.iter().any(|key| exclusion(key).is_none());
+        let clashes = has_keys(&spec) && has_keys(&base)
             || !spec.order_by.is_empty() && !base.order_by.is_empty()
             || spec.window_frame.is_some() && base.window_frame.is_some();
         if clashes {
@@ -199,6 +201,25 @@ impl Binder<'_> {
         let [start, end] = bounds;
         Ok(Frame { unit, start, end, exclusion: FrameExclusion::NoOthers })
     }
+}
+
+/// What a key of `PARTITION BY` says, if [`super::respell`] has put it there for an `EXCLUDE`.
+fn exclusion(key: &ast::Expr) -> Option<FrameExclusion> {
+    let ast::Expr::Identifier(Ident { value, quote_style: Some(super::tokens::INTERNAL), .. }) = key else {
+        return None;
+    };
+    Some(match value.as_str() {
+        "row" => FrameExclusion::CurrentRow,
+        "group" => FrameExclusion::Group,
+        "ties" => FrameExclusion::Ties,
+        _ => FrameExclusion::NoOthers,
+    })
+}
+
+fn take_exclusion(spec: &mut WindowSpec) -> FrameExclusion {
+    let found = spec.partition_by.iter().find_map(exclusion);
+    spec.partition_by.retain(|key| exclusion(key).is_none());
+    found.unwrap_or(FrameExclusion::NoOthers)
 }
 
 fn frame_bound(unit: FrameUnit, distance: Expr, precedes: bool, order_by: &[SortKey]) -> Result<FrameBound> {

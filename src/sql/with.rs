@@ -37,24 +37,33 @@ impl Binder<'_> {
             }
             let known = self.named_queries.len();
             self.named_queries.extend(with.recursive.then(|| NamedQuery { name: name.value.clone(), body: None }));
-            let Bound { plan, fields } = self.query(query)?.renamed(&alias_columns(alias)?).near(name)?;
+            let names = alias_columns(alias)?;
+            let bound =
+                if with.recursive { self.recursive_query(&name.value, &names, query) } else { self.query(query) };
+            let bound = bound.and_then(|bound| bound.renamed(&names)).near(name)?;
             self.named_queries.truncate(known);
-            let is_copied = !plan.free_columns().is_empty()
+            let is_copied = !bound.plan.free_columns().is_empty()
                 || materialized
                     .as_ref()
-                    .map_or_else(|| is_scan(&plan), |how| *how == CteAsMaterialized::NotMaterialized);
-            let body =
-                Body { plan: Arc::new(plan), columns: fields.into_iter().map(|field| field.name).collect(), is_copied };
-            self.named_queries.push(NamedQuery { name: name.value.clone(), body: Some(body) });
+                    .map_or_else(|| is_scan(&bound.plan), |how| *how == CteAsMaterialized::NotMaterialized);
+            self.name_query(&name.value, bound, is_copied);
         }
         Ok(())
+    }
+
+    pub fn name_query(&mut self, name: &str, Bound { plan, fields }: Bound, is_copied: bool) {
+        let body =
+            Body { plan: Arc::new(plan), columns: fields.into_iter().map(|field| field.name).collect(), is_copied };
+        self.named_queries.push(NamedQuery { name: name.into(), body: Some(body) });
     }
 
     pub fn named_query(&mut self, name: &Ident) -> Result<Option<Bound>> {
         let Some(named) = self.named_queries.iter().rfind(|named| named.name.eq_ignore_ascii_case(&name.value)) else {
             return Ok(None);
         };
-        let body = named.body.as_ref().ok_or_else(|| Error::unsupported("a recursive query").near(name))?;
+        let body = named.body.as_ref().ok_or_else(|| {
+            Error::invalid(format!("{name} can read itself only after the last UNION of its definition")).near(name)
+        })?;
         let plan = if body.is_copied {
             body.plan.copy(&mut self.names)
         } else {
