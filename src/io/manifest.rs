@@ -17,6 +17,8 @@ use crate::error::{Error, Result};
 use crate::expr::spell;
 
 pub const FILE_NAME: &str = "_manifest.json";
+/// The empty file that says that the folder is whole.
+pub const SUCCESS: &str = "_SUCCESS";
 pub const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -105,6 +107,12 @@ impl Manifest {
             text => text.map_err(|cause| Error::io(format!("read '{}'", path.display()), &cause))?,
         };
         Self::parse(&text).map_err(|error| error.within(format!("'{}'", path.display())))
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        let mut text = serde_json::to_vec_pretty(self).expect("every field has a JSON form");
+        text.push(b'\n');
+        text
     }
 
     pub fn parse(text: &[u8]) -> Result<Option<Self>> {

@@ -11,6 +11,8 @@ mod lines;
 pub mod manifest;
 pub mod parquet;
 mod range;
+#[cfg(feature = "s3")]
+mod s3;
 mod selection;
 pub mod sink;
 pub mod source;

@@ -1,6 +1,7 @@
 //! One file's text: decompressed, decoded, and counted in lines for messages.
 
 use std::io::{self, BufReader, Read};
+use std::ops::Range;
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
@@ -113,6 +114,14 @@ impl TextFile {
         }
         io::copy(&mut reader.by_ref().take(offset), &mut io::sink()).map_err(failed)?;
         Ok(reader)
+    }
+
+    /// A range of the text that will all be read. It may end past the text's end.
+    pub fn range_reader(&self, range: Range<u64>, context: &Context) -> Result<Box<dyn Read + Send>> {
+        Ok(match self.plain() {
+            Some(file) => Box::new(file.open()?.range_reader(range)),
+            None => Box::new(self.reader(range.start, context)?.take(range.end - range.start)),
+        })
     }
 
     pub fn read_error(&self, cause: &io::Error) -> Error {

@@ -213,7 +213,7 @@ impl Pass<'_> {
             Ok(lines) => file.on_line(error, lines),
             Err(other) => other,
         };
-        let mut reader = file.reader(offset, &scan.context)?.take(end - offset);
+        let mut reader = file.range_reader(offset..end, &scan.context)?;
         self.buffer.clear(scan.block_bytes.max(GUESS_BYTES));
         loop {
             let length =

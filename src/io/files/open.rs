@@ -1,6 +1,6 @@
 //! Decides a table's format, and puts its columns together.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::io::Read;
 
 use super::parquet::ParquetTable;
@@ -55,7 +55,15 @@ impl Lessons {
 
 impl Opening<'_> {
     pub fn each_input<T>(&self, inputs: &[Input], open: &mut dyn FnMut(&Input) -> Result<T>) -> Result<Vec<T>> {
-        inputs.iter().map(|input| self.context.check_cancelled().and_then(|()| open(input))).collect()
+        // An object store takes long to answer, so the next few files are asked for meanwhile.
+        let mut prepared = inputs.iter().map(Input::prepare);
+        let mut ahead: VecDeque<_> = prepared.by_ref().take(16).collect();
+        let open = |input| {
+            ahead.extend(prepared.next());
+            let _held = ahead.pop_front();
+            self.context.check_cancelled().and_then(|()| open(input))
+        };
+        inputs.iter().map(open).collect()
     }
 }
 

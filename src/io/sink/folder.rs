@@ -1,366 +1,192 @@
-//! The sink that writes a folder: a file for each reducer, the manifest and `_SUCCESS`.
+//! A folder of parts, written by one process or by many.
 //!
-//! Chunks arrive in the order of their files, so only one file is ever open.
+//! On a cluster the driver claims the [`Folder`] and hands out a [`Ticket`]. Each run of a task is an
+//! [`Attempt`], which writes out of sight and yields a [`Receipt`]. The driver commits one receipt
+//! for each task, so a task that ran twice still counts once.
 
-use std::fs;
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
 
 use super::options::CopyOptions;
-use super::part::{self, PartWriter, write_error};
-use super::staging::{self, Staging};
-use super::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink, hive};
-use crate::context::{Context, lock};
-use crate::data::{Batch, Column, Scalar, Value};
-use crate::error::{Error, Result};
-use crate::io::format::{Block, BlockEncoder, Compression, FileFormat};
-use crate::io::manifest::{self, Manifest, Part, PartFormat};
+use super::part::{self, Outlet};
+use super::parts::Parts;
+use super::{Encoder, KeyRange, Layout, Sink, directory};
+use crate::context::Context;
+use crate::data::Column;
+use crate::error::Result;
+use crate::io::manifest::{Manifest, Part};
 
-const SUCCESS: &str = "_SUCCESS";
-
-pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> Result<Box<dyn Sink>> {
-    let name = format!("'{}'", options.path);
-    let failed = |cause: io::Error| write_error(&name, &cause);
-    let target = staging::resolve(&options.path).map_err(failed)?;
-    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    if identity(&target).is_some_and(|found| Some(found) == identity(Path::new("."))) {
-        return Err(Error::invalid(format!("{name} is the working directory, which a job cannot replace"))
-            .with_hint("write to a folder inside it"));
-    }
-    let staging = Staging::claim(target, &name)?;
-    is_earlier_output(staging.target(), options)?;
-    fs::create_dir(staging.output()).map_err(failed)?;
-    let stored = (0..columns.len()).filter(|at| !options.partition_by.contains(at)).collect();
-    let (options, context) = (options.clone(), context.clone());
-    Ok(Box::new(FolderSink { options, columns, stored, context, begun: OnceLock::new(), staging }))
+/// Where files wait, unseen. Dropping it discards them.
+pub trait Workspace: Send + Sync {
+    /// `path` is relative to the folder.
+    fn create(&self, path: &str) -> io::Result<Box<dyn Outlet>>;
 }
 
-/// Whether `folder` is an earlier job's, which this one may replace. It is an error if anything else is in the way.
-fn is_earlier_output(folder: &Path, options: &CopyOptions) -> Result<bool> {
-    let name = &options.path;
-    let failed = |cause: io::Error| write_error(&format!("'{name}'"), &cause);
-    match fs::read_dir(folder).map(|mut entries| entries.next()) {
-        Ok(Some(_)) => {}
-        Ok(None) => return Ok(false),
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(false),
-        Err(cause) if cause.kind() == ErrorKind::NotADirectory => {
-            return Err(Error::invalid(format!("cannot write the folder '{name}': a file is in the way"))
-                .with_hint("remove the file, or choose another path"));
-        }
-        Err(cause) => return Err(failed(cause)),
-    }
-    let obstacle = if !matches!(Manifest::read(folder), Ok(Some(_))) {
-        format!("it has no {} that a job wrote", manifest::FILE_NAME)
-    } else if let Some(stranger) = find_stranger(folder).map_err(failed)? {
-        format!("it holds '{}', which no job wrote", stranger.display())
-    } else if options.overwrite == Some(true) {
-        return Ok(true);
-    } else {
-        return Err(Error::invalid(format!("the folder '{name}' is not empty: it holds an earlier job's output"))
-            .with_hint("add the option OVERWRITE true to replace it, or choose another path"));
-    };
-    Err(Error::invalid(format!("the folder '{name}' is not empty, and OVERWRITE will not replace it: {obstacle}"))
-        .with_hint("choose another path, or empty the folder yourself"))
+/// The workspace of the process that commits.
+pub trait Destination: Workspace {
+    /// What another process needs to open a [`Draft`].
+    fn share(&self) -> String;
+
+    /// Takes the files of a draft as its own.
+    fn adopt(&self, draft: &str, parts: &[Part]) -> Result<()>;
+
+    /// Puts the files, the manifest and `_SUCCESS` in place of what is there.
+    fn publish(&self, manifest: &Manifest) -> Result<()>;
 }
 
-/// Something in the folder that neither a job nor a tool's bookkeeping put there.
-fn find_stranger(folder: &Path) -> io::Result<Option<PathBuf>> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let (name, kind) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?);
-        let is_ours = ["part-r-", "part-m-"].iter().any(|start| name.starts_with(start))
-            || [manifest::FILE_NAME, SUCCESS, ".DS_Store"].contains(&name.as_str());
-        if kind.is_dir() && name.contains('=') {
-            if let Some(stranger) = find_stranger(&entry.path())? {
-                return Ok(Some(Path::new(&name).join(stranger)));
-            }
-        } else if !(kind.is_file() && is_ours) {
-            return Ok(Some(name.into()));
-        }
-    }
-    Ok(None)
+/// The workspace of an [`Attempt`].
+pub trait Draft: Workspace {
+    /// Leaves the files to the destination, and returns what it needs to adopt them.
+    fn hand_over(&self) -> Result<String>;
 }
 
-struct FolderSink {
+/// A job's claim on a folder. Dropping it before the commit leaves nothing behind.
+pub struct Folder {
+    parts: Parts,
+    destination: Arc<dyn Destination>,
+}
+
+/// A task's leave to write parts. It holds no credentials.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ticket {
     options: CopyOptions,
     columns: Vec<Column>,
-    /// The columns that go into the files.
-    stored: Vec<usize>,
-    context: Context,
-    begun: OnceLock<Begun>,
-    staging: Staging,
+    shared: String,
 }
 
-struct Begun {
-    layout: Layout,
-    format: Arc<dyn FileFormat>,
-    /// The columns that hold the sort keys, if the encoders must note each file's first and last. The
-    /// runtime knows them for each reducer, but under `PARTITION_BY` a reducer has many files.
-    key_columns: Vec<usize>,
-    files: Arc<Mutex<Files>>,
+/// The parts that one attempt wrote.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Receipt {
+    draft: String,
+    parts: Vec<Part>,
 }
 
-impl FolderSink {
-    fn begun(&self) -> &Begun {
-        self.begun.get().expect("the sink has begun")
+impl Folder {
+    /// Fails at once if the folder is occupied or out of reach.
+    pub fn claim(options: &CopyOptions, columns: &[Column], context: &Context) -> Result<Self> {
+        let destination: Arc<dyn Destination> = match options.path.as_str() {
+            #[cfg(feature = "s3")]
+            path if crate::io::s3::is_address(path) => Arc::new(super::bucket::Prefix::claim(options, context)?),
+            _ => Arc::new(directory::Directory::claim(options, context)?),
+        };
+        let parts = Parts::new(options, part::with_unique_names(columns), destination.clone(), context);
+        Ok(Self { parts, destination })
     }
 
-    fn manifest(&self, parts: Vec<Part>) -> Result<Manifest> {
-        let layout = &self.begun().layout;
-        let (format, compression, csv) = self.options.format.of_parts()?;
-        let name = |at: usize| self.columns[at].name.clone();
-        let sort_keys = layout.sort_keys.iter().map(|key| manifest::SortKey {
-            expression: key.text.clone(),
-            column: key.column.map(name),
-            descending: key.order.descending,
-            nulls_first: key.order.nulls_first,
-        });
-        Ok(Manifest {
-            version: manifest::VERSION,
-            created_by: concat!("mrsql ", env!("CARGO_PKG_VERSION")).into(),
-            format,
-            compression,
-            csv: csv.cloned(),
-            columns: self.columns.clone(),
-            partition_by: self.options.partition_by.iter().map(|&at| name(at)).collect(),
-            partitioner: layout.partitioner.clone(),
-            reducers: layout.parts,
-            sort_keys: sort_keys.collect(),
-            rows: parts.iter().map(|part| part.rows).sum(),
-            parts,
-        })
+    pub fn ticket(&self) -> Ticket {
+        let Parts { options, columns, .. } = &self.parts;
+        Ticket { options: options.clone(), columns: columns.clone(), shared: self.destination.share() }
     }
 
-    /// Describes the parts, which are all written, and puts the folder in its place.
-    fn publish(&self, parts: Vec<Part>) -> Result<()> {
-        let failed = |cause: io::Error| write_error(&format!("'{}'", self.options.path), &cause);
-        write_markers(&self.staging.output(), &self.manifest(parts)?).map_err(failed)?;
-        self.context.check_cancelled()?;
-        match self.staging.commit() {
-            // Judged afresh, since another job or a person may have filled the folder meanwhile.
-            Err(_) if is_earlier_output(self.staging.target(), &self.options)? => self.staging.exchange(),
-            committed => committed,
+    /// Takes one receipt for each task, in task order. All rows of a file must have come from one task.
+    pub fn commit(&self, layout: &Layout, receipts: Vec<Receipt>) -> Result<()> {
+        self.parts.begin(layout)?;
+        let mut parts = Vec::new();
+        for receipt in receipts.into_iter().filter(|receipt| !receipt.parts.is_empty()) {
+            self.destination.adopt(&receipt.draft, &receipt.parts)?;
+            parts.extend(receipt.parts);
         }
-        .map_err(failed)
+        self.destination.publish(&self.parts.manifest(parts)?)
     }
 }
 
-fn write_markers(folder: &Path, manifest: &Manifest) -> io::Result<()> {
-    let mut file = part::create_file(&folder.join(manifest::FILE_NAME))?;
-    serde_json::to_writer_pretty(&mut file, manifest)?;
-    file.write_all(b"\n")?;
-    file.close()?;
-    part::create_file(&folder.join(SUCCESS))?.close()
-}
+/// A folder that this process writes alone.
+pub struct FolderSink(pub Folder);
 
 impl Sink for FolderSink {
     fn begin(&self, layout: &Layout) -> Result<()> {
-        let partition_by = &self.options.partition_by;
-        let varying = layout.sort_keys.iter().filter(|key| key.column.is_none_or(|at| !partition_by.contains(&at)));
-        let stored_at = |column: usize| self.stored.iter().position(|&at| at == column);
-        let sorted_by: Vec<_> = varying.map_while(|key| Some((stored_at(key.column?)?, key.order))).collect();
-        let columns: Vec<_> = self.stored.iter().map(|&at| self.columns[at].clone()).collect();
-        let format: Arc<dyn FileFormat> = self.options.format.open(&columns, &sorted_by, &self.context)?.into();
-
-        let key_columns: Option<Vec<_>> = layout.sort_keys.iter().map(|key| key.column).collect();
-        let key_columns = key_columns.filter(|_| !partition_by.is_empty()).unwrap_or_default();
-        let files = Files {
-            root: self.staging.output(),
-            shown_root: self.options.path.trim_end_matches('/').into(),
-            names: PartNames::new(&self.options, layout)?,
-            format: format.clone(),
-            writes_empty_parts: partition_by.is_empty(),
-            open: None,
-            parts: Vec::new(),
-            context: self.context.clone(),
-        };
-        self.begun.get_or_init(|| Begun {
-            layout: layout.clone(),
-            format,
-            key_columns,
-            files: Arc::new(Mutex::new(files)),
-        });
-        Ok(())
+        self.0.parts.begin(layout)
     }
 
     fn encoder(&self) -> Box<dyn Encoder + '_> {
-        Box::new(FolderEncoder { sink: self, blocks: self.begun().format.encoder(), stretch: None })
+        self.0.parts.encoder()
     }
 
     fn commit(&self, ranges: &[KeyRange]) -> Result<()> {
-        let Begun { layout, files, .. } = self.begun();
-        let mut files = lock(files);
-        files.close_before(layout.parts)?;
-        let mut parts = std::mem::take(&mut files.parts);
-        if self.options.partition_by.is_empty() {
-            parts.iter_mut().zip(ranges).for_each(|(part, range)| widen(part, range));
-        }
-        self.publish(parts)
+        let Folder { parts, destination } = &self.0;
+        destination.publish(&parts.manifest(parts.finish(ranges)?)?)
     }
 }
 
-/// Records that the part's rows so far end with those of `range`.
-fn widen(part: &mut Part, range: &KeyRange) {
-    if part.first_key.is_empty() {
-        part.first_key = manifest::key_values(&range.first);
-    }
-    part.last_key = manifest::key_values(&range.last);
+/// One run of a task. Its [`Sink::commit`] makes nothing visible.
+pub struct Attempt {
+    parts: Parts,
+    draft: Arc<dyn Draft>,
+    receipt: OnceLock<Receipt>,
 }
 
-/// Hadoop's names, such as `part-r-00000.csv.gz`.
-struct PartNames {
-    phase: char,
-    /// Enough that the names sort as their numbers do.
-    digits: usize,
-    extension: String,
-}
-
-impl PartNames {
-    fn new(options: &CopyOptions, layout: &Layout) -> Result<Self> {
-        let (format, compression, _) = options.format.of_parts()?;
-        let extension = match format {
-            PartFormat::Parquet => ".parquet",
-            PartFormat::Csv => ".csv",
-            PartFormat::Json => ".jsonl",
-            PartFormat::Text => "",
+impl Attempt {
+    pub fn open(ticket: &Ticket, context: &Context) -> Result<Self> {
+        let Ticket { options, columns, shared } = ticket;
+        let draft: Arc<dyn Draft> = match options.path.as_str() {
+            #[cfg(feature = "s3")]
+            path if crate::io::s3::is_address(path) => Arc::new(super::bucket::Prefix::join(options, shared, context)?),
+            path => Arc::new(directory::Corner::new(path, shared)?),
         };
-        let packed = match compression {
-            _ if format == PartFormat::Parquet => "",
-            Compression::Gzip => ".gz",
-            Compression::Zstd => ".zst",
-            _ => "",
-        };
-        Ok(Self {
-            phase: if layout.partitioner == "none" { 'm' } else { 'r' },
-            digits: layout.parts.saturating_sub(1).to_string().len().max(5),
-            extension: [extension, packed].concat(),
-        })
+        let parts = Parts::new(options, columns.clone(), draft.clone(), context);
+        Ok(Self { parts, draft, receipt: OnceLock::new() })
     }
 
-    fn of(&self, place: &Place) -> String {
-        format!("{}part-{}-{:03$}{4}", place.folders, self.phase, place.reducer, self.digits, self.extension)
+    /// # Panics
+    /// Before the commit.
+    pub fn receipt(&self) -> Receipt {
+        self.receipt.get().expect("the attempt has committed").clone()
     }
 }
 
-/// Which file some rows belong to.
-#[derive(Clone, PartialEq)]
-struct Place {
-    /// Those of `PARTITION_BY`, each with its `/`.
-    folders: Arc<str>,
-    reducer: usize,
-}
-
-/// The parts so far. The last may still be open.
-struct Files {
-    root: PathBuf,
-    /// What errors call `root`.
-    shown_root: String,
-    names: PartNames,
-    format: Arc<dyn FileFormat>,
-    writes_empty_parts: bool,
-    open: Option<(Place, PartWriter)>,
-    parts: Vec<Part>,
-    context: Context,
-}
-
-impl Files {
-    fn append(&mut self, place: Place, block: Block) -> Result<()> {
-        let open = match self.open.take_if(|(open, _)| *open == place) {
-            Some(open) => open,
-            None => {
-                self.close_before(place.reducer)?;
-                (place.clone(), self.create(&place)?)
-            }
-        };
-        self.open.insert(open).1.append(block)
+impl Sink for Attempt {
+    fn begin(&self, layout: &Layout) -> Result<()> {
+        self.parts.begin(layout)
     }
 
-    /// Closes the open file, and writes those of the reducers before this one that had no rows.
-    fn close_before(&mut self, reducer: usize) -> Result<()> {
-        if let Some((_, writer)) = self.open.take() {
-            self.close(writer)?;
-        }
-        while self.writes_empty_parts && self.parts.len() < reducer {
-            self.context.check_cancelled()?;
-            let writer = self.create(&Place { folders: "".into(), reducer: self.parts.len() })?;
-            self.close(writer)?;
-        }
-        Ok(())
+    fn encoder(&self) -> Box<dyn Encoder + '_> {
+        self.parts.encoder()
     }
 
-    fn create(&mut self, place: &Place) -> Result<PartWriter> {
-        let path = self.names.of(place);
-        let name = format!("'{}/{path}'", self.shown_root);
-        let failed = |cause: io::Error| write_error(&name, &cause);
-        // One level at a time, so that a root that was discarded is not made again.
-        for (end, _) in place.folders.match_indices('/') {
-            match fs::create_dir(self.root.join(&place.folders[..end])) {
-                Err(cause) if cause.kind() != ErrorKind::AlreadyExists => return Err(failed(cause)),
-                _ => {}
-            }
-        }
-        let outlet = part::create_file(&self.root.join(&path)).map_err(failed)?;
-        self.parts.push(Part { path, reducer: place.reducer, rows: 0, bytes: 0, first_key: vec![], last_key: vec![] });
-        PartWriter::new(&*self.format, outlet, name)
-    }
-
-    fn close(&mut self, writer: PartWriter) -> Result<()> {
-        let written = writer.finish()?;
-        if let Some(part) = self.parts.last_mut() {
-            (part.rows, part.bytes) = (written.rows, written.bytes);
-        }
+    fn commit(&self, ranges: &[KeyRange]) -> Result<()> {
+        let parts = self.parts.finish(ranges)?;
+        let draft = self.draft.hand_over()?;
+        self.receipt.get_or_init(|| Receipt { draft, parts });
         Ok(())
     }
 }
 
-struct FolderEncoder<'a> {
-    sink: &'a FolderSink,
-    blocks: Box<dyn BlockEncoder + 'a>,
-    /// The file and the keys of the rows since the last flush.
-    stretch: Option<(Place, KeyRange)>,
-}
+#[cfg(test)]
+mod tests {
+    use std::fs;
 
-fn chunk(files: &Arc<Mutex<Files>>, place: &Place, block: Block) -> Chunk {
-    let (files, place) = (files.clone(), place.clone());
-    Chunk { bytes: block.held_bytes(), write: Box::new(move || lock(&files).append(place, block)) }
-}
+    use arrow::array::Int64Array;
+    use arrow::datatypes::DataType;
 
-impl Encoder for FolderEncoder<'_> {
-    fn push(&mut self, reducer: usize, batch: Batch, emit: &mut EmitChunk) -> Result<()> {
-        let FolderSink { options, columns, stored, .. } = self.sink;
-        let Begun { files, key_columns, .. } = self.sink.begun();
-        let key = |row: usize| {
-            let scalar = |&at: &usize| Scalar::new(Value::at(&batch.columns[at], row), columns[at].data_type.clone());
-            key_columns.iter().map(scalar).collect()
+    use super::*;
+    use crate::data::Batch;
+    use crate::io::sink::Chunk;
+    use crate::memory::MIB;
+
+    #[test]
+    fn only_the_attempts_with_a_receipt_reach_the_folder() {
+        let (root, context) = (tempfile::tempdir().unwrap(), Context::for_test(64 * MIB));
+        let (out, columns) = (root.path().join("out.csv"), [Column::new("n", DataType::Int64)]);
+        let options = CopyOptions::new(&format!("{}/", out.display()), &[], &columns).unwrap();
+        let layout = Layout { parts: 3, partitioner: "hash".into(), sort_keys: Vec::new() };
+        let folder = Folder::claim(&options, &columns, &context).unwrap();
+        let run = |reducer: usize, number: i64| {
+            let attempt = Attempt::open(&folder.ticket(), &context).unwrap();
+            attempt.begin(&layout).unwrap();
+            let (mut encoder, mut write) = (attempt.encoder(), |chunk: Chunk| (chunk.write)());
+            encoder.push(reducer, Batch::new(vec![Arc::new(Int64Array::from(vec![number]))], 1), &mut write).unwrap();
+            encoder.flush(&mut write).unwrap();
+            attempt.commit(&[]).unwrap();
+            attempt.receipt()
         };
-        for rows in hive::stretches(&batch, &options.partition_by)?.into_iter().filter(|rows| !rows.is_empty()) {
-            let place =
-                Place { folders: hive::path(&batch, rows.start, &options.partition_by, columns)?.into(), reducer };
-            if self.stretch.as_ref().is_some_and(|(open, _)| *open != place) {
-                self.flush(emit)?;
-            }
-            let (place, keys) =
-                self.stretch.get_or_insert_with(|| (place, KeyRange { first: key(rows.start), last: Vec::new() }));
-            keys.last = key(rows.end - 1);
-            let rows = batch.select(stored).slice(rows.start, rows.len());
-            self.blocks.push(rows, &mut |block| emit(chunk(files, place, block)))?;
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self, emit: &mut EmitChunk) -> Result<()> {
-        let Some((place, keys)) = self.stretch.take() else { return Ok(()) };
-        let files = self.sink.begun().files.clone();
-        self.blocks.flush(&mut |block| emit(chunk(&files, &place, block)))?;
-        if keys.first.is_empty() {
-            return Ok(());
-        }
-        let write = move || {
-            lock(&files).parts.last_mut().into_iter().for_each(|part| widen(part, &keys));
-            Ok(())
-        };
-        emit(Chunk { bytes: 0, write: Box::new(write) })
+        let (first, _twin, last) = (run(0, 1), run(0, 2), run(2, 3));
+        assert!(!out.exists());
+        folder.commit(&layout, vec![first, last]).unwrap();
+        drop(folder);
+        let texts = [0, 1, 2].map(|part| fs::read_to_string(out.join(format!("part-r-0000{part}.csv"))).unwrap());
+        assert_eq!(texts, ["n\n1\n", "n\n", "n\n3\n"]);
+        assert_eq!((fs::read_dir(root.path()).unwrap().count(), fs::read_dir(out).unwrap().count()), (1, 5));
     }
 }

@@ -1,15 +1,21 @@
 //! Where a job's rows end: a file, a folder of parts, standard output or the caller.
 
+#[cfg(feature = "s3")]
+mod bucket;
+mod directory;
 mod folder;
 mod hive;
+mod occupant;
 mod options;
 mod part;
+mod parts;
 mod single;
 mod staging;
 mod table;
 
 use serde::{Deserialize, Serialize};
 
+pub use folder::{Attempt, Folder, Receipt, Ticket};
 pub use options::CopyOptions;
 pub use single::{StreamFormat, stream};
 pub use staging::discard_partial_outputs;
@@ -19,10 +25,12 @@ use crate::context::Context;
 use crate::data::{Batch, Column, Order, Scalar};
 use crate::error::Result;
 
-/// The sink of a `COPY`. It claims its place on disk at once, so that a bad path fails before the job runs.
+/// The sink of a `COPY`. It claims its place at once, so that a bad path fails before the job runs.
 pub fn open(options: &CopyOptions, columns: &[Column], context: &Context) -> Result<Box<dyn Sink>> {
-    let columns = part::with_unique_names(columns);
-    if options.is_folder() { folder::open(options, columns, context) } else { single::open(options, columns, context) }
+    if options.is_folder() {
+        return Ok(Box::new(folder::FolderSink(Folder::claim(options, columns, context)?)));
+    }
+    single::open(options, part::with_unique_names(columns), context)
 }
 
 /// Takes a job's rows. Workers encode them in parallel, and the runtime writes the chunks one at

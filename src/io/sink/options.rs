@@ -11,6 +11,7 @@ use crate::expr::spell;
 use crate::io::encode::{Syntax, TextOptions};
 use crate::io::format::{Compression, ParquetOptions};
 use crate::io::manifest::{CsvDialect, PartFormat};
+use crate::io::store::check_scheme;
 
 /// Every option's name, and then its other names.
 const OPTIONS: [&[&str]; 16] = [
@@ -59,9 +60,7 @@ impl CopyOptions {
         if path.is_empty() {
             return Err(Error::invalid("the path to write is empty"));
         }
-        if let Some((scheme, _)) = path.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
-            return Err(Error::unsupported(format!("writing to {scheme}://")).with_hint("write to a local path"));
-        }
+        check_scheme(path, "writing to", "write to a local path")?;
         let mut given = Given::new(options)?;
         let partition_by = given.columns("PARTITION_BY", columns)?;
         check_partition_columns(&partition_by, columns)?;

@@ -101,7 +101,11 @@ impl PartWriter {
     }
 }
 
+/// An [`Error`] that had to pass through [`Write`] comes back as it was.
 pub fn write_error(name: &str, cause: &io::Error) -> Error {
+    if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+        return own.clone();
+    }
     let error = Error::io(format!("write {name}"), cause);
     match cause.kind() {
         ErrorKind::BrokenPipe => Error::closed(),

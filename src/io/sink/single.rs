@@ -57,6 +57,11 @@ pub fn stream(
 pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> Result<Box<dyn Sink>> {
     let mut sink = SingleSink::new(format!("'{}'", options.path), options.format.clone(), columns, context);
     let failed = |cause: io::Error| write_error(&sink.name, &cause);
+    #[cfg(feature = "s3")]
+    if crate::io::s3::is_address(&options.path) {
+        let (outlet, commit) = super::bucket::claim_file(options, context)?;
+        return Ok(Box::new(SingleSink { outlet: Mutex::new(Some(outlet)), commit: Some(commit), ..sink }));
+    }
     if matches!(options.path.as_str(), "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1") {
         // Opened anew, a redirected output would have a position of its own, and later rows would overwrite these.
         let out = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(failed)?);
@@ -84,9 +89,13 @@ pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> R
     }
     let staging = Staging::claim(path, &sink.name)?;
     sink.outlet = Mutex::new(Some(part::create_file(&staging.output()).map_err(failed)?));
-    sink.staging = Some(staging);
+    let name = sink.name.clone();
+    sink.commit = Some(Box::new(move || staging.commit().map_err(|cause| write_error(&name, &cause))));
     Ok(Box::new(sink))
 }
+
+/// Makes a closed file visible. Dropping it before that discards the file.
+pub type Commit = Box<dyn Fn() -> Result<()> + Send + Sync>;
 
 struct SingleSink {
     /// What errors call the output.
@@ -99,7 +108,7 @@ struct SingleSink {
     format: OnceLock<Box<dyn FileFormat>>,
     writer: Arc<Mutex<Option<PartWriter>>>,
     /// None for output that is written in place.
-    staging: Option<Staging>,
+    commit: Option<Commit>,
     has_left: Arc<AtomicBool>,
 }
 
@@ -113,7 +122,7 @@ impl SingleSink {
             outlet: Mutex::default(),
             format: OnceLock::new(),
             writer: Arc::default(),
-            staging: None,
+            commit: None,
             has_left: Arc::default(),
         }
     }
@@ -144,9 +153,7 @@ impl Sink for SingleSink {
     fn commit(&self, _: &[KeyRange]) -> Result<()> {
         lock(&self.writer).take().ok_or_else(not_open)?.finish()?;
         self.context.check_cancelled()?;
-        self.staging
-            .as_ref()
-            .map_or(Ok(()), |staging| staging.commit().map_err(|cause| write_error(&self.name, &cause)))
+        self.commit.as_ref().map_or(Ok(()), |commit| commit())
     }
 
     fn can_restart(&self) -> bool {

@@ -6,6 +6,7 @@
 //! .NAME.mrsql-XXXXXXXX/lock   locked for as long as the job's process lives
 //!                      new    the output; after an exchange, the folder that it replaced
 //!                      old    the replaced folder, where the file system cannot exchange two names
+//!                      attempt-*   the parts of tasks that run on a cluster
 //! ```
 //!
 //! The system frees the lock of a killed job, which tells the next job that it may clear what is left.
@@ -39,6 +40,8 @@ pub fn discard_partial_outputs() {
         let _ = fs::remove_dir_all(folder);
     }
     std::mem::forget(claimed);
+    #[cfg(feature = "s3")]
+    crate::io::s3::discard_all_uploads();
 }
 
 /// The absolute path that a write to `path` would reach, so that a link is written through and not replaced.
@@ -100,6 +103,10 @@ impl Staging {
 
     pub fn target(&self) -> &Path {
         &self.target
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Where the job creates its file or folder.

@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::Registered;
 use crate::error::{Error, Result};
+#[cfg(feature = "s3")]
+use crate::io::s3;
 
 /// A file as it was when it was listed. It holds no descriptor, so a table may have thousands.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,6 +28,8 @@ enum Location {
     Local(PathBuf),
     /// A file with no path of its own: standard input, or the copy of a pipe.
     Held(Registered<File>),
+    #[cfg(feature = "s3")]
+    Object(Arc<s3::Object>),
 }
 
 /// A [`StoredFile`] with a descriptor. Clones share it, and any thread may read.
@@ -32,8 +37,18 @@ enum Location {
 pub struct OpenFile {
     pub name: Arc<str>,
     pub size: u64,
-    file: Arc<File>,
+    file: Handle,
 }
+
+#[derive(Debug, Clone)]
+enum Handle {
+    Local(Arc<File>),
+    #[cfg(feature = "s3")]
+    Object(Arc<s3::ObjectReader>),
+}
+
+/// A range that will be read from its start onwards, and how far into it reading is likely to go.
+pub type Expected = (Range<u64>, u64);
 
 impl StoredFile {
     pub fn local(path: &Path) -> Result<Self> {
@@ -49,10 +64,27 @@ impl StoredFile {
         Self { name: name.into(), size, location: Location::Held(Registered { name: name.into(), code: file }) }
     }
 
+    #[cfg(feature = "s3")]
+    pub(super) fn object(object: s3::Object) -> Self {
+        Self { name: object.address.to_string(), size: object.size, location: Location::Object(Arc::new(object)) }
+    }
+
+    pub(super) fn prepare(&self) -> Option<Box<dyn Send>> {
+        #[cfg(feature = "s3")]
+        if let Location::Object(object) = &self.location {
+            return Some(Box::new(object.prepare().ok()?));
+        }
+        None
+    }
+
     pub fn open(&self) -> Result<OpenFile> {
         let file = match &self.location {
-            Location::Local(path) => Arc::new(File::open(path).map_err(|cause| read_error(&self.name, &cause))?),
-            Location::Held(held) => held.code.clone(),
+            Location::Local(path) => {
+                Handle::Local(Arc::new(File::open(path).map_err(|cause| read_error(&self.name, &cause))?))
+            }
+            Location::Held(held) => Handle::Local(held.code.clone()),
+            #[cfg(feature = "s3")]
+            Location::Object(object) => Handle::Object(Arc::new(object.open()?)),
         };
         Ok(OpenFile { name: self.name.as_str().into(), size: self.size, file })
     }
@@ -66,11 +98,35 @@ impl OpenFile {
 
     /// The bytes from `offset` to the size that the file was listed with.
     pub fn reader(&self, offset: u64) -> impl Read + Send + use<> {
-        Cursor { file: self.clone(), offset }
+        self.cursor(offset..self.size, offset)
+    }
+
+    /// The bytes of a range that will all be read.
+    pub fn range_reader(&self, range: Range<u64>) -> impl Read + Send + use<> {
+        self.cursor(range.start..range.end.min(self.size), range.end)
+    }
+
+    fn cursor(&self, rest: Range<u64>, likely_end: u64) -> Cursor {
+        self.expect([(rest.clone(), likely_end)]);
+        Cursor { file: self.clone(), rest }
+    }
+
+    /// Says what will be read next, in place of what was said before, so that an object store can fetch ahead.
+    pub fn expect(&self, ranges: impl IntoIterator<Item = Expected>) {
+        match &self.file {
+            Handle::Local(_) => drop(ranges),
+            #[cfg(feature = "s3")]
+            Handle::Object(object) => object.expect(ranges.into_iter().collect()),
+        }
     }
 
     fn fill(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
-        self.file.read_exact_at(bytes, offset).map_err(|cause| match cause.kind() {
+        let read = match &self.file {
+            Handle::Local(file) => file.read_exact_at(bytes, offset),
+            #[cfg(feature = "s3")]
+            Handle::Object(object) => object.read_at(bytes, offset),
+        };
+        read.map_err(|cause| match cause.kind() {
             io::ErrorKind::UnexpectedEof => io::Error::other("it ends too soon, or was changed while the query ran"),
             _ => cause,
         })
@@ -79,14 +135,14 @@ impl OpenFile {
 
 struct Cursor {
     file: OpenFile,
-    offset: u64,
+    rest: Range<u64>,
 }
 
 impl Read for Cursor {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let length = self.file.size.saturating_sub(self.offset).min(bytes.len() as u64) as usize;
-        self.file.fill(&mut bytes[..length], self.offset)?;
-        self.offset += length as u64;
+        let length = self.rest.end.saturating_sub(self.rest.start).min(bytes.len() as u64) as usize;
+        self.file.fill(&mut bytes[..length], self.rest.start)?;
+        self.rest.start += length as u64;
         Ok(length)
     }
 }

@@ -34,8 +34,12 @@ impl Store {
         if [STANDARD_INPUT, "/dev/fd/0", "-"].contains(&text) {
             return self.remembered(STANDARD_INPUT, standard_input).map(single);
         }
-        if let Some((scheme, _)) = text.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) {
-            return Err(Error::unsupported(format!("reading from {scheme}://")).with_hint("pipe it to '/dev/stdin'"));
+        check_scheme(text, "reading from", "pipe it to '/dev/stdin'")?;
+        #[cfg(feature = "s3")]
+        if crate::io::s3::is_address(text) {
+            let (objects, manifest) = crate::io::s3::find(text, context)?;
+            let inputs = objects.into_iter().map(|object| Input::File(StoredFile::object(object))).collect();
+            return Ok(Listing { inputs, manifest });
         }
         let path = match text.strip_prefix("~/").zip(std::env::home_dir()) {
             Some((rest, home)) => home.join(rest),
@@ -77,6 +81,17 @@ impl Store {
         pipes.insert(name.into(), input.clone());
         Ok(input)
     }
+}
+
+/// Refuses a URL that this build cannot reach. `action` is as in `reading from`.
+pub fn check_scheme(path: &str, action: &str, hint: &str) -> Result<()> {
+    let Some((scheme, _)) = path.split_once("://").filter(|(scheme, _)| !scheme.contains('/')) else { return Ok(()) };
+    let hint = match scheme {
+        "s3" | "s3a" if cfg!(feature = "s3") => return Ok(()),
+        "s3" | "s3a" => "this mrsql was built without the cargo feature s3",
+        _ => hint,
+    };
+    Err(Error::unsupported(format!("{action} {scheme}://")).with_hint(hint))
 }
 
 fn pipe(name: &str, open: Option<File>) -> Result<Input> {

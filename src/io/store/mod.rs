@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use crate::context::Context;
 use crate::data::Registered;
 use crate::error::Result;
-pub use file::{OpenFile, StoredFile, read_error};
-pub use list::{Listing, Store};
+pub use file::{Expected, OpenFile, StoredFile, read_error};
+pub use list::{Listing, Store, check_scheme};
 use pipe::Pipe;
 
 /// The bytes behind one path.
@@ -49,6 +49,11 @@ impl Input {
             Self::File(file) => Ok(file.clone()),
             Self::Pipe(pipe) => pipe.code.to_file(context),
         }
+    }
+
+    /// Starts to fetch what opening a table reads of it. The bytes are held until the result is dropped.
+    pub fn prepare(&self) -> Option<Box<dyn Send>> {
+        if let Self::File(file) = self { file.prepare() } else { None }
     }
 
     /// Says that it will be read more than once.

@@ -63,11 +63,16 @@ pub struct Pages {
     values_left: usize,
 }
 
+/// Where the chunk starts in its file.
+pub fn first_page(chunk: &ColumnChunkMetaData) -> u64 {
+    // Writers with no dictionary page may give it the offset 0.
+    let offsets = [chunk.dictionary_page_offset(), Some(chunk.data_page_offset())];
+    offsets.into_iter().flatten().filter(|&offset| offset > 0).min().unwrap_or(0) as u64
+}
+
 impl Pages {
     pub fn new(chunk: &ColumnChunkMetaData, access: &Access) -> Self {
-        // Writers with no dictionary page may give it the offset 0.
-        let offsets = [chunk.dictionary_page_offset(), Some(chunk.data_page_offset())];
-        let next = offsets.into_iter().flatten().filter(|&offset| offset > 0).min().unwrap_or(0) as u64;
+        let next = first_page(chunk);
         Self {
             body: Body::new(Extent::new(access.file.clone(), next..access.file.size, access.step_bytes), access.budget),
             codec: chunk.compression_codec(),

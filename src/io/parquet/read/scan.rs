@@ -15,7 +15,7 @@ use super::convert::StoredAs;
 use super::flat::FlatReader;
 use super::footer::Footer;
 use super::nested::NestedReader;
-use super::pages::Access;
+use super::pages::{Access, first_page};
 use crate::context::Context;
 use crate::data::{Batch, Emit};
 use crate::error::{Error, ErrorKind, Result};
@@ -124,6 +124,7 @@ impl Reader {
             return Ok(());
         }
         self.chunks.move_to(group, &rows);
+        self.chunks.expect(&self.needed, rows.end);
         let batch_rows = footer.batch_rows(group, &self.needed, &budget);
         while !rows.is_empty() {
             self.chunks.context.check_cancelled()?;
@@ -290,8 +291,22 @@ impl Chunks {
     fn move_to(&mut self, group: usize, rows: &Range<usize>) {
         if group != self.group || rows.start < self.position {
             self.readers.fill_with(|| None);
+            self.access.file.expect([]);
         }
         (self.group, self.position) = (group, rows.end);
+    }
+
+    /// Tells the file that these columns will be read, up to this row.
+    fn expect(&self, columns: &[usize], end_row: usize) {
+        let Self { footer, group, .. } = self;
+        let share = end_row as f64 / footer.group_rows()[*group].max(1) as f64;
+        let leaves = columns.iter().flat_map(|&column| footer.leaves_of(column));
+        self.access.file.expect(leaves.map(|leaf| {
+            let chunk = footer.metadata.row_group(*group).column(leaf);
+            // Reading a header looks a little past it.
+            let (start, bytes) = (first_page(chunk), chunk.compressed_size().max(0) as u64 + 4 * KIB as u64);
+            (start..start.saturating_add(bytes), start.saturating_add((bytes as f64 * share) as u64))
+        }));
     }
 
     fn with<T>(&mut self, column: usize, call: impl FnOnce(&mut dyn ChunkReader) -> Result<T>) -> Result<T> {
