@@ -13,7 +13,7 @@ pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
 /// From this limit up, the limit covers the whole process. Below it, only the engine's buffers.
-const PROCESS_LIMIT_BYTES: usize = 128 * MIB;
+pub const PROCESS_LIMIT_BYTES: usize = 128 * MIB;
 /// The program's code, stacks and plan.
 const RESIDENT_BYTES: usize = 24 * MIB;
 /// A worker needs this much to run at speed, so a tight limit holds threads back.

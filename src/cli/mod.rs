@@ -1,5 +1,6 @@
 //! The `mrsql` command: flags, scripts, the REPL and terminal output. It is no part of the library's API.
 
+mod allocator;
 mod args;
 mod assistant;
 mod commands;

@@ -7,6 +7,7 @@ use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{Behavior, CompletionType, Config, Editor};
 
+use super::allocator;
 use super::assistant::Assistant;
 use super::commands::from_other_repl;
 use super::screen::{Screen, Style, clip, harmless, tell, tell_labelled};
@@ -57,6 +58,8 @@ pub fn run(shell: &mut Shell, tables: &[(String, String)]) -> Result<()> {
         if let Err(error) = shell.run(&Text::typed(from_other_repl(&line).map_or(line, String::from))) {
             shell::report(&error);
         }
+        // A prompt may wait for hours.
+        allocator::give_back();
     }
     Ok(())
 }

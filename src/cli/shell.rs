@@ -6,7 +6,7 @@ use super::output::{Output, print};
 use super::progress::Progress;
 use super::screen::{Style, counted, tell, tell_labelled, thousands};
 use super::script::{Step, Text, steps};
-use super::{commands, ranges, signals};
+use super::{allocator, commands, ranges, signals};
 use crate::counters::Profile;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::format_size;
@@ -56,6 +56,7 @@ impl Shell {
 
     fn run_statement(&mut self, script: Script, piece: Piece) -> Result<()> {
         let started = std::time::Instant::now();
+        let _watch = allocator::watch(self.engine.settings.memory_limit_bytes);
         let progress = Progress::start(self.engine.monitor.clone());
         let mut printer = self.output.printer(progress.clone());
         let report = self.engine.run(script, piece, &mut printer);
