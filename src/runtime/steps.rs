@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_null_ar
 use arrow::datatypes::DataType;
 
 use super::flow::{Opened, Runs};
-use crate::data::{Batch, Emit, Tasks, Value, Worker};
+use crate::data::{Batch, Emit, Tasks, Value, Worker, column_bytes};
 use crate::error::Result;
 use crate::expr::{Expr, Program};
 use crate::job::{Action, Step};
@@ -20,7 +20,7 @@ pub struct Stepped<'a> {
 enum Compiled<'a> {
     Filter(Program, &'a [usize]),
     /// One projection, or an expansion's several.
-    Project(Vec<Vec<Program>>),
+    Project(Vec<Projection>),
     Unnest(Vec<Program>, &'a [usize]),
 }
 
@@ -32,6 +32,37 @@ pub fn evaluate(programs: &[Program], batch: &Batch) -> Result<Vec<ArrayRef>> {
     programs.iter().map(|program| program.evaluate(batch)).collect()
 }
 
+struct Projection {
+    programs: Vec<Program>,
+    /// Those that build text or lists, which may be far larger than their input.
+    builders: Vec<usize>,
+}
+
+impl Projection {
+    /// The rows from which the size of a batch's result is foreseen.
+    const TRIAL_ROWS: usize = 4;
+
+    fn new(exprs: &[Expr]) -> Result<Self> {
+        let has_fixed_width = |data_type: DataType| data_type.is_primitive() || data_type == DataType::Boolean;
+        let builds = |&at: &usize| !matches!(exprs[at], Expr::Column(..)) && !has_fixed_width(exprs[at].data_type());
+        Ok(Self { programs: programs(exprs)?, builders: (0..exprs.len()).filter(builds).collect() })
+    }
+
+    /// Emits the result, in slices if it would be much larger than a batch may be.
+    fn run(&self, batch: &Batch, budget: &Budget, emit: &mut Emit) -> Result<()> {
+        let mut rows = batch.rows;
+        if !self.builders.is_empty() && rows > Self::TRIAL_ROWS {
+            let trial = batch.slice(0, Self::TRIAL_ROWS).plain();
+            let bytes = self.builders.iter().map(|&at| Ok(column_bytes(&self.programs[at].evaluate(&trial)?)));
+            let row_bytes = bytes.sum::<Result<usize>>()? / Self::TRIAL_ROWS;
+            if row_bytes * rows > 2 * budget.batch_bytes() {
+                rows = (budget.batch_bytes() / row_bytes).max(1);
+            }
+        }
+        batch.chunks(rows).try_for_each(|slice| emit(Batch::new(evaluate(&self.programs, &slice)?, slice.rows)))
+    }
+}
+
 impl<'a> Stepped<'a> {
     pub fn over(input: Opened<'a>, steps: &'a [Step], budget: &Budget) -> Result<Opened<'a>> {
         if steps.is_empty() {
@@ -40,9 +71,9 @@ impl<'a> Stepped<'a> {
         let compile = |step: &'a Step| {
             Ok(match &step.action {
                 Action::Filter { predicate, keep } => Compiled::Filter(Program::new(predicate)?, keep),
-                Action::Project(exprs) => Compiled::Project(vec![programs(exprs)?]),
+                Action::Project(exprs) => Compiled::Project(vec![Projection::new(exprs)?]),
                 Action::Expand(copies) => {
-                    Compiled::Project(copies.iter().map(|exprs| programs(exprs)).collect::<Result<_>>()?)
+                    Compiled::Project(copies.iter().map(|exprs| Projection::new(exprs)).collect::<Result<_>>()?)
                 }
                 Action::Unnest { lists, keep } => Compiled::Unnest(programs(lists)?, keep),
             })
@@ -58,9 +89,7 @@ impl<'a> Stepped<'a> {
         let mut next = |batch| self.push(rest, batch, emit);
         match step {
             Compiled::Filter(predicate, keep) => next(batch.select(keep).filter(&predicate.select(&batch)?)?),
-            Compiled::Project(copies) => {
-                copies.iter().try_for_each(|programs| next(Batch::new(evaluate(programs, &batch)?, batch.rows)))
-            }
+            Compiled::Project(copies) => copies.iter().try_for_each(|copy| copy.run(&batch, &self.budget, &mut next)),
             Compiled::Unnest(lists, keep) => {
                 unnest(&evaluate(lists, &batch)?, &batch.select(keep), &self.budget, &mut next)
             }
