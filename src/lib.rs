@@ -33,6 +33,7 @@
 mod aggregate;
 #[doc(hidden)]
 pub mod cli;
+mod cluster;
 mod context;
 mod counters;
 mod data;

@@ -75,6 +75,13 @@ pub struct Args {
     #[arg(long, help_heading = "Settings", value_name = "N")]
     reducers: Option<String>,
 
+    /// Run the stages on this Spark master, as local[4], spark://host:7077 or yarn
+    #[arg(long, help_heading = "Cluster", value_name = "MASTER")]
+    pub cluster: Option<String>,
+    /// Pass a setting to Spark
+    #[arg(long, help_heading = "Cluster", value_name = "KEY=VALUE", value_parser = name_and_value, requires = "cluster")]
+    pub spark_conf: Vec<(String, String)>,
+
     /// Print the completion script for bash, zsh, fish, elvish or powershell
     #[arg(long, help_heading = "Shell", value_name = "SHELL", exclusive = true, hide_possible_values = true)]
     pub completions: Option<clap_complete::Shell>,

@@ -29,6 +29,7 @@ use self::output::{Output, print, write_error};
 use self::script::Text;
 use self::shell::{Profiles, Shell};
 pub use self::table::spell_rows;
+use crate::cluster::{self, Cluster};
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::session::Engine;
 use crate::sql::Definition;
@@ -38,6 +39,9 @@ pub fn main() -> ! {
     // A panic comes back as the statement's error, so it needs no second message.
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {
         std::panic::set_hook(Box::new(|_| {}));
+    }
+    if std::env::args_os().skip(1).eq([cluster::TASK_FLAG]) {
+        cluster::task_main();
     }
     let outcome = catch_panic(|| run(Args::read()));
     if let Err(error) = &outcome {
@@ -52,6 +56,7 @@ fn run(mut args: Args) -> Result<()> {
         return print_for_shell(args.completions);
     }
     let mut engine = Engine::new(args.settings());
+    engine.cluster = args.cluster.take().map(|master| Cluster::spark(master, args.spark_conf.clone()));
     let tables = args.tables();
     for (name, path) in &tables {
         engine.catalog.define(name, Definition::Path(path.clone()));

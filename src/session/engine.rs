@@ -7,6 +7,7 @@ use arrow::array::StringViewArray;
 
 use super::consumer::{ConsumerSink, Discard};
 use super::script::Script;
+use crate::cluster::Cluster;
 use crate::context::{Context, Monitor, lock};
 use crate::counters::Profile;
 use crate::data::{Batch, Column, types};
@@ -58,11 +59,12 @@ pub struct Engine {
     pub settings: Settings,
     pub catalog: Catalog,
     pub monitor: Arc<Monitor>,
+    pub cluster: Option<Cluster>,
 }
 
 impl Engine {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, catalog: Catalog::default(), monitor: Arc::default() }
+        Self { settings, catalog: Catalog::default(), monitor: Arc::default(), cluster: None }
     }
 
     /// Forgets that an earlier statement was cancelled, and what it remarked.
@@ -77,8 +79,10 @@ impl Engine {
 
     pub fn run(&mut self, script: Script, piece: Piece, destination: &mut dyn Destination) -> Result<Report> {
         let context = Context::new(&self.settings, self.monitor.clone());
+        let mut cluster = self.cluster.take();
         let report = loop {
-            let mut attempt = Attempt { context: &context, destination, report: Report::default(), can_restart: true };
+            let (cluster, report) = (cluster.as_mut(), Report::default());
+            let mut attempt = Attempt { context: &context, cluster, destination, report, can_restart: true };
             match guarded(|| attempt.run(self, piece.text)) {
                 Ok(()) => break Ok(attempt.report),
                 Err(error) => match error.revision() {
@@ -87,6 +91,7 @@ impl Engine {
                 },
             }
         };
+        self.cluster = cluster;
         self.catalog.files.reset();
         self.monitor.stage.set(0);
         self.monitor.spilled_bytes.set(0);
@@ -110,6 +115,7 @@ impl Engine {
 /// One try at a statement.
 struct Attempt<'a> {
     context: &'a Context,
+    cluster: Option<&'a mut Cluster>,
     destination: &'a mut dyn Destination,
     report: Report,
     /// False once rows have left.
@@ -155,9 +161,12 @@ impl Attempt<'_> {
         job::compile(query, &self.context.settings, &shape)
     }
 
-    /// The one place where a statement's job is run.
+    /// Runs a job here, or on the cluster if there is one.
     fn run_job(&mut self, job: &Job, sink: &dyn Sink) -> Result<()> {
-        let profile = runtime::run(job, self.context, sink);
+        let profile = match self.cluster.as_mut().filter(|_| Cluster::has_work(job)) {
+            Some(cluster) => cluster.run(job, self.context, sink),
+            None => runtime::run(job, self.context, sink),
+        };
         self.can_restart = sink.can_restart();
         self.report.profiles.push(profile?);
         Ok(())
@@ -167,6 +176,13 @@ impl Attempt<'_> {
     fn run_for_effect(&mut self, query: Query, target: Option<&Target>) -> Result<Job> {
         let columns = query.columns.clone();
         let job = self.compile(query, target)?;
+        if let (Some(cluster), Some(Target { options, .. })) = (&mut self.cluster, target)
+            && options.is_folder()
+            && Cluster::has_work(&job)
+        {
+            self.report.profiles.push(cluster.write_parts(&job, self.context, options, &columns)?);
+            return Ok(job);
+        }
         let sink = match target {
             Some(target) => sink::open(&target.options, &columns, self.context)?,
             None => Discard.sink(&columns, self.context)?,
@@ -179,6 +195,9 @@ impl Attempt<'_> {
         let job = match mode {
             ExplainMode::Plan => self.compile(query, target)?,
             ExplainMode::Analyze => self.run_for_effect(query, target)?,
+            ExplainMode::Compare if self.cluster.is_some() => {
+                return Err(Error::unsupported("EXPLAIN COMPARE on a cluster").with_hint("run it without --cluster"));
+            }
             ExplainMode::Compare => {
                 let comparison = runtime::compare(query, self.context)?;
                 self.report = Report { profiles: comparison.profiles, key_ranges: comparison.reducers };

@@ -1,0 +1,311 @@
+//! Cuts a job into rounds, at its shuffles.
+//!
+//! A round's job is the statement's own with other inputs: each stage that it reduces reads fed
+//! rows in place of its map. So a task runs on the runtime that a single machine uses.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::DataType;
+
+use super::dispatch::{Dispatcher, Role};
+use super::inbox;
+use super::protocol::{Assignment, Outlet, Reader, Route, Target};
+use super::transport::{Round, Transport};
+use crate::context::Context;
+use crate::error::Result;
+use crate::io::source::{Scan, ScanOptions, SourceKind};
+use crate::job::{Exchange, Fed, Flow, Input, Job, Share, Stage, StageId, Work};
+use crate::memory::{self, MIB};
+use crate::settings::Settings;
+use crate::shuffle::sizing::{self, Volume};
+
+/// The most tasks of one scan or shuffle. Every map task may have a block for every partition.
+pub const MOST_TASKS: usize = 4096;
+/// A task's memory limit unless one is set, since this machine's says nothing of an executor's.
+const TASK_MEMORY_BYTES: usize = 1024 * MIB;
+const MOST_TASK_INPUT_BYTES: usize = 128 * MIB;
+
+/// One job on its way to the cluster. Whatever a later round's plan depends on is run meanwhile.
+pub struct Coordinator<'a> {
+    pub job: &'a Job,
+    pub context: &'a Context,
+    /// What every task has.
+    pub task_context: Context,
+    pub dispatcher: Dispatcher<'a>,
+    /// The partitions of each stage whose reducers they are.
+    pub partitions: BTreeMap<StageId, usize>,
+    /// Rounds whose rows were counted ahead, and the count.
+    pub counted: Vec<(Vec<usize>, usize)>,
+    kept: BTreeMap<StageId, Strand>,
+    numbers: usize,
+}
+
+/// Some of a flow's rows, as tasks whose round is still open to more work. A flow is strands one after another.
+#[derive(Clone)]
+pub struct Strand {
+    pub flow: Flow,
+    pub tasks: usize,
+    /// The stages that `flow` reads, as the tasks run them.
+    pub stages: BTreeMap<StageId, Work>,
+    /// Those of them whose map tasks have run in other rounds.
+    pub reducing: Vec<StageId>,
+    pub shares: Option<(StageId, Vec<Share>)>,
+    pub inputs: Vec<usize>,
+    pub attachments: Vec<usize>,
+    /// Makes `random()` differ from other strands', and be the same in every round of this one.
+    seed: usize,
+}
+
+impl Strand {
+    /// The output of a stage that does `work` on the rows so far.
+    pub fn through(mut self, id: StageId, types: &[DataType], work: impl FnOnce(Flow) -> Work) -> Self {
+        let work = work(std::mem::replace(&mut self.flow, reading(Input::Stage(id), types)));
+        self.stages.insert(id, work);
+        self
+    }
+
+    pub fn within(mut self, wrap: impl FnOnce(Flow) -> Input) -> Self {
+        let types = self.flow.types.clone();
+        self.flow = reading(wrap(self.flow), &types);
+        self
+    }
+}
+
+pub fn reading(input: Input, types: &[DataType]) -> Flow {
+    Flow { input, steps: Vec::new(), types: types.to_vec() }
+}
+
+pub fn fed(feed: usize, types: &[DataType], is_input: bool) -> Flow {
+    reading(Input::Fed(Fed { feed, types: types.to_vec(), is_input }), types)
+}
+
+/// An exchange for [`Outlet::Map`] that leaves rows of these types as they are.
+pub fn passing(types: &[DataType]) -> Exchange {
+    Exchange::sorting(reading(Input::Union(Vec::new()), types), Vec::new(), Volume::default())
+}
+
+pub fn total_tasks(strands: &[Strand]) -> usize {
+    strands.iter().map(|strand| strand.tasks).sum()
+}
+
+impl<'a> Coordinator<'a> {
+    pub fn new(job: &'a Job, context: &'a Context, transport: &'a mut dyn Transport) -> Self {
+        let mut settings = Settings { threads: 1, ..(*context.settings).clone() };
+        if settings.memory_limit_bytes == memory::default_limit_bytes() {
+            settings.memory_limit_bytes = TASK_MEMORY_BYTES;
+        }
+        context.monitor.stages.set(job.stages.len() + usize::from(job.last_shuffle().is_none()));
+        context.monitor.stage.set(1);
+        context.monitor.tasks.set(0);
+        context.monitor.tasks_done.set(0);
+        Self {
+            job,
+            context,
+            task_context: Context::new(&settings, context.monitor.clone()),
+            dispatcher: Dispatcher::new(transport, context),
+            partitions: BTreeMap::new(),
+            counted: Vec::new(),
+            kept: BTreeMap::new(),
+            numbers: 0,
+        }
+    }
+
+    /// A number that no other feed or strand has.
+    pub fn fresh(&mut self) -> usize {
+        self.numbers += 1;
+        self.numbers
+    }
+
+    /// The tasks that suit so many bytes.
+    pub fn tasks_for(&self, bytes: usize) -> usize {
+        bytes.div_ceil((self.task_context.budget.worker_bytes / 4).min(MOST_TASK_INPUT_BYTES)).clamp(1, MOST_TASKS)
+    }
+
+    pub fn strand(&mut self, flow: Flow, tasks: usize, inputs: Vec<usize>) -> Strand {
+        let (stages, reducing, shares, attachments) = Default::default();
+        Strand { flow, tasks, stages, reducing, shares, inputs, attachments, seed: self.fresh() }
+    }
+
+    /// The rows of `flow`, which the stage `reader` reads.
+    pub fn lower(&mut self, flow: &Flow, reader: StageId) -> Result<Vec<Strand>> {
+        let mut strands = self.lower_input(flow, reader)?;
+        for strand in &mut strands {
+            strand.flow.steps.extend_from_slice(&flow.steps);
+            strand.flow.types.clone_from(&flow.types);
+        }
+        Ok(strands)
+    }
+
+    /// The strands' types are right only where it takes them to go on.
+    fn lower_input(&mut self, flow: &Flow, reader: StageId) -> Result<Vec<Strand>> {
+        let as_it_is = || reading(flow.input.clone(), &[]);
+        Ok(match &flow.input {
+            Input::Scan(scan) if matches!(scan.source.kind, SourceKind::Stored(_)) => vec![self.send_table(scan)?],
+            Input::Scan(scan) => vec![self.strand(as_it_is(), self.map_tasks(scan)?, Vec::new())],
+            Input::Union(flows) if !flows.is_empty() => {
+                flows.iter().map(|flow| self.lower(flow, reader)).collect::<Result<Vec<_>>>()?.concat()
+            }
+            Input::Values { .. } | Input::Union(_) | Input::Fed(_) => vec![self.strand(as_it_is(), 1, Vec::new())],
+            Input::Stage(id) => self.lower_stage(*id)?,
+            &Input::Limit { ref input, offset, limit } => {
+                let strands = self.lower_first(input, offset, limit, reader)?;
+                let strand = self.gather(strands, 1, Reader::Within(reader))?;
+                vec![strand.within(|input| Input::Limit { input: Box::new(input), offset, limit })]
+            }
+            // No row leaves its reducer, and a task has whole reducers.
+            Input::Resort { sort, .. } => {
+                self.lower(&sort.map, reader)?.into_iter().map(|strand| self.resort(strand, sort)).collect()
+            }
+        })
+    }
+
+    /// Rows that start with all that a limit reads.
+    pub fn lower_first(
+        &mut self,
+        flow: &Flow,
+        offset: u64,
+        limit: Option<u64>,
+        reader: StageId,
+    ) -> Result<Vec<Strand>> {
+        let strands = self.lower(flow, reader)?;
+        let Some(limit) = limit.map(|limit| limit.saturating_add(offset)) else { return Ok(strands) };
+        let cut = |input| Input::Limit { input: Box::new(input), offset: 0, limit: Some(limit) };
+        Ok(strands.into_iter().map(|strand| strand.within(cut)).collect())
+    }
+
+    /// Each task sorts its own rows.
+    pub fn resort(&self, strand: Strand, sort: &Exchange) -> Strand {
+        let expected = per_task(sort.expected, strand.tasks);
+        let sorting = |map| Box::new(Exchange::sorting(map, sort.sort.clone(), expected));
+        strand.within(|map| Input::Resort { sort: sorting(map), text: String::new() })
+    }
+
+    fn map_tasks(&self, scan: &Scan) -> Result<usize> {
+        let (estimate, context) = (&scan.source.estimate, self.task_context.for_stage());
+        let bytes = estimate.rows.unwrap_or(0) as f64 * estimate.column_bytes.iter().sum::<f64>();
+        let options = ScanOptions { task_bytes: sizing::task_bytes(&context.budget), context, hints: Vec::new() };
+        // Files that cannot be split are a stream, unless each is a small part of a task's share.
+        let mut tasks = self.tasks_for(bytes as usize);
+        while tasks > 1 {
+            match inbox::open_for(scan, options.clone(), tasks)?.count() {
+                Some(splits) if splits >= tasks => break,
+                Some(splits) => tasks = splits.max(1),
+                None => tasks /= 2,
+            }
+        }
+        Ok(tasks)
+    }
+
+    fn lower_stage(&mut self, id: StageId) -> Result<Vec<Strand>> {
+        Ok(vec![match &self.job.stages[id].work {
+            Work::Shuffle(exchange) => self.lower_shuffle(id, exchange)?,
+            Work::Join(join) => return self.lower_join(id, join),
+            Work::Top { map, keys, limit } => {
+                let top = |strand: Strand| {
+                    strand.through(id, &map.types, |map| Work::Top { map, keys: keys.clone(), limit: *limit })
+                };
+                let best = self.lower(map, id)?.into_iter().map(top).collect::<Vec<_>>();
+                let route = Route::ByTask { tasks: total_tasks(&best), partitions: 1 };
+                let mut strand = top(self.send(&best, &passing(&map.types), Reader::Nobody, route)?);
+                strand.reducing.push(id);
+                strand
+            }
+            Work::Keep(_) if self.kept.contains_key(&id) => Strand { seed: self.fresh(), ..self.kept[&id].clone() },
+            // The cluster keeps a shuffle's blocks for as many readers as there are.
+            Work::Keep(flow) => {
+                let strands = self.lower(flow, id)?;
+                let tasks = total_tasks(&strands);
+                let route = Route::ByTask { tasks, partitions: tasks.min(MOST_TASKS) };
+                let mut strand = self.send(&strands, &passing(&flow.types), Reader::Map(id), route)?;
+                if let Input::Fed(fed) = &mut strand.flow.input {
+                    fed.is_input = true;
+                }
+                self.kept.entry(id).or_insert(strand).clone()
+            }
+        }])
+    }
+
+    /// The same rows in the same order, in `partitions` tasks or, if there is one already, in that.
+    pub fn gather(&mut self, mut strands: Vec<Strand>, partitions: usize, reader: Reader) -> Result<Strand> {
+        match total_tasks(&strands) {
+            1 => Ok(strands.remove(0)),
+            tasks => self.send(&strands, &passing(&strands[0].flow.types), reader, Route::ByTask { tasks, partitions }),
+        }
+    }
+
+    /// Declares the rounds that shuffle the strands' rows, and gives the tasks that are fed them.
+    pub fn send(&mut self, strands: &[Strand], exchange: &Exchange, reader: Reader, route: Route) -> Result<Strand> {
+        let (feed, tasks) = (self.fresh(), route.partitions());
+        let rounds = self.map(strands, exchange, reader, Target::Blocks { feed, route })?;
+        Ok(self.strand(fed(feed, &exchange.types, false), tasks, rounds))
+    }
+
+    /// Declares a round for each strand, which maps its rows into `target`.
+    pub fn map(
+        &mut self,
+        strands: &[Strand],
+        exchange: &Exchange,
+        reader: Reader,
+        target: Target,
+    ) -> Result<Vec<usize>> {
+        let exchange = Box::new(Exchange { map: passing(&[]).map, sample: None, ..exchange.clone() });
+        self.declare(strands, &Outlet::Map { exchange, reader, target }, self.job.layout.parts)
+    }
+
+    /// Declares a round for each strand. `parts` are those of the job's output.
+    pub fn declare(&mut self, strands: &[Strand], outlet: &Outlet, parts: usize) -> Result<Vec<usize>> {
+        let (stage, is_counted, is_kept) = match outlet {
+            Outlet::Map { reader, target, .. } => (
+                if let Reader::Map(id) | Reader::Within(id) = reader { Some(*id) } else { None },
+                matches!(target, Target::Blocks { .. }),
+                matches!(target, Target::Blocks { route: Route::Coordinator, .. }),
+            ),
+            Outlet::Parts(_) => (Some(self.job.stages.len()), true, false),
+        };
+        let (first_round, mut first_task) = (self.dispatcher.rounds.len(), 0);
+        for strand in strands {
+            let (id, Strand { tasks, inputs, attachments, reducing, shares, .. }) =
+                (self.dispatcher.rounds.len(), strand.clone());
+            let settings = (*self.task_context.settings).clone();
+            let assignment = Assignment {
+                round: id,
+                tasks,
+                first_task,
+                job: self.job_of(strand, parts),
+                shares,
+                outlet: outlet.clone(),
+                uses_own_temp: settings.temp_directory == std::env::temp_dir(),
+                settings,
+                directory: std::env::current_dir().unwrap_or_default(),
+            };
+            let stage = stage.or(strand.stages.keys().next_back().copied()).unwrap_or(0);
+            let round = Round { id, tasks, inputs, attachments, is_kept, needs_credentials: false, assignment: vec![] };
+            self.dispatcher.declare(round, &assignment, Role { stage, reducing, is_counted })?;
+            first_task += tasks;
+        }
+        Ok((first_round..self.dispatcher.rounds.len()).collect())
+    }
+
+    /// Stages keep their numbers, so those that the strand does not read are left empty.
+    pub fn job_of(&self, strand: &Strand, parts: usize) -> Job {
+        let stage = |id| {
+            let work = strand.stages.get(&id).cloned().unwrap_or_else(|| Work::Keep(passing(&[]).map));
+            Stage { work, partitioner: String::new(), phases: Vec::new() }
+        };
+        let mut layout = self.job.layout.clone();
+        layout.parts = parts;
+        Job {
+            stages: (0..self.job.stages.len()).map(stage).collect(),
+            output: strand.flow.clone(),
+            width: self.job.width,
+            part_column: self.job.part_column,
+            key_columns: self.job.key_columns.clone(),
+            layout,
+            seed: self.job.seed.wrapping_add(strand.seed as u64),
+        }
+    }
+}
+
+pub fn per_task(whole: Volume, tasks: usize) -> Volume {
+    Volume { rows: whole.rows.div_ceil(tasks), bytes: whole.bytes.div_ceil(tasks) }
+}

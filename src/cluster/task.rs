@@ -1,0 +1,173 @@
+//! One task on an executor: bytes in, an ordinary job on one thread, bytes out.
+//!
+//! One thread makes every attempt at a task give the same blocks, so that reducers which read
+//! different attempts still see each row once.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use super::inbox::Inbox;
+use super::outbox::{KeySampler, Outbox, PieceCounter, Post};
+use super::protocol::{self, Assignment, Done, LAST, Label, Outlet, Reader, Report, Route, StageCounts, Target};
+use crate::context::{Context, lock};
+use crate::data::Value;
+use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::expr::Expr;
+use crate::io::sink::{self, Attempt, Sink, Ticket};
+use crate::job::{Action, Exchange, Step, Work};
+use crate::memory::{self, KIB, MIB, Pool};
+use crate::runtime::{MapOutput, Meter, Runtime, Survey};
+use crate::shuffle::Sampler;
+
+/// Room to walk the deepest plan that the binder admits. Only the pages that are used take memory.
+const STACK_BYTES: usize = 512 * MIB;
+
+/// Runs a task on the standard streams, and exits: with 1 if another attempt may do better.
+pub fn main() -> ! {
+    let run = || {
+        let mut out =
+            BufWriter::with_capacity(64 * KIB, std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?));
+        let mut input = BufReader::with_capacity(64 * KIB, io::stdin());
+        stacker::grow(STACK_BYTES, || serve(&mut input, &mut out, &move_in))
+    };
+    std::process::exit(run().inspect_err(|cause| eprintln!("mrsql: {cause}")).map_or(1, |is_final| (!is_final).into()))
+}
+
+/// Readies the process, once all its input is read.
+fn move_in(assignment: &Assignment) {
+    // Without that folder, only relative paths fail, and each says so.
+    let _ = std::env::set_current_dir(&assignment.directory);
+    // The pipe closes when Spark gives up on the task, or its executor dies.
+    let _ = std::thread::Builder::new().spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        sink::discard_partial_outputs();
+        signal_hook::low_level::exit(1)
+    });
+}
+
+/// Runs the task that `input` describes. Returns whether every attempt would end as this one did.
+pub fn serve(input: &mut dyn Read, out: &mut (dyn Write + Send), ready: &dyn Fn(&Assignment)) -> io::Result<bool> {
+    let (task, assignment) = protocol::read_frame(input)?;
+    let mut assignment: Assignment = protocol::from_json(&assignment).map_err(io::Error::other)?;
+    let (round, task) = (assignment.round, task as usize);
+    let outcome = catch_panic(|| {
+        narrow(&mut assignment, task);
+        let context = Context::new(&assignment.settings, Arc::default());
+        let (pool, mut inbox) = (Pool::new(context.budget.shared_bytes), Inbox::empty(task, assignment.tasks));
+        inbox.fill(input, &pool, &context)?;
+        ready(&assignment);
+        let mut runtime = Runtime::new(&assignment.job, &context);
+        runtime.pool = pool;
+        runtime.feed = Some(&inbox);
+        let mut post = |partition, block: &[&[u8]]| {
+            protocol::write_frame(out, partition, block).map_err(|cause| Error::io("write a task's output", &cause))
+        };
+        let done = perform(&runtime, &assignment.outlet, assignment.first_task + task, &mut post)?;
+        Ok(with_counts(done, &runtime))
+    });
+    let is_final = !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Io);
+    protocol::write_frame(out, LAST, &[&serde_json::to_vec(&Report { round, task, outcome })?])?;
+    out.flush().map(|()| is_final)
+}
+
+/// Makes the round's job this task's.
+fn narrow(assignment: &mut Assignment, task: usize) {
+    let job = &mut assignment.job;
+    let mut seed = DefaultHasher::new();
+    (job.seed, task).hash(&mut seed);
+    job.seed = seed.finish();
+    if assignment.uses_own_temp {
+        assignment.settings.temp_directory = std::env::temp_dir();
+    }
+    if let Some((id, shares)) = &assignment.shares
+        && let Work::Shuffle(exchange) = &mut job.stages[*id].work
+    {
+        exchange.share = Some(shares[task].clone());
+    }
+    if matches!(assignment.outlet, Outlet::Parts(_)) && job.part_column.is_none() && job.layout.parts > 1 {
+        let flow = &mut job.output;
+        let part = Expr::literal(Value::Integer((assignment.first_task + task) as i128), DataType::Int32);
+        let columns = flow.types.iter().enumerate().map(|(at, data_type)| Expr::Column(at, data_type.clone()));
+        flow.steps.push(Step { action: Action::Project(columns.chain([part]).collect()), text: String::new() });
+        job.part_column = Some(flow.types.len());
+        flow.types.push(DataType::Int32);
+    }
+}
+
+/// Runs the runtime's job into `outlet`, as the map with this number.
+pub fn perform(runtime: &Runtime, outlet: &Outlet, map: usize, out: &mut Post) -> Result<Done> {
+    let (exchange, reader, target) = match outlet {
+        Outlet::Map { exchange, reader, target } => (exchange, *reader, target),
+        Outlet::Parts(ticket) => return write_parts(runtime, ticket),
+    };
+    let budget = &runtime.context.budget;
+    let label = |feed| Label { feed, map, sequence: 0 };
+    match target {
+        Target::Blocks { feed, route } => {
+            let mut outbox = Outbox::new(exchange.types.clone(), route, label(*feed), budget, out);
+            let meter = map_into(runtime, exchange, reader, &mut outbox)?;
+            outbox.flush()?;
+            meter.records.shuffle_bytes.add(if matches!(route, Route::Coordinator) { 0 } else { outbox.block_bytes });
+            Ok(Done { rows: outbox.rows, block_bytes: outbox.block_bytes, ..Done::default() })
+        }
+        Target::Sample { keys, rows } => {
+            let mut sampler = KeySampler { keys, sampler: Sampler::new(0, *rows, budget.operator_bytes()), rows: 0 };
+            map_into(runtime, exchange, reader, &mut sampler)?;
+            let types = keys.iter().map(|key| exchange.types[key.0].clone()).collect();
+            let mut outbox = Outbox::new(types, &Route::Coordinator, label(0), budget, out);
+            sampler.sampler.sample()?.iter().try_for_each(|sample| outbox.push(0, sample))?;
+            outbox.flush()?;
+            Ok(Done { rows: sampler.rows, block_bytes: outbox.block_bytes, ..Done::default() })
+        }
+        Target::Count { keys, ranges } => {
+            let mut counter = PieceCounter::new(keys, ranges);
+            map_into(runtime, exchange, reader, &mut counter)?;
+            Ok(Done { rows: counter.piece_rows.iter().sum(), piece_rows: counter.piece_rows, ..Done::default() })
+        }
+    }
+}
+
+/// Returns the meter that counted the map's output.
+fn map_into(
+    runtime: &Runtime,
+    exchange: &Exchange,
+    reader: Reader,
+    output: &mut (dyn MapOutput + Send),
+) -> Result<Arc<Meter>> {
+    let reading = match reader {
+        Reader::Map(id) | Reader::Within(id) => runtime.meters[id].clone(),
+        Reader::Nobody => Arc::new(Meter::new(&runtime.context)),
+    };
+    let writing = if let Reader::Within(_) = reader { Arc::new(reading.aside()) } else { reading.clone() };
+    let input = runtime.open(&runtime.job.output, &runtime.reading(&reading))?;
+    reading.mapping(|| runtime.map_into(exchange, &*input, &writing, output))?;
+    Ok(writing)
+}
+
+fn write_parts(runtime: &Runtime, ticket: &Ticket) -> Result<Done> {
+    let attempt = Attempt::open(ticket, &runtime.context)?;
+    let parts = runtime.write(&attempt, &Survey::new(runtime.job, false))?.parts;
+    attempt.commit(&parts.into_iter().map(|part| part.1).collect::<Vec<_>>())?;
+    Ok(Done { receipt: Some(attempt.receipt()), ..Done::default() })
+}
+
+fn with_counts(done: Done, runtime: &Runtime) -> Done {
+    let stages = runtime.profile().stages.into_iter().map(|stage| StageCounts {
+        id: stage.id,
+        counters: stage.counters,
+        partition_rows: stage.partition_rows.into_iter().enumerate().filter(|&(_, rows)| rows > 0).collect(),
+        boundaries: stage.boundaries,
+    });
+    let mut stages: Vec<_> = stages.collect();
+    // What the inbox spilled.
+    if let (Some(first), spilled) = (stages.first_mut(), runtime.context.counters.read()) {
+        first.counters.spilled_records += spilled.spilled_records;
+        first.counters.spilled_bytes += spilled.spilled_bytes;
+    }
+    let notices = std::mem::take(&mut *lock(&runtime.context.monitor.notices));
+    Done { stages, notices, peak_memory_bytes: memory::peak_bytes() as u64, ..done }
+}
