@@ -3,6 +3,7 @@
 //! Some writers make one page of a whole column chunk. Pieces keep that within the cache and the
 //! memory limit, and what follows the last row that is wanted is never decompressed.
 
+use std::cell::RefCell;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
@@ -14,7 +15,10 @@ use super::extent::Extent;
 use crate::error::{Error, Result};
 use crate::io::parquet::encoding::varint;
 use crate::io::parquet::snappy::{BLOCK_BYTES, Decompressor};
-use crate::memory::{Budget, KIB};
+use crate::memory::{Budget, KIB, MIB};
+
+/// A stream of zstd usually holds this much of its output anyway.
+const ZSTD_WINDOW_BYTES: usize = 2 * MIB;
 
 /// How a page lies in its file, from where the extent stands.
 #[derive(Debug, Clone, Copy)]
@@ -47,8 +51,8 @@ pub struct Body {
 enum Source {
     Stored,
     Snappy(Decompressor),
-    /// Decompressed in one piece.
-    Lz4,
+    /// Decompressed in one piece, by a function that fills its output or fails.
+    Whole(fn(&[u8], &mut [u8]) -> Option<()>),
     Stream(Box<dyn Read + Send>),
 }
 
@@ -78,7 +82,8 @@ impl Body {
             UNCOMPRESSED if layout.size_bytes > layout.stored_bytes => return Err(undecodable()),
             UNCOMPRESSED => Source::Stored,
             SNAPPY => self.start_snappy()?,
-            LZ4 | LZ4_RAW => Source::Lz4,
+            LZ4 | LZ4_RAW => Source::Whole(decompress_lz4),
+            ZSTD if layout.size_bytes <= ZSTD_WINDOW_BYTES => Source::Whole(decompress_zstd),
             GZIP => Source::Stream(Box::new(flate2::bufread::MultiGzDecoder::new(stored()))),
             BROTLI => Source::Stream(Box::new(brotli::Decompressor::new(stored(), 32 * KIB))),
             ZSTD => Source::Stream(Box::new(zstd::Decoder::with_buffer(stored()).map_err(stream_error)?)),
@@ -109,7 +114,7 @@ impl Body {
         }
         if wanted > self.window.len() {
             let piece = (wanted - self.window.len()).max(2 * self.extent.step_bytes).next_multiple_of(BLOCK_BYTES);
-            self.extend(if matches!(self.source, Source::Lz4) { usize::MAX } else { piece })?;
+            self.extend(if matches!(self.source, Source::Whole(_)) { usize::MAX } else { piece })?;
         }
         Ok(&self.window)
     }
@@ -153,10 +158,10 @@ impl Body {
                     return self.restart_snappy();
                 }
             }
-            Source::Lz4 => {
+            &mut Source::Whole(decompress) => {
                 out.resize(end, 0);
                 let stored = self.peek_stored((self.stored.end - self.stored.start) as usize)?;
-                decompress_lz4(stored, &mut out[end - more..]).ok_or_else(undecodable)?;
+                decompress(stored, &mut out[end - more..]).ok_or_else(undecodable)?;
             }
             Source::Stream(stream) => {
                 out.resize(end, 0);
@@ -223,6 +228,11 @@ fn undecodable() -> Error {
 
 fn stream_error(cause: io::Error) -> Error {
     cause.downcast().unwrap_or_else(|_| undecodable())
+}
+
+fn decompress_zstd(stored: &[u8], out: &mut [u8]) -> Option<()> {
+    thread_local!(static STATE: RefCell<zstd::zstd_safe::DCtx<'static>> = RefCell::default());
+    (STATE.with_borrow_mut(|state| state.decompress(out, stored)).ok()? == out.len()).then_some(())
 }
 
 /// Under LZ4's older name, writers put Hadoop's frames, a bare block, or LZ4's own frames.

@@ -11,6 +11,7 @@ use super::damaged;
 use super::text::not_utf8;
 use crate::data::types::{self, BLOB, INTERVAL, TEXT, TIME, TIMESTAMP};
 use crate::error::{Error, Result};
+use crate::io::parquet::encoding::bits;
 
 /// The Julian day of 1970-01-01.
 const JULIAN_EPOCH: i64 = 2_440_588;
@@ -70,6 +71,12 @@ impl Leaf {
             (_, DataType::Null) => Ok(new_null_array(&DataType::Null, values.len())),
             (DataType::Int32, _) => self.convert_int32(values.as_primitive()),
             (DataType::Int64, _) => self.convert_int64(values.as_primitive()),
+            (DataType::FixedSizeBinary(1..=8), DataType::Decimal64(..)) => {
+                self.relabel(&big_endian::<Int64Type>(values.as_fixed_size_binary(), |number| number as i64))
+            }
+            (DataType::FixedSizeBinary(1..=16), DataType::Decimal128(..)) => {
+                self.relabel(&big_endian::<Decimal128Type>(values.as_fixed_size_binary(), |number| number))
+            }
             (DataType::FixedSizeBinary(_), _) => self.convert_bytes(&mut values.as_fixed_size_binary().iter()),
             (DataType::Binary, _) => self.convert_bytes(&mut values.as_binary::<i32>().iter()),
             (DataType::BinaryView, _) => self.convert_bytes(&mut values.as_binary_view().iter()),
@@ -203,6 +210,17 @@ fn ticks(unit: &Unit) -> StoredAs {
         Unit::MICROS => StoredAs::Itself,
         Unit::NANOS => StoredAs::Nanoseconds,
     }
+}
+
+/// Big-endian signed integers of up to 16 bytes.
+fn big_endian<T: ArrowPrimitiveType>(
+    values: &FixedSizeBinaryArray,
+    narrow: impl Fn(i128) -> T::Native,
+) -> PrimitiveArray<T> {
+    let (bytes, width) = (values.value_data(), values.value_length() as usize);
+    let number =
+        |row: usize| narrow(bits::padded(&bytes[row * width..]).swap_bytes().cast_signed() >> (128 - 8 * width));
+    PrimitiveArray::new(Vec::from_iter((0..values.len()).map(number)).into(), values.nulls().cloned())
 }
 
 /// A big-endian signed integer at another width, if it fits.

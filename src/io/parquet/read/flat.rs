@@ -18,6 +18,7 @@ use super::values::{Values, undecodable};
 use crate::data::concat;
 use crate::data::types::TEXT;
 use crate::error::Result;
+use crate::io::parquet::encoding::lookup::look_up;
 use crate::io::parquet::encoding::{hybrid, vectorized};
 
 /// Holds the dictionary and a piece of one page. Pages and dictionaries that no row needs stay unread.
@@ -151,7 +152,7 @@ impl FlatReader {
         let dictionary = self.dictionary.as_ref().filter(|dictionary| (greatest as usize) < dictionary.len());
         let dictionary = dictionary.ok_or_else(|| damaged("a value is missing from its dictionary"))?;
         if self.leaf.data_type != TEXT {
-            return Ok(take(dictionary, codes, None)?);
+            return gather(dictionary, codes);
         }
         // SAFETY: no code is negative or past the end of the dictionary.
         Ok(Arc::new(unsafe { DictionaryArray::new_unchecked(codes.clone(), dictionary.clone()) }))
@@ -185,9 +186,45 @@ impl ChunkReader for FlatReader {
     }
 }
 
+/// The rows of `values`, which has no NULL, at `positions`. Even those that are NULL are in range.
+fn gather(values: &ArrayRef, positions: &Int32Array) -> Result<ArrayRef> {
+    let data = values.to_data();
+    let gathered = match data.data_type().primitive_width() {
+        Some(4) => Buffer::from_vec(look_up::<u32>(&data.buffer(0)[..data.len()], positions.values())),
+        Some(8) => Buffer::from_vec(look_up::<u64>(&data.buffer(0)[..data.len()], positions.values())),
+        _ => return Ok(take(values, positions, None)?),
+    };
+    let data =
+        data.into_builder().offset(0).len(positions.len()).buffers(vec![gathered]).nulls(positions.nulls().cloned());
+    Ok(make_array(data.build()?))
+}
+
 /// Moves `values`, of which there is at least one, apart to make room for the NULLs.
 fn spread(values: &ArrayRef, nulls: NullBuffer) -> Result<ArrayRef> {
-    let mut positions = vec![0; nulls.len()];
-    nulls.valid_indices().zip(0..).for_each(|(row, position)| positions[row] = position);
-    Ok(take(values, &UInt32Array::new(positions.into(), Some(nulls)), None)?)
+    /// For each byte, how many bits are set below each of its bits.
+    static RANKS: [[u8; 8]; 256] = {
+        let (mut table, mut at) = ([[0; 8]; 256], 0);
+        while at < 256 * 8 {
+            table[at / 8][at % 8] = ((at / 8) & ((1 << (at % 8)) - 1)).count_ones() as u8;
+            at += 1;
+        }
+        table
+    };
+    let (bytes, last) = (nulls.inner().sliced(), values.len() as i32 - 1);
+    let mut positions = vec![[0; 8]; nulls.len().div_ceil(8)];
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut before = 0;
+            for (eight, &byte) in positions.iter_mut().zip(bytes.as_slice()) {
+                for (position, &rank) in eight.iter_mut().zip(&RANKS[usize::from(byte)]) {
+                    *position = last.min(before + i32::from(rank));
+                }
+                before += byte.count_ones() as i32;
+            }
+        },
+    );
+    let mut positions = positions.into_flattened();
+    positions.truncate(nulls.len());
+    gather(values, &Int32Array::new(positions.into(), Some(nulls)))
 }

@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::decompress::{SLACK, repeat_pattern};
-use crate::io::parquet::encoding::has_bit_instructions;
+use crate::io::parquet::encoding::{VECTORS, Vectors};
 
 /// A list ends once it has this many elements. Their places in input and output then fit 16 bits.
 const LIST_ELEMENTS: usize = 480;
@@ -23,7 +23,7 @@ const LITERAL: u16 = 1;
 const PATTERN: u16 = 2;
 
 pub fn is_available() -> bool {
-    is_x86_feature_detected!("avx512vbmi") && is_x86_feature_detected!("avx512bw") && has_bit_instructions()
+    *VECTORS == Vectors::Avx512
 }
 
 /// The next elements, by column. Each step over them is a loop of its own, short enough that the
@@ -57,11 +57,12 @@ pub fn run_short_elements(input: &[u8], out: &mut Vec<u8>, span: &Range<usize>, 
     let mut at = 0;
     loop {
         list.find(&input[at..]);
-        let length_bits = list.decode(out.len() - span.start, span.end - out.len());
+        let (length_bits, near) = list.decode(out.len() - span.start, span.end - out.len());
         // SAFETY: the list was made for this input and output, and SLACK bytes are reserved past the span.
         unsafe {
             let (from, to) = (input.as_ptr().add(at), out.as_mut_ptr().add(out.len()));
             let written = match length_bits {
+                0..8 if near > list.count / 3 && out.len() >= 8 => list.run_near(from, to),
                 0..16 => list.run::<16>(from, to),
                 16..32 => list.run::<32>(from, to),
                 _ => list.run::<64>(from, to),
@@ -140,12 +141,13 @@ impl List {
     }
 
     /// Works out the elements, and drops them from the first that does not suit an output with
-    /// `history` bytes and `room` for more. Returns every bit that is set in a length less one.
+    /// `history` bytes and `room` for more. Returns every bit that is set in a length less one, and
+    /// about how many copies have an offset of at most 8.
     #[target_feature(enable = "avx512vbmi,avx512bw,bmi1,bmi2,popcnt")]
-    fn decode(&mut self, history: usize, room: usize) -> u16 {
+    fn decode(&mut self, history: usize, room: usize) -> (u16, usize) {
         let words = |word: usize| _mm512_set1_epi16(word.min(0xffff) as i16);
         let lanes = _mm512_cvtepu8_epi16(_mm512_castsi512_si256(load(&PLACES)));
-        let (mut written, mut length_bits) = (words(0), words(0));
+        let (mut written, mut length_bits, mut near) = (words(0), words(0), 0);
         for first in (0..self.count.min(LIST_ELEMENTS + LANES)).step_by(LANES) {
             let present = _bzhi_u32(u32::MAX, (self.count - first).min(LANES) as u32);
             let (tag, after) = (load(&self.kinds[first..]), load(&self.sources[first..]));
@@ -172,6 +174,7 @@ impl List {
             );
             store(ends, &mut self.ends[first..]);
             length_bits = _mm512_or_si512(length_bits, _mm512_maskz_mov_epi16(present, size));
+            near += _mm512_mask_cmple_epu16_mask(present & !literals, offset, words(8)).count_ones() as usize;
 
             // Less one, an offset of 0 is too far as well.
             let reach = _mm512_adds_epu16(_mm512_sub_epi16(ends, length), words(history));
@@ -183,7 +186,7 @@ impl List {
             }
         }
         let length_bits = _mm512_reduce_or_epi32(length_bits);
-        (length_bits | length_bits >> 16) as u16
+        ((length_bits | length_bits >> 16) as u16, near)
     }
 
     /// Moves `WIDTH` bytes for each element, and returns the bytes that count.
@@ -214,5 +217,39 @@ impl List {
             start = end;
         }
         start
+    }
+
+    /// As [`List::run`], with the last eight bytes of output kept in a register. Rising numbers each
+    /// copy from the one before, and a load that spans two recent stores has to wait for both.
+    ///
+    /// # Safety
+    /// As for a `WIDTH` of 8, and eight bytes must precede `out`.
+    #[inline(always)]
+    unsafe fn run_near(&self, input: *const u8, out: *mut u8) -> usize {
+        // SAFETY: as in `run`. Each word is written whole, so a source of more than eight bytes
+        // back has no uninitialized byte.
+        unsafe {
+            let word = |at: *const u8| at.cast::<u64>().read_unaligned();
+            let (mut start, mut last) = (0, word(out.sub(8)));
+            for ((&kind, &source), &end) in self.kinds[..self.count].iter().zip(&self.sources).zip(&self.ends) {
+                let (source, to, length) = (usize::from(source), out.add(start), usize::from(end) - start);
+                start += length;
+                if kind == PATTERN {
+                    repeat_pattern(to, source, length);
+                    last = word(to.add(length).sub(8));
+                    continue;
+                }
+                let next = if kind == LITERAL {
+                    word(input.add(source))
+                } else if source <= 8 {
+                    last >> (64 - 8 * source)
+                } else {
+                    word(to.sub(source))
+                };
+                to.cast::<u64>().write_unaligned(next);
+                last = last >> 1 >> (8 * length - 1) | next << (64 - 8 * length);
+            }
+            start
+        }
     }
 }

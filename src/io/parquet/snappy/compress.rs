@@ -140,6 +140,10 @@ impl Workspace {
                 out.literal(block, written, at - before - written);
                 out.copy(at - earlier, before + length);
                 written = at + length;
+                if STEP > 2 {
+                    // In a run of one byte, only its first place can give all of the next such run.
+                    table[slot(word(at))] = (at - before * usize::from(word(at - before) == word(at))) as u16;
+                }
                 repeats &= u64::MAX.unbounded_shr((index + length.div_ceil(STEP)) as u32);
             }
             start = (start + 64 * STEP).max(written);

@@ -85,6 +85,14 @@ mod tests {
         }
 
         #[test]
+        fn we_read_rising_numbers(first: u64, steps in prop::collection::vec(prop_oneof![30 => 1..4u64, 1 => 0..9000u64], 0..900)) {
+            let numbers = steps.iter().scan(first >> 20, |sum, step| Some(std::mem::replace(sum, *sum + step)));
+            let text: Vec<_> = numbers.flat_map(u64::to_le_bytes).collect();
+            let bytes = snap::raw::Encoder::new().compress_vec(&text).unwrap();
+            prop_assert_eq!(decompress_in_blocks(&bytes, 1 << 20), Some(text));
+        }
+
+        #[test]
         fn we_refuse_what_the_library_refuses(text in text(), place: usize, byte: u8) {
             let mut bytes = snap::raw::Encoder::new().compress_vec(&text[..text.len().min(9000)]).unwrap();
             if let Some(place) = place.checked_rem(bytes.len().saturating_sub(2)) {

@@ -29,7 +29,7 @@ use crate::io::format::{Block, BlockEncoder, FileFormat, FileWriter, ParquetOpti
 use crate::memory::{KIB, MIB};
 
 const GROUP_ROWS: usize = 128 * 1024;
-const GROUP_BYTES: usize = 64 * MIB;
+const GROUP_BYTES: usize = 32 * MIB;
 /// Pages and row groups end between slices of a batch, which have at most this many rows.
 const SLICE_ROWS: usize = 8192;
 
