@@ -26,7 +26,7 @@ ROUNDS = [
     ([0, 1, 9, 25, 60, 60], "SET threads = 1"),
     ([7, 30, 60, 300], "SET threads = 3; SET memory_limit = '1MiB'"),
     ([2, 12, 40, 90], "SET threads = 2; SET reducers = 5; SET combiner = false"),
-    ([5, 20, 50, 5000], "SET threads = 2; SET memory_limit = '1MiB'; SET merge_factor = 2"),
+    ([5, 20, 50, 8000], "SET threads = 2; SET memory_limit = '1MiB'; SET merge_factor = 2"),
     ([3, 15, 45, 2500], "SET threads = 2"),
 ]
 MARK = "end_of_answer"

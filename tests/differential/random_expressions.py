@@ -55,6 +55,11 @@ text: substring(<text>, <1|2|5>, <0|1|3|20>) ; CAST(<int> AS VARCHAR) ; CAST(<da
 date: CAST(<ts> AS DATE) ; <date> + <int> % 50
 ts: CAST(<date> AS TIMESTAMP) ; date_trunc({UNIT}, <ts>) ; <ts> + INTERVAL <1|13> <MONTH|DAY|HOUR>
 time: CAST(<ts> AS TIME)
+byte: TRY_CAST(<int> AS UTINYINT)
+ubig: TRY_CAST(<big> AS UBIGINT)
+real: CAST(<small> AS FLOAT) ; <real> <+|*> <real>
+blob: encode(<text>)
+pair: {{'a': <int>, 'b': <text>}}
 span: to_days(<int> % 100)
 list: [<int>, <int>] ; list_sort(<list>) ; <list>[<1|2>:<2|3>]
 """)
@@ -91,6 +96,9 @@ date: time_bucket(INTERVAL <'1 week'|'3 days'|'5 months'>, <date>)
 ts: <ts> <+|-> <span> ; <date> <+|-> <span> ; <date> + <time> ; TRY_CAST(<text> AS TIMESTAMP) ; date_trunc({UNIT}, <date>)
 ts: time_bucket(INTERVAL <'15 minutes'|'7 hours'|'2 months'>, <ts>) ; try_strptime(<text>, '%Y-%m-%d') ; epoch_ms(CAST(<int> AS BIGINT))
 time: <time> <+|-> <span>
+byte ubig: <T> <+|-|*|//|%> <T> ; <T> <+|*> <1|2|200>
+real: <real> <+|-|*|/> <small> ; <abs|floor|round>(<real>) ; TRY_CAST(<num> AS FLOAT)
+int: struct_extract(<pair>, 'a')
 span: <ts> - <ts> ; age(<ts>, <ts>) ; <span> <+|-> <span> ; <span> * {FEW} ; <span> / <2|7> ; - <span> ; to_<months|hours|minutes>(<int> % 1000)
 list: <list> ¦¦ <list> ; list_<reverse|reverse_sort>(<list>) ; list_sort(list_distinct(<list>)) ; <list>[{FEW}:{FEW}] ; list_append(<list>, <int>)
 """)
@@ -126,7 +134,7 @@ class Expressions:
         # A kind that no column has is reached by one more step.
         if depth < 0 or depth == 0 and names or self.rng.random() < (0.1 if kind == "bool" else 0.3) and names:
             return self.rng.choice(names) if names and self.rng.random() < 0.8 else self.literal(kind)
-        templates = PARTIAL if self.may_fail and self.rng.random() < 0.65 else TOTAL
+        templates = PARTIAL if self.may_fail and PARTIAL[kind] and self.rng.random() < 0.65 else TOTAL
         self.drawn.append(f"({self.fill(self.rng.choice(templates[kind]), kind, depth - 1)})")
         return self.drawn[-1]
 
@@ -138,7 +146,7 @@ class Expressions:
             if "|" in name:
                 return self.rng.choice(name.split("|"))
             if name == "num":
-                name = self.rng.choice(["small", "int", "big", "dec", "wide", "dbl"])
+                name = self.rng.choice(["small", "int", "big", "dec", "wide", "dbl", "byte", "ubig"])
             return self.draw(aliases.get(name, name), depth)
 
         return HOLE.sub(hole, template).translate(STAND_INS)

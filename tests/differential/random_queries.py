@@ -92,6 +92,8 @@ class Queries:
         self.rng, self.tables = rng, tables
         self.aliases = 0
         self.parts: list[Query] = []
+        # The outer query's rows, while a subquery that may read them anywhere is drawn.
+        self.outer: Relation | None = None
 
     def draw(self) -> Query:
         self.aliases, self.parts = 0, []
@@ -152,6 +154,8 @@ class Queries:
         return f" LIMIT {self.rng.choice([0, 1, 3, 10, 500])}" + self.rng.choice(["", "", " OFFSET 2"])
 
     def where(self, *relations: Relation, probability: float = 0.4) -> str:
+        if self.outer and self.chance(0.7):
+            return f" WHERE {self.link(self.outer, relations[0], rows=1)[0]}"
         return (
             f" WHERE {self.over(*relations).draw('bool', self.rng.randint(1, 2))}" if self.chance(probability) else ""
         )
@@ -173,13 +177,13 @@ class Queries:
         return self.subquery(f"SELECT {head}{items} FROM {rest}", [column.kind for column in outputs], rows, bool(key))
 
     def subquery(self, sql: str, kinds: list[str], rows: int, has_key: bool = False) -> Relation:
-        self.parts.append(Query(sql))
+        self.parts += [] if self.outer else [Query(sql)]
         alias = self.alias()
         columns = [Column(f"{alias}.c{at}", kind) for at, kind in enumerate(kinds)]
         return Relation(f"({sql}) AS {alias}", columns, max(rows, 1), columns[0].name if has_key else None)
 
     def scan(self, small: bool = False) -> Relation:
-        tables = [table for table in self.tables if table.rows < 100 or not small]
+        tables = [table for table in self.tables if table.rows < 100 or not (small or self.outer)]
         table = self.rng.choices(tables, [1 if table.rows < 3 else 4 for table in tables])[0]
         alias = self.alias()
         columns = [Column(f"{alias}.{column.name}", column.kind) for column in table.columns]
@@ -200,6 +204,9 @@ class Queries:
             self.set_operation: 2,
             self.shared: 1,
             self.unnest: 1,
+            self.using: 1,
+            self.comma_join: 1,
+            self.lateral: 0 if self.outer else 3,
         }
         return self.rng.choices(list(shapes), list(shapes.values()))[0](depth)
 
@@ -260,9 +267,9 @@ class Queries:
         operator = self.rng.choice(["="] * 7 + ["IS NOT DISTINCT FROM"])
         return f"{self.varying(left, kinds[0])} {operator} {self.varying(right, kinds[1])}"
 
-    def link(self, left: Relation, right: Relation) -> tuple[str, int]:
+    def link(self, left: Relation, right: Relation, rows: int = 0) -> tuple[str, int]:
         """A condition on both, and the most pairs that meet it. `right` must have a key if there are many."""
-        rows = left.rows * right.rows
+        rows = rows or left.rows * right.rows
         if rows > MOST_PAIRS:
             conditions, rows = [f"{self.varying(left, 'int')} = {right.key}"], left.rows
         else:
@@ -289,6 +296,39 @@ class Queries:
             else:
                 left = Relation(source, left.columns + right.columns, rows + left.rows + right.rows)
         return self.select(self.outputs(left, 2, 5), left.source + self.where(left), left.rows, key=left.key)
+
+    def using(self, depth: int) -> Relation:
+        kind = self.rng.choice(["int", "text", "date", "dec"])
+        sides = [self.scan(small=True), self.scan(small=True)]
+        left, right = (self.select([Column(self.varying(side, kind), kind)], side.source, side.rows) for side in sides)
+        join = self.rng.choice(["INNER", "LEFT", "RIGHT", "FULL"])
+        rest = f"{left.source} {join} JOIN {right.source} USING (c0){self.where(left, right)}"
+        return self.select([Column("c0", kind), *left.columns, *right.columns], rest, (left.rows + 1) * right.rows)
+
+    def comma_join(self, depth: int) -> Relation:
+        """The conditions link the tables in another order than that of FROM."""
+        tables = [self.scan(small=True) for _ in range(self.rng.randint(2, 4))]
+        conditions = [
+            f"{self.varying(self.rng.choice(tables[:at]), 'int')} = {tables[at].key}" for at in range(1, len(tables))
+        ]
+        conditions += [self.over(*tables).draw("bool", 1) for _ in range(self.rng.randint(0, 1))]
+        columns, rows = [column for table in tables for column in table.columns], tables[0].rows
+        self.rng.shuffle(tables)
+        joined = Relation(", ".join(table.source for table in tables), columns, rows)
+        return self.select(self.outputs(joined, 2, 4), f"{joined.source} WHERE {' AND '.join(conditions)}", rows)
+
+    def lateral(self, depth: int) -> Relation:
+        """A subquery of any shape, which reads the outer row in its filters."""
+        self.outer = outer = self.scan(small=True)
+        inner = self.derived(0)
+        self.outer = None
+        outputs = self.outputs(outer, 1, 2)
+        if inner.rows > 100 or self.chance(0.4):
+            column = self.rng.choice(inner.columns)
+            outputs.append(Column(f"(SELECT count({column.name}) FROM {inner.source})", "big"))
+            return self.select(outputs, outer.source, outer.rows, key=outer.key)
+        rest = f"{outer.source} {self.rng.choice(['INNER', 'LEFT'])} JOIN LATERAL {inner.source} ON true"
+        return self.select(outputs + inner.columns, rest, outer.rows * inner.rows)
 
     def inner_query(self, outer: Relation, depth: int) -> Column:
         """A subquery as an expression, correlated or not."""

@@ -20,8 +20,15 @@ SQL_TYPES = {
     "time": "TIME",
     "span": "INTERVAL",
     "list": "INTEGER[]",
+    "byte": "UTINYINT",
+    "ubig": "UBIGINT",
+    "real": "FLOAT",
+    "blob": "BLOB",
+    "pair": "STRUCT(a INTEGER, b VARCHAR)",
 }
 COLUMN_KINDS = ["bool", "small", "int", "int", "big", "dec", "wide", "dbl", "text", "text", "date", "ts", "list"]
+# Each table also has two of these.
+RARE_KINDS = ["time", "byte", "ubig", "real", "blob", "pair"]
 
 EXTREMES = {
     "small": ["32767", "-32768"],
@@ -45,6 +52,11 @@ EXTREMES = {
     ],
     "date": ["0001-01-01", "9999-12-31", "1969-12-31", "2000-02-29", "2021-01-03"],
     "ts": ["0001-01-01 00:00:00", "9999-12-31 23:59:59.999999", "1969-12-31 23:59:59.5", "2024-01-31 12:00:00"],
+    "byte": ["255", "128"],
+    "ubig": ["18446744073709551615", "9223372036854775808"],
+    "real": ["nan", "-inf", "-0.0", "3.4e38", "0.1"],
+    "blob": ["", r"\x00", r"\xFF\x00", r"a\x00"],
+    "pair": ["{a: NULL, b: NULL}", "{a: 1, b: NULL}"],
     "list": ["[]", "[NULL]", "[2147483647, -2147483648]"],
 }
 WORDS = [
@@ -97,6 +109,11 @@ def value(rng: Random, kind: str, spread: int, extremes: float) -> str:
         "wide": f"{signed * 1.125:.4f}",
         "dbl": f"{signed / 8}",
         "text": WORDS[n % len(WORDS)] + (str(n) if n >= len(WORDS) else ""),
+        "byte": str(n % 200),
+        "ubig": str(n),
+        "real": f"{signed / 4}",
+        "blob": WORDS[n % len(WORDS)],
+        "pair": f"{{a: {n // 3}, b: {'abc'[n % 3]}}}",
         "date": day,
         "ts": f"{day} {clock}",
         "time": clock,
@@ -118,7 +135,7 @@ def cells(rng: Random, kind: str, rows: int, extremes: float) -> list[str | None
 
 def create(rng: Random, oracle: duckdb.DuckDBPyConnection, folder: Path, name: str, rows: int) -> Table:
     """Makes a table in the oracle, and the same rows in `folder/name.parquet`."""
-    columns = [Column(f"{kind}{at}", kind) for at, kind in enumerate(COLUMN_KINDS)]
+    columns = [Column(f"{kind}{at}", kind) for at, kind in enumerate(COLUMN_KINDS + rng.sample(RARE_KINDS, 2))]
     extremes = rng.choice([0, 0.05, 0.3])
     ids = [str(number) for number in range(rows)]
     if rng.random() < 0.5:
