@@ -84,7 +84,8 @@ impl Grid {
     pub fn panels(columns: &[Column], rows: &[&Row], screen: Screen) -> Option<Vec<Self>> {
         let width = screen.width?;
         let mut lanes = columns.iter().enumerate().map(|(at, column)| Lane::new(at, column, rows, PANEL_TEXT_WIDTH));
-        let first = lanes.next()?;
+        let mut first = lanes.next()?;
+        first.width = first.width.max(first.full_width.min(width / 3));
         let mut panels: Vec<Self> = Vec::new();
         for lane in lanes {
             match panels.last_mut() {

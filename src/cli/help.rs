@@ -1,6 +1,6 @@
 //! The REPL's help on functions.
 
-use super::screen::Screen;
+use super::screen::{Screen, wrap};
 use crate::error::{Error, Result};
 use crate::expr::Function;
 use crate::{aggregate, expr};
@@ -23,7 +23,7 @@ pub fn list_functions() -> String {
     let group = |title: &str, functions: Vec<&Function>| {
         let mut names: Vec<_> = functions.into_iter().filter_map(|function| names(function).next()).collect();
         names.sort_unstable();
-        format!("{title}\n{}", wrap(&names.join(", ")))
+        format!("{title}\n{}", indented(&names.join(", ")))
     };
     group("Aggregate functions", aggregate::functions().collect())
         + &group("Window functions", aggregate::window_functions().collect())
@@ -46,9 +46,9 @@ pub fn describe_function(name: &str) -> Result<String> {
 }
 
 fn describe(function: &'static Function) -> String {
-    let mut text = format!("{}\n{}", function.signature, wrap(function.description));
+    let mut text = format!("{}\n{}", function.signature, indented(function.description));
     if !function.aliases.is_empty() {
-        text += &wrap(&format!("Also called {}.", function.aliases.join(", ")));
+        text += &indented(&format!("Also called {}.", function.aliases.join(", ")));
     }
     text += &format!("  Example: {} → {}\n", function.example, function.result);
     if !expr::functions().any(|scalar| std::ptr::eq(scalar, function)) {
@@ -58,14 +58,9 @@ fn describe(function: &'static Function) -> String {
 }
 
 /// Indented lines that fit the screen.
-fn wrap(text: &str) -> String {
-    let width = Screen::stdout().width.unwrap_or(80);
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split_whitespace() {
-        match lines.last_mut() {
-            Some(line) if line.len() + 1 + word.len() < width => line.extend([" ", word]),
-            _ => lines.push(format!("  {word}")),
-        }
-    }
-    lines.join("\n") + "\n"
+fn indented(text: &str) -> String {
+    wrap(text, Screen::stdout().width.unwrap_or(80).saturating_sub(3))
+        .iter()
+        .map(|line| format!("  {line}\n"))
+        .collect()
 }

@@ -108,9 +108,21 @@ pub fn clip(text: &str, width: usize) -> Cow<'_, str> {
     (start + "…").into()
 }
 
-/// The spaces that bring `text` up to `width` columns.
+/// The words of the text, in lines of at most `width` columns. A longer word has a line to itself.
+pub fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + word.width() <= width => line.extend([" ", word]),
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
+}
+
+/// The spaces that bring harmless `text` up to `width` columns.
 pub fn padding(text: &str, width: usize) -> String {
-    " ".repeat(width.saturating_sub(text.width()))
+    " ".repeat(width.saturating_sub(if text.is_ascii() { text.len() } else { text.width() }))
 }
 
 /// `1234567` as `1,234,567`.

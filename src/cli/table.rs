@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::grid::{Grid, Row};
 use super::output::write_error;
-use super::screen::{Screen, Style, clip, counted, harmless, padding, thousands};
+use super::screen::{Screen, Style, clip, counted, harmless, padding, thousands, wrap};
 use crate::data::{Batch, Column};
 use crate::error::Result;
 use crate::expr::spell::Speller;
@@ -25,6 +25,9 @@ const MEASURED_BYTES: usize = 4 * MIB;
 const MOST_CELL_BYTES: usize = 4 * KIB;
 /// The lines of a panel that are not rows.
 const FRAME_LINES: usize = 5;
+/// Panels may take this many lines for each row of `.maxrows`.
+const PANEL_LINES_PER_ROW: usize = 3;
+const MOST_FOOTER_LINES: usize = 5;
 
 /// How a result is shown.
 #[derive(Debug, Clone, Copy)]
@@ -120,7 +123,7 @@ impl Table {
         lines.collect::<String>() + "\n"
     }
 
-    /// A whole result that is too wide for one grid, in panels, if they are no taller than the longest grid.
+    /// A whole result that is too wide for one grid, in panels, unless they would be too many lines to read.
     fn in_panels(&self) -> Option<String> {
         let max_rows = self.look.max_rows.filter(|&max_rows| self.rows <= max_rows as u64)?;
         let rows: Vec<_> = self.head.iter().chain(&self.tail).collect();
@@ -132,7 +135,7 @@ impl Table {
             grid.top(self.look.header) + &rows.iter().map(|row| grid.row(row)).collect::<String>() + &grid.bottom()
         };
         let footer = format!("{}, {} columns", counted(self.rows, "row"), self.columns.len());
-        (panels.len() * (rows.len() + FRAME_LINES) <= max_rows + FRAME_LINES).then(|| {
+        (panels.len() * (rows.len() + FRAME_LINES) <= max_rows * PANEL_LINES_PER_ROW).then(|| {
             panels.iter().map(draw).collect::<String>() + &self.look.screen.paint(Style::Faint, &footer) + "\n"
         })
     }
@@ -159,7 +162,12 @@ impl Table {
         if let Some(Grid { hidden, .. }) = self.frame().filter(|grid| !grid.hidden.is_empty()) {
             let columns = self.columns.len();
             lines[0] += &format!(", {columns} columns ({} shown; .mode line shows all)", columns - hidden.len());
-            lines.push(format!("Hidden: {}", hidden.join(", ")));
+            lines.extend(wrap(&format!("Hidden: {}", hidden.join(", ")), self.look.screen.width.unwrap_or(usize::MAX)));
+            if lines.len() > MOST_FOOTER_LINES {
+                // Run together, the rest is cut to one line below.
+                let rest = lines.split_off(MOST_FOOTER_LINES - 1).join(" ");
+                lines.push(rest);
+            }
         }
         let screen = self.look.screen;
         let fitted = lines.iter().map(|line| clip(line, screen.width.unwrap_or(usize::MAX)));
