@@ -10,3 +10,4 @@ mod queries;
 mod repl;
 mod slt;
 mod support;
+mod tpch;
