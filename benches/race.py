@@ -85,7 +85,8 @@ def excess(run: Run, workload: Workload, reference: Run) -> str:
     return ""
 
 
-def race(workload: Workload, options: argparse.Namespace) -> dict[str, Run]:
+def input_files(workload: Workload, options: argparse.Namespace) -> dict[str, str]:
+    """The path or glob of each file that the workload names. Any that is missing is written first."""
     folder = options.data / f"scale-{options.scale:g}"
     files = {name: str(folder / name) for name in re.findall(r"\{(\w+\.\w+)\}", workload.sql)}
     for name, path in files.items():
@@ -93,7 +94,12 @@ def race(workload: Workload, options: argparse.Namespace) -> dict[str, Run]:
             in_child("-c", f"import datasets as d; d.ensure(d.Path({str(folder)!r}), {name!r}, {options.scale})")
         if os.path.isdir(path):
             files[name] = f"{path}/*{Path(name).suffix}"
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    return files
+
+
+def race(workload: Workload, options: argparse.Namespace) -> dict[str, Run]:
+    files = input_files(workload, options)
+    with tempfile.TemporaryDirectory(dir=options.data) as scratch:
 
         def job(engine: str, memory_mb: int | None) -> Job:
             os.makedirs(temp := f"{scratch}/{engine}-temp", exist_ok=True)

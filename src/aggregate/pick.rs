@@ -12,6 +12,7 @@ use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 
 use super::state::{Cells, Rows, State, restrict};
+use super::words::Words;
 use crate::data::key::{ByteCells, Cells as KeyCells, KeyColumn};
 use crate::data::{Batch, Order};
 use crate::error::Result;
@@ -103,10 +104,13 @@ impl Pick {
                     }
                 }
             }
-            _ => {
-                let keys = ordered_bytes(keys)?;
-                self.choose_by_bytes(rows, |row| (0, keys.row(row).data()), false);
-            }
+            _ => match packed_ranks(&keys, rows.ids.len()) {
+                Some(ranks) => self.choose_by_rank(rows, |row| ranks[row]),
+                None => {
+                    let keys = ordered_bytes(keys)?;
+                    self.choose_by_bytes(rows, |row| (0, keys.row(row).data()), false);
+                }
+            },
         }
         Ok(())
     }
@@ -169,6 +173,26 @@ impl Pick {
         }
         Batch::concat(&self.kept)?.take(&places.iter().map(|&place| (place != NO_ROW).then_some(place)).collect())
     }
+}
+
+/// Several keys as one number for each row, which orders like them, if their types are narrow enough.
+fn packed_ranks(keys: &[(KeyColumn, Order)], rows: usize) -> Option<Vec<i128>> {
+    let (mut ranks, mut room) = (vec![0; rows], i128::BITS - 1);
+    for (key, order) in keys {
+        let (cells, bits) = match &key.cells {
+            KeyCells::Narrow(cells) => (Words::Narrow(cells.clone()).wide(), i32::BITS),
+            KeyCells::Wide(cells) => (cells.clone(), i64::BITS),
+            _ => return None,
+        };
+        // NULL takes the number just past one end of the cells' range.
+        room = room.checked_sub(bits + 1)?;
+        let (flip, null) = (-i64::from(order.descending), if order.nulls_first { -1 } else { 1 << bits });
+        for (row, (rank, &cell)) in ranks.iter_mut().zip(&cells).enumerate() {
+            let place = if key.is_null(row) { null } else { i128::from(cell ^ flip) + (1 << (bits - 1)) };
+            *rank = (*rank << (bits + 1)) + place;
+        }
+    }
+    Some(ranks)
 }
 
 /// Several keys as one string of bytes for each row, which orders like them.

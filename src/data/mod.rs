@@ -1,6 +1,7 @@
 //! Types, values and batches of rows: what every layer passes to the next.
 
 mod batch;
+pub mod cpu;
 mod flow;
 pub mod hash;
 pub mod key;

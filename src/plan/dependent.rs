@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use arrow::datatypes::DataType;
 
-use super::distinct::or_of_no_rows;
+use super::partial::or_of_no_rows;
 use super::predicate::*;
 use super::walk::*;
 use super::{ColumnId, Join, JoinKind, Names, Plan};

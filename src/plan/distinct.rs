@@ -6,12 +6,13 @@
 
 use arrow::datatypes::DataType;
 
+use super::partial::{merge, merging_function, split_averages};
 use super::predicate::*;
 use super::{ColumnId, Names, Plan};
-use crate::aggregate::{self, AggregateCall, AggregateFunction};
+use crate::aggregate::AggregateCall;
 use crate::data::Value;
 use crate::error::Result;
-use crate::expr::{self, Comparison, Expr};
+use crate::expr::{Comparison, Expr};
 
 pub fn rewrite_distinct(plan: Plan, names: &mut Names) -> Result<Plan> {
     let (input, keys, mut aggregates) = match plan.try_map_inputs(&mut |input| rewrite_distinct(input, names))? {
@@ -22,7 +23,8 @@ pub fn rewrite_distinct(plan: Plan, names: &mut Names) -> Result<Plan> {
     if !aggregates.iter().any(|(_, call)| call.distinct) {
         return Ok(Plan::Aggregate { input, keys, aggregates });
     }
-    let (distinct, others): (Vec<_>, Vec<_>) = aggregates.into_iter().partition(|(_, call)| call.distinct);
+    let (distinct, mut others): (Vec<_>, Vec<_>) = aggregates.into_iter().partition(|(_, call)| call.distinct);
+    let quotients = split_averages(&mut others, names)?;
     let mut sets: Vec<Set> = Vec::new();
     for (_, call) in &distinct {
         if !sets.contains(&Set::of(call)) {
@@ -67,10 +69,9 @@ pub fn rewrite_distinct(plan: Plan, names: &mut Names) -> Result<Plan> {
             call.filter = Some(filter.map_or(is_for(&row_tag, copy), |filter| first.column(Some(copy), filter)));
         }
         let (partial, merged) = (first.names.like(id), first.names.like(id));
-        let mut merge = aggregate::call(function, vec![Expr::Column(partial, call.data_type.clone())])?;
+        let (mut merge, result) = merge(&call, function, [partial, merged])?;
         merge.filter = group_tag.as_ref().filter(|_| expands).map(|tagged| is_for(tagged, sets.len()));
-        let result = expr::cast(Expr::Column(merged, merge.data_type.clone()), &call.data_type, false)?;
-        results.push((id, or_of_no_rows(result, &call)?));
+        results.push((id, result));
         first.aggregates.push((partial, call));
         second.push((merged, merge));
     }
@@ -88,7 +89,7 @@ pub fn rewrite_distinct(plan: Plan, names: &mut Names) -> Result<Plan> {
         input = Plan::Expand { input: Box::new(input), columns, projections: (0..copies).map(projection).collect() };
     }
     let input = Box::new(Plan::Aggregate { input: Box::new(input), keys: first.keys, aggregates: first.aggregates });
-    Ok(Plan::Aggregate { input, keys: second_keys, aggregates: second }.extend(results))
+    Ok(Plan::Aggregate { input, keys: second_keys, aggregates: second }.extend(results).extend(quotients))
 }
 
 /// The rows that a DISTINCT call needs. Its sort keys depend on its arguments alone.
@@ -145,24 +146,4 @@ fn tag(copy: usize) -> Expr {
 
 fn filtered(filter: &Option<Expr>, expr: &Expr) -> Expr {
     filter.as_ref().map_or_else(|| expr.clone(), |filter| only_if(filter.clone(), expr.clone()))
-}
-
-/// The function that gives a call's result from its results for parts of a group.
-fn merging_function(call: &AggregateCall) -> Option<&'static str> {
-    match call.function {
-        AggregateFunction::Count | AggregateFunction::CountIf | AggregateFunction::Sum => Some("sum"),
-        AggregateFunction::Min => Some("min"),
-        AggregateFunction::Max => Some("max"),
-        AggregateFunction::BoolAnd => Some("bool_and"),
-        AggregateFunction::BoolOr => Some("bool_or"),
-        _ => None,
-    }
-}
-
-/// `result`, or where that is NULL, what the call gives for no rows, such as a count of 0.
-pub fn or_of_no_rows(result: Expr, call: &AggregateCall) -> Result<Expr> {
-    Ok(match call.of_no_rows()? {
-        Value::Null => result,
-        value => Expr::Coalesce(vec![result, Expr::literal(value, call.data_type.clone())]),
-    })
 }

@@ -9,6 +9,7 @@ mod filters;
 mod join_keys;
 mod join_order;
 mod marks;
+mod partial;
 mod predicate;
 mod prune;
 mod shared;
@@ -17,9 +18,9 @@ mod sorts;
 mod tree;
 mod walk;
 
-pub use distinct::or_of_no_rows;
 pub use estimate::{Size, estimate};
-pub use predicate::{bigint, exact_conjuncts, mirror, is_null, not, null, truth};
+pub use partial::or_of_no_rows;
+pub use predicate::{bigint, exact_conjuncts, is_null, mirror, not, null, truth};
 pub use prune::prune;
 pub use tree::*;
 pub use walk::{ColumnSet, columns_of, pass, rename, size};
@@ -42,7 +43,7 @@ fn rewrite(plan: Plan, wanted: &[ColumnId], names: &mut Names) -> Result<Plan> {
         plan = filters::push_filters(simplify::simplify_plan(decorrelate::decorrelate(plan, names)?));
     }
     plan = sorts::drop_sorts(prune(plan, wanted), true);
-    plan = distinct::rewrite_distinct(plan, names)?;
+    plan = distinct::rewrite_distinct(partial::group_before_expanding(plan, names)?, names)?;
     plan = marks::rewrite_marks(plan, names)?;
     plan = join_keys::extract_keys(join_order::order_joins(plan), names);
     plan = common::share_subexpressions(sorts::lower_limits(plan), names);

@@ -190,13 +190,18 @@ impl Reducer<'_> {
         let Reduce::Group(grouping) = &all.exchange.reduce else {
             return shuffled.read_sorted(span, &all.exchange.sort, sorter, &mut |rows| output.push(0, rows, emit));
         };
-        if shuffled.fits(span) {
+        if let Some(_room) = shuffled.room_for(span) {
             let reducer = match hashing {
                 Some(reducer) => reducer,
                 None => hashing.insert(PieceReducer::new(grouping, &all.meter.context)?),
             };
-            return shuffled
-                .read(span, usize::MAX, &mut |piece| reducer.reduce(piece, &mut |rows| emit_as(all, 0, rows, emit)));
+            let budget = &all.meter.context.budget;
+            let mut emit =
+                |groups: Batch| groups.chunks(4 * budget.batch_rows()).try_for_each(|rows| emit_as(all, 0, rows, emit));
+            shuffled.read(span, usize::MAX, &mut |piece| reducer.reduce(piece, &mut emit))?;
+            // Its buffers must not outlast a lease.
+            hashing.take_if(|_| span.bytes > budget.reader_bytes());
+            return Ok(());
         }
         let keys: Vec<_> = (0..grouping.key_types.len()).map(|key| (key, Order::default())).collect();
         shuffled.read_sorted(span, &keys, sorter, &mut |rows| output.push(0, rows, emit))?;

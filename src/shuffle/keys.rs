@@ -5,10 +5,12 @@
 //! place in its key is its *depth*.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder};
-use arrow::buffer::BooleanBuffer;
+use arrow::buffer::{BooleanBuffer, Buffer};
 
+use crate::data::cpu::vectorized;
 use crate::data::key::{ByteCells, Cells, KeyColumn};
 use crate::data::{Batch, Order};
 
@@ -81,21 +83,52 @@ impl Key {
                 Cells::Narrow(cells) => i64::from(cells[row]) as u64 ^ SIGN,
                 Cells::Wide(cells) => cells[row] as u64 ^ SIGN,
                 Cells::Huge(cells) => huge_word(cells[row], depth),
-                Cells::Bytes(cells) => text_word(cells, row, depth),
+                Cells::Bytes(cells) => text_word(cells.view(row), cells.values.data_buffers(), depth),
             }
     }
 
     /// Replaces `words` with those of `rows`. A NULL row's word is anything.
-    #[inline(always)]
-    pub fn words(&self, rows: impl Iterator<Item = usize>, depth: usize, words: &mut Vec<u64>) {
+    pub fn words(&self, rows: Range<usize>, depth: usize, words: &mut Vec<u64>) {
         let flip = self.flip();
-        words.clear();
-        match &self.column.cells {
-            Cells::Narrow(cells) => words.extend(rows.map(|row| i64::from(cells[row]) as u64 ^ SIGN ^ flip)),
-            Cells::Wide(cells) => words.extend(rows.map(|row| cells[row] as u64 ^ SIGN ^ flip)),
-            Cells::Huge(cells) => words.extend(rows.map(|row| huge_word(cells[row], depth) ^ flip)),
-            Cells::Bytes(cells) => words.extend(rows.map(|row| text_word(cells, row, depth) ^ flip)),
-        }
+        words.resize(rows.len(), 0);
+        vectorized(
+            #[inline(always)]
+            || match &self.column.cells {
+                Cells::Narrow(cells) => fill(words, &cells[rows], |cell| i64::from(cell) as u64 ^ SIGN ^ flip),
+                Cells::Wide(cells) => fill(words, &cells[rows], |cell| cell as u64 ^ SIGN ^ flip),
+                Cells::Huge(cells) => fill(words, &cells[rows], |cell| huge_word(cell, depth) ^ flip),
+                Cells::Bytes(ByteCells { values, codes: None }) => {
+                    let buffers = &values.data_buffers()[..];
+                    fill(
+                        words,
+                        &values.views()[rows],
+                        #[inline(always)]
+                        |view| text_word(view, buffers, depth) ^ flip,
+                    );
+                }
+                Cells::Bytes(ByteCells { values, codes: Some(codes) }) => {
+                    let (views, buffers) = (&values.views()[..], &values.data_buffers()[..]);
+                    fill(
+                        words,
+                        &codes[rows],
+                        #[inline(always)]
+                        |code| text_word(views[code as usize], buffers, depth) ^ flip,
+                    );
+                }
+            },
+        );
+    }
+
+    /// The same, for rows here and there.
+    #[inline(always)]
+    pub fn words_at(&self, rows: &[u32], depth: usize, words: &mut Vec<u64>) {
+        words.resize(rows.len(), 0);
+        fill(
+            words,
+            rows,
+            #[inline(always)]
+            |row| self.word(row as usize, depth),
+        );
     }
 
     /// Whether rows that share `word` may still differ in this key, and if so at what depth.
@@ -160,8 +193,14 @@ fn huge_word(cell: i128, depth: usize) -> u64 {
 }
 
 #[inline(always)]
-fn text_word(cells: &ByteCells, row: usize, depth: usize) -> u64 {
-    let view = cells.view(row);
+fn fill<T: Copy>(words: &mut [u64], cells: &[T], word: impl Fn(T) -> u64) {
+    for (to, &cell) in words.iter_mut().zip(cells) {
+        *to = word(cell);
+    }
+}
+
+#[inline(always)]
+fn text_word(view: u128, buffers: &[Buffer], depth: usize) -> u64 {
     let length = view as u32 as usize;
     let remaining = length.saturating_sub(depth).min(8);
     let bytes = if length <= 12 {
@@ -169,7 +208,8 @@ fn text_word(cells: &ByteCells, row: usize, depth: usize) -> u64 {
     } else {
         // Near the end, read the last eight bytes and drop those before `depth`.
         let start = depth.min(length - 8);
-        let eight = cells.get(row)[start..start + 8].try_into().expect("eight bytes");
+        let at = (view >> 96) as usize + start;
+        let eight = buffers[(view >> 64) as u32 as usize][at..at + 8].try_into().expect("eight bytes");
         u64::from_le_bytes(eight).unbounded_shr(8 * (depth - start).min(8) as u32)
     };
     bytes.swap_bytes() & !0xff | remaining as u64

@@ -1,5 +1,7 @@
 //! Sorts 64-bit words that fit the cache.
 
+use crate::data::cpu::vectorized;
+
 /// Up to this many words, comparing beats counting.
 const FEW: usize = 96;
 const MOST_DIGIT_BITS: u32 = 11;
@@ -11,12 +13,19 @@ const BUCKETS: usize = 1 << MOST_DIGIT_BITS;
 /// words apart. The short stretches that still tie are then sorted on their own.
 pub fn sort_words(words: &mut [u64], settled_bits: u32, scratch: &mut Vec<u64>) {
     if words.len() <= FEW {
-        return words.sort_unstable();
+        words.sort_unstable();
+    } else if !words.is_sorted() {
+        vectorized(
+            #[inline(always)]
+            || sort_by_counting(words, settled_bits, scratch),
+        );
     }
-    if words.is_sorted() {
-        return;
-    }
-    let varying = words.iter().fold(0, |varying, word| varying | (word ^ words[0])) >> settled_bits << settled_bits;
+}
+
+#[inline(always)]
+fn sort_by_counting(words: &mut [u64], settled_bits: u32, scratch: &mut Vec<u64>) {
+    let first = words[0];
+    let varying = words.iter().fold(0, |varying, word| varying | (word ^ first)) >> settled_bits << settled_bits;
     let (top, bottom) = (64 - varying.leading_zeros(), varying.trailing_zeros());
     let size_bits = words.len().ilog2();
     let widest = size_bits.min(MOST_DIGIT_BITS);
@@ -48,7 +57,7 @@ pub fn sort_words(words: &mut [u64], settled_bits: u32, scratch: &mut Vec<u64>) 
 #[inline(always)]
 pub fn for_each_tie(words: &mut [u64], bits: u32, mut visit: impl FnMut(usize, &mut [u64])) {
     let mut start = 0;
-    while let Some(skipped) = words[start..].windows(2).position(|pair| (pair[0] ^ pair[1]) >> bits == 0) {
+    while let Some(skipped) = first_tie(&words[start..], bits) {
         start += skipped;
         let length = words[start..].iter().take_while(|&word| (word ^ words[start]) >> bits == 0).count();
         visit(start, &mut words[start..start + length]);
@@ -56,7 +65,23 @@ pub fn for_each_tie(words: &mut [u64], bits: u32, mut visit: impl FnMut(usize, &
     }
 }
 
+/// Ties are mostly rare, so it passes over blocks that have none with no branch for each word.
+#[inline(always)]
+fn first_tie(words: &[u64], bits: u32) -> Option<usize> {
+    const BLOCK: usize = 16;
+    let mut start = 0;
+    while let Some(block) = words[start..].first_chunk::<{ BLOCK + 1 }>() {
+        let ties = (0..BLOCK).fold(0u32, |ties, at| ties | u32::from((block[at] ^ block[at + 1]) >> bits == 0) << at);
+        if ties != 0 {
+            return Some(start + ties.trailing_zeros() as usize);
+        }
+        start += BLOCK;
+    }
+    words[start..].windows(2).position(|pair| (pair[0] ^ pair[1]) >> bits == 0).map(|at| start + at)
+}
+
 /// One stable counting pass.
+#[inline(always)]
 fn count_and_move(from: &[u64], to: &mut [u64], shift: u32, digit_bits: u32) {
     let mask = ((1 << digit_bits) - 1) & (BUCKETS - 1);
     let mut places = [0u32; BUCKETS];

@@ -14,16 +14,18 @@ use super::sort::sort_indices;
 use crate::data::{Batch, Order};
 use crate::error::Result;
 
-/// The most pieces that may be asked for. Constant ones can triple them, and a piece's number is a `u16`.
-pub const MOST_PIECES: usize = 16_384;
+/// The most pieces that may be asked for. Constant ones can triple them, and all must be below [`NODE`].
+pub const MOST_PIECES: usize = 10_000;
 /// Fewer sample rows than this say nothing about a piece.
 const LEAST_SAMPLE_ROWS: usize = 8;
 const MOST_LEVELS: usize = 32;
 const TABLE_BITS: u32 = 13;
 
 /// A piece's number, or with [`NODE`] set, a node's.
-type Target = u32;
-const NODE: Target = 1 << 31;
+type Target = u16;
+const NODE: Target = 1 << 15;
+/// Stands for a node's own number of steps, where that is not a constant.
+const ANY_STEPS: u32 = u32::MAX;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ranges {
@@ -72,15 +74,39 @@ impl Ranges {
     pub fn assign(&self, keys: &Keys, rows: usize, words: &mut Vec<u64>, pieces: &mut Vec<u16>) {
         pieces.clear();
         let Some(root) = self.nodes.last() else { return pieces.resize(rows, 0) };
-        if root.prefix.is_empty() && keys.0[0].column.nulls.is_none() {
-            keys.0[0].words(0..rows, 0, words);
-            pieces.extend(words.iter().enumerate().map(|(row, &word)| match root.search(word) {
-                piece @ ..NODE => piece as u16,
-                node => self.descend(node, keys, row),
-            }));
-        } else {
-            let root = NODE | (self.nodes.len() - 1) as Target;
-            pieces.extend((0..rows).map(|row| self.descend(root, keys, row)));
+        let key = &keys.0[0];
+        key.words(0..rows, root.prefix.len(), words);
+        pieces.resize(rows, 0);
+        match root.steps {
+            0 => root.search_all::<0>(words, pieces),
+            1 => root.search_all::<1>(words, pieces),
+            2 => root.search_all::<2>(words, pieces),
+            _ => root.search_all::<ANY_STEPS>(words, pieces),
+        }
+        for (row, piece) in pieces.iter_mut().enumerate().take(if root.prefix.is_empty() { 0 } else { rows }) {
+            match key.against_prefix(row, 0, &root.prefix) {
+                Ordering::Less => *piece = root.below_prefix,
+                Ordering::Equal => {}
+                Ordering::Greater => *piece = root.above_prefix,
+            }
+        }
+        if let Some(nulls) = &key.column.nulls {
+            (!nulls.inner()).set_indices().for_each(|row| pieces[row] = root.null);
+        }
+        if self.nodes.len() > 1 {
+            self.descend_all(keys, words, pieces);
+        }
+    }
+
+    /// Takes the rows whose piece is a node's number on down the tree. `words` is spare room.
+    fn descend_all(&self, keys: &Keys, words: &mut [u64], pieces: &mut [u16]) {
+        let mut count = 0;
+        for (row, &piece) in pieces.iter().enumerate() {
+            words[count] = row as u64;
+            count += usize::from(piece >= NODE);
+        }
+        for &row in &words[..count] {
+            pieces[row as usize] = self.descend(pieces[row as usize], keys, row as usize);
         }
     }
 
@@ -93,25 +119,32 @@ impl Ranges {
             } else {
                 match key.against_prefix(row, node.depth, &node.prefix) {
                     Ordering::Less => node.below_prefix,
-                    Ordering::Equal => node.search(key.word(row, node.depth + node.prefix.len())),
+                    Ordering::Equal => node.search::<ANY_STEPS>(key.word(row, node.depth + node.prefix.len())),
                     Ordering::Greater => node.above_prefix,
                 }
             };
         }
-        target as u16
+        target
     }
 }
 
 impl Node {
     /// A fixed number of steps with no branch, so that the searches of many rows overlap.
     #[inline(always)]
-    fn search(&self, word: u64) -> Target {
+    fn search<const STEPS: u32>(&self, word: u64) -> Target {
         let bucket = (word.saturating_sub(self.cuts[0]) >> self.shift).min(self.starts.len() as u64 - 1);
         let mut at = usize::from(self.starts[bucket as usize]);
-        for step in (0..self.steps).rev() {
+        for step in (0..if STEPS == ANY_STEPS { self.steps } else { STEPS }).rev() {
             at += usize::from(self.cuts[at + (1 << step) - 1] <= word) << step;
         }
         self.targets[at]
+    }
+
+    #[inline(never)]
+    fn search_all<const STEPS: u32>(&self, words: &[u64], targets: &mut [Target]) {
+        for (target, &word) in targets.iter_mut().zip(words) {
+            *target = self.search::<STEPS>(word);
+        }
     }
 
     fn cut(&mut self, word: u64, target: Target) {
@@ -123,7 +156,8 @@ impl Node {
         self.targets.push(target);
     }
 
-    fn index(&mut self) {
+    /// `is_free` says that every target is an ordinary piece.
+    fn index(&mut self, is_free: bool) {
         let (first, last) = (self.cuts.first().copied().unwrap_or(0), self.cuts.last().copied().unwrap_or(0));
         let table_bits = TABLE_BITS.min((self.cuts.len() + 1).ilog2() + 4);
         self.shift = (64 - (last - first).leading_zeros()).saturating_sub(table_bits);
@@ -132,6 +166,11 @@ impl Node {
         self.starts =
             counts.iter().scan(0, |total, count| Some(std::mem::replace(total, *total + count) as u16)).collect();
         self.steps = usize::BITS - counts.iter().max().unwrap_or(&0).leading_zeros();
+        // A cut that parts two ordinary pieces may move. Where it starts the next bucket, no search is needed.
+        if self.steps == 1 && is_free && self.cuts.len() > 1 {
+            self.steps = 0;
+            self.starts.push(self.cuts.len() as u16);
+        }
         let (padded, above) = (self.cuts.len() + (1 << self.steps), self.targets[self.cuts.len()]);
         self.cuts.resize(padded, u64::MAX);
         self.targets.resize(padded + 1, above);
@@ -192,14 +231,14 @@ impl Builder<'_> {
         if !key.order.nulls_first {
             node.null = self.place(nulls, level.next_key(), levels_left);
         }
-        node.index();
+        node.index(node.targets.iter().all(|&target| target < NODE && !self.ranges.constant[target as usize]));
         self.ranges.nodes.push(node);
         NODE | (self.ranges.nodes.len() - 1) as Target
     }
 
     /// Where rows go that are like a `stretch` of the sample that ties before `level`.
     fn place(&mut self, stretch: Range<usize>, level: Level, levels_left: usize) -> Target {
-        if stretch.len() < self.piece_rows || levels_left == 0 {
+        if stretch.len() < self.piece_rows || levels_left == 0 || self.ranges.nodes.len() >= MOST_PIECES {
             if self.filled >= self.piece_rows {
                 self.new_piece(false);
             }

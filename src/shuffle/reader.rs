@@ -18,7 +18,10 @@ use super::writer::Division;
 use crate::context::Context;
 use crate::data::{Batch, Emit, Operator};
 use crate::error::Result;
-use crate::memory::Pool;
+use crate::memory::{Lease, Pool};
+
+/// Offsets within one batch have 31 bits.
+const MOST_BATCH_BYTES: usize = i32::MAX as usize;
 
 /// The output of all map tasks.
 pub struct Shuffled {
@@ -119,9 +122,11 @@ impl Shuffled {
         Ok(())
     }
 
-    /// Whether a worker has room for all of `span` at once.
-    pub fn fits(&self, span: &Span) -> bool {
-        span.bytes <= self.context.budget.reader_bytes()
+    /// Room for all of `span` at once, if there is any. What a worker's own share lacks is leased,
+    /// twice over, since an operator may copy the rows.
+    pub fn room_for(&self, span: &Span) -> Option<Lease> {
+        let lacking = span.bytes.saturating_sub(self.context.budget.reader_bytes());
+        self.pool.lease(2 * lacking, 0).filter(|_| span.bytes <= MOST_BATCH_BYTES)
     }
 
     /// Emits the span's rows, unsorted, in batches that end with the segment that passes `batch_bytes`.
@@ -162,7 +167,9 @@ impl Shuffled {
         };
         if settled {
             self.read(span, batch_bytes, &mut |rows: Batch| emit_sorted(sorter, &rows, &[], batch_bytes, emit))
-        } else if self.fits(span) {
+        } else if let Some(_room) = self.room_for(span) {
+            // Buffers that need a lease must not outlast it.
+            let sorter = if span.bytes > budget.reader_bytes() { &mut RowSorter::default() } else { sorter };
             self.read(span, usize::MAX, &mut |rows| emit_sorted(sorter, &rows, keys, batch_bytes, emit))
         } else {
             let mut sorter =

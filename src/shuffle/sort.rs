@@ -12,6 +12,7 @@ use arrow::datatypes::Int32Type;
 
 use super::keys::{Key, Keys, Level, group_starts};
 use super::radix::{for_each_tie, sort_words};
+use crate::data::cpu::vectorized;
 use crate::data::key::KeyColumn;
 use crate::data::{Batch, Order};
 use crate::error::Result;
@@ -40,11 +41,15 @@ impl RowSorter {
         let row_bits = usize::BITS - rows.len().leading_zeros();
         let mut pending = vec![(0..rows.len(), Level::default())];
         while let Some((range, level)) = pending.pop() {
-            self.round(&keys, &mut rows, (range, level), row_bits, &mut pending);
+            vectorized(
+                #[inline(always)]
+                || self.round(&keys, &mut rows, (range, level), row_bits, &mut pending),
+            );
         }
         Ok(rows)
     }
 
+    #[inline(always)]
     fn round(&mut self, keys: &Keys, all: &mut [u32], job: Tied, row_bits: u32, pending: &mut Vec<Tied>) {
         let (range, level) = job;
         let rows = &mut all[range.clone()];
@@ -70,6 +75,7 @@ impl RowSorter {
 
     /// Fills `packed` with up to `room` bits of each row's keys from `level` on. Returns the level
     /// at which rows that tie on those bits may still differ.
+    #[inline(always)]
     fn pack(&mut self, keys: &Keys, rows: &[u32], mut level: Level, mut room: u32) -> Option<Level> {
         let Self { packed, words } = self;
         packed.clear();
@@ -79,7 +85,13 @@ impl RowSorter {
                 return Some(level);
             }
             level.depth += key.shared_text(rows, level.depth).len();
-            key.words(rows.iter().map(|&row| row as usize), level.depth, words);
+            // Tied rows are in input order, so they are often a range.
+            match (rows.first(), rows.last()) {
+                (Some(&first), Some(&last)) if (last - first) as usize + 1 == rows.len() => {
+                    key.words(first as usize..last as usize + 1, level.depth, words);
+                }
+                _ => key.words_at(rows, level.depth, words),
+            }
             if key.column.nulls.is_some() {
                 let is_null = |row: u32| key.column.is_null(row as usize);
                 let Some(valid) = rows.iter().position(|&row| !is_null(row)) else {
@@ -93,9 +105,9 @@ impl RowSorter {
                 }
                 room -= 1;
             }
-            let (mut least, mut most, mut varying) = (u64::MAX, 0, 0);
+            let (mut least, mut most, mut varying, first) = (u64::MAX, 0, 0, words.first().copied().unwrap_or(0));
             for &word in words.iter() {
-                (least, most, varying) = (least.min(word), most.max(word), varying | (word ^ words[0]));
+                (least, most, varying) = (least.min(word), most.max(word), varying | (word ^ first));
             }
             if varying != 0 {
                 let shift = varying.trailing_zeros();

@@ -63,7 +63,10 @@ impl Bucket {
             return Ok(bucket.clone());
         }
         // It fails if the program has chosen a provider of its own, which then serves.
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds in a fraction of AWS-LC's time")]
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds in a fraction of AWS-LC's time"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let text = |text: std::ffi::OsString| text.into_string().ok();
         let variables = std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value)));

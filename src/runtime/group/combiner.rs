@@ -16,6 +16,8 @@ const LEAST_JUDGED_GROUPS: usize = 1 << 17;
 const MOST_EXPECTED_GROUPS: usize = 3 << 19;
 /// After a failed trial, this many times its rows go by before the next one.
 const REST_FACTOR: usize = 64;
+/// If fewer than one row in this many goes back to a group of an earlier step, the keys come in clusters.
+const ROWS_PER_RETURN: usize = 64;
 const STEP_ROWS: usize = 8192;
 
 /// Turns keys and inputs into keys and states. A group may come out more than once; its states are
@@ -33,6 +35,8 @@ pub struct Combiner {
     /// The rows in the table, and its rows and groups when the current trial began.
     rows: usize,
     trial_start: (usize, usize),
+    /// The rows of the current trial whose group was there before their step.
+    returns: usize,
     /// The rows still to go by untouched.
     resting_rows: usize,
 }
@@ -50,6 +54,7 @@ impl Combiner {
             batch_rows: context.budget.batch_rows(),
             rows: 0,
             trial_start: (0, 0),
+            returns: 0,
             resting_rows: 0,
         })
     }
@@ -60,14 +65,27 @@ impl Combiner {
             self.resting_rows = self.resting_rows.saturating_sub(batch.rows);
             return emit(join(keys.to_vec(), self.accumulator.states_of_rows(&inputs)?));
         }
+        let known = self.table.len() as u32;
         self.table.assign(keys, batch.rows, &mut self.ids)?;
+        self.returns += match self.table.len() == known as usize {
+            true => batch.rows,
+            false => self.ids.iter().map(|&id| u32::from(id < known)).sum::<u32>() as usize,
+        };
         self.accumulator.update(&inputs, &self.ids, self.table.len())?;
         self.rows += batch.rows;
         let is_full = self.table.bytes() + self.accumulator.bytes() > self.limit_bytes;
+        let is_clustered = self.is_clustered();
         if !self.pays(is_full) {
             self.resting_rows = REST_FACTOR * self.rows;
         }
-        if is_full || self.resting_rows > 0 { self.flush(emit) } else { Ok(()) }
+        if is_full || is_clustered || self.resting_rows > 0 { self.flush(emit) } else { Ok(()) }
+    }
+
+    /// Whether a trial has ended in which rows combined only with their neighbours. Older groups are
+    /// then of no use, and a table that starts again stays in the cache.
+    fn is_clustered(&self) -> bool {
+        let (rows, misses) = (self.rows - self.trial_start.0, self.table.len() - self.trial_start.1);
+        rows >= TRIAL_ROWS && 3 * misses <= 2 * rows && self.returns * ROWS_PER_RETURN < rows
     }
 
     fn pays(&mut self, is_full: bool) -> bool {
@@ -80,7 +98,7 @@ impl Combiner {
         if rows < TRIAL_ROWS {
             return true;
         }
-        self.trial_start = (self.rows, groups);
+        (self.trial_start, self.returns) = ((self.rows, groups), 0);
         // With evenly spread keys, the share of hits is the share of all groups that the table has.
         // Skewed or clustered keys may go on for ever, and pay as long as most rows hit.
         let hits = rows - misses;
@@ -100,7 +118,7 @@ impl Operator for Combiner {
         if self.rows == 0 {
             return Ok(());
         }
-        (self.rows, self.trial_start) = (0, (0, 0));
+        (self.rows, self.trial_start, self.returns) = (0, (0, 0), 0);
         let groups = join(self.table.take_keys()?, self.accumulator.take_states()?);
         groups.chunks(self.batch_rows).try_for_each(emit)
     }

@@ -3,11 +3,14 @@
 use arrow::array::ArrayRef;
 
 use super::packing::{OUTSIDE, Packing};
+use crate::data::cpu::prefetch;
 use crate::data::hash::hash_rows;
 use crate::data::key::{Cells, KeyColumn};
 
 /// The group of a built row that nothing can match, because of a NULL in its key.
 pub const NO_GROUP: u32 = u32::MAX;
+/// How far ahead a search asks for its slot.
+const PREFETCH_ROWS: usize = 24;
 
 /// A bitmap serves while it has no more bits than this for each row, or is tiny.
 const MOST_BITS_PER_ROW: u64 = 128;
@@ -219,18 +222,24 @@ impl Slots {
             let hash = scatter(word);
             !self.filter[place(hash, self.filter.len())] & filter_bits(hash) == 0
         });
-        // These loads do not depend on each other, so their misses overlap, and the searches then hit the cache.
-        let home = |&row: &u32| self.slots[place(scatter(words[row as usize]), self.slots.len())] as u32;
-        found.build.extend(found.probe.iter().map(home));
+        // The hash alone picks a row first, and keys are compared in a loop of their own, so that
+        // the misses of many rows overlap in both.
+        let hash = |row: u32| scatter(words[row as usize]);
+        found.build.resize(found.probe.len(), 0);
+        for (at, (&row, first)) in found.probe.iter().zip(&mut found.build).enumerate() {
+            if let Some(&later) = found.probe.get(at + PREFETCH_ROWS) {
+                prefetch(&self.slots, place(hash(later), self.slots.len()));
+            }
+            *first = self.search(hash(row), |_| true).unwrap_or(NO_GROUP);
+        }
         let mut kept = 0;
         for at in 0..found.len() {
-            let row = found.probe[at] as usize;
-            if found.build[at] != 0
-                && let Ok(first) = self.search(scatter(words[row]), |first| is_same(row, first))
-            {
-                (found.probe[kept], found.build[kept]) = (row as u32, first);
-                kept += 1;
+            let (row, mut first) = (found.probe[at], found.build[at]);
+            if first != NO_GROUP && !is_same(row as usize, first as usize) {
+                first = self.search(hash(row), |first| is_same(row as usize, first)).unwrap_or(NO_GROUP);
             }
+            (found.probe[kept], found.build[kept]) = (row, first);
+            kept += usize::from(first != NO_GROUP);
         }
         found.truncate(kept);
     }

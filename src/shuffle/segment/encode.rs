@@ -10,9 +10,12 @@ use arrow::row::{RowConverter, SortField};
 use serde::{Deserialize, Serialize};
 
 use super::{Codec, HEADER_BYTES, SPARE_BYTES, form, set_field};
+use crate::data::cpu::{prefetch, vectorized};
 use crate::data::key::natives;
 use crate::data::{Batch, plain};
 use crate::error::{Error, ErrorKind, Result};
+
+const LINE_BYTES: usize = 64;
 
 /// Where a piece's segments end in their run, and how many rows they hold. They start where those
 /// of the piece before end.
@@ -206,20 +209,29 @@ impl Chunk {
     }
 }
 
-fn span<T: Ord + Copy + Into<i128>>(mut cells: impl Iterator<Item = T>) -> Option<(i128, i128)> {
-    let first = cells.next()?;
-    let (least, most) = cells.fold((first, first), |(least, most), cell| (least.min(cell), most.max(cell)));
-    Some((least.into(), most.into()))
+/// The least and greatest `number` of any cell.
+fn span<C: Copy, T: Ord + Copy + Into<i128>>(cells: &[C], number: impl Fn(C) -> T) -> Option<(i128, i128)> {
+    let first = number(*cells.first()?);
+    vectorized(
+        #[inline(always)]
+        || {
+            let (mut least, mut most) = (first, first);
+            for &cell in cells {
+                (least, most) = (least.min(number(cell)), most.max(number(cell)));
+            }
+            Some((least.into(), most.into()))
+        },
+    )
 }
 
 impl Staged {
     /// Finds the chunk's range now, while it is in the cache.
     fn add(&mut self, chunk: Chunk, nulls: Option<NullBuffer>) {
         let range = match &chunk {
-            Chunk::Narrow(cells) => span(cells.iter().copied()),
-            Chunk::Wide(cells) => span(cells.iter().copied()),
-            Chunk::Huge(cells) => span(cells.iter().copied()),
-            Chunk::Text(texts) => span(texts.lengths()),
+            Chunk::Narrow(cells) => span(cells, |cell| cell),
+            Chunk::Wide(cells) => span(cells, |cell| cell),
+            Chunk::Huge(cells) => span(cells, |cell| cell),
+            Chunk::Text(texts) => span(texts.views(), |view| view as u32),
             Chunk::Coded(..) => None,
         };
         self.range = self.range.into_iter().chain(range).reduce(|old, new| (old.0.min(new.0), old.1.max(new.1)));
@@ -301,7 +313,20 @@ impl Staged {
     }
 }
 
-/// A place to write next in each piece's segment.
+/// Copies more than twelve bytes. Up to 32 take four overlapping moves, and no call.
+#[inline(always)]
+fn copy_text(from: &[u8], to: &mut [u8]) {
+    if from.len() > 32 {
+        return to.copy_from_slice(from);
+    }
+    let last = from.len() - 8;
+    for at in [0, last.min(8), last.saturating_sub(8), last] {
+        to[at..at + 8].copy_from_slice(&from[at..at + 8]);
+    }
+}
+
+/// A place to write next in each piece's segment. There are too many for the processor to
+/// follow, so each write asks for its piece's next cache line.
 struct Scatter<'a> {
     out: &'a mut [u8],
     cursors: Vec<u32>,
@@ -322,6 +347,7 @@ impl Scatter<'_> {
             let at = *cursor as usize;
             *cursor += width as u32;
             out[at..at + N].copy_from_slice(&cell);
+            prefetch(out, at + LINE_BYTES);
         }
     }
 
@@ -335,8 +361,10 @@ impl Scatter<'_> {
                 out[at..at + 16].copy_from_slice(&(view >> 32).to_le_bytes());
             } else {
                 let text = &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
-                out[at..at + length].copy_from_slice(&text[..length]);
+                copy_text(&text[..length], &mut out[at..at + length]);
             }
+            prefetch(out, at + length + LINE_BYTES);
+            prefetch(out, at + length + 2 * LINE_BYTES);
         }
     }
 }

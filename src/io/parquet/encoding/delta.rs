@@ -2,7 +2,8 @@
 
 use arrow::datatypes::{ArrowNativeType, ArrowNativeTypeOp};
 
-use super::{bits, varint, vectorized};
+use super::{bits, varint};
+use crate::data::cpu::vectorized;
 
 const MINIBLOCKS: usize = 4;
 const MINIBLOCK: usize = 64;

@@ -3,7 +3,8 @@
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
-use super::{bits, varint, vectorized};
+use super::{bits, varint};
+use crate::data::cpu::vectorized;
 
 /// Appends `numbers`, each of which fits `width` bits.
 pub fn encode(numbers: &[u32], width: usize, out: &mut Vec<u8>) {

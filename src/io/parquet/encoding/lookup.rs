@@ -4,7 +4,7 @@
 pub fn look_up<T: bytemuck::Pod>(entries: &[T], codes: &[i32]) -> Vec<T> {
     let mut values = Vec::with_capacity(codes.len());
     #[cfg(target_arch = "x86_64")]
-    if size_of_val(entries) <= REGISTER_BYTES && *super::VECTORS == super::Vectors::Avx512 {
+    if size_of_val(entries) <= REGISTER_BYTES && *crate::data::cpu::VECTORS == crate::data::cpu::Vectors::Avx512 {
         // SAFETY: the processor has the feature.
         unsafe { look_up_in_registers(entries, codes, &mut values) };
     }

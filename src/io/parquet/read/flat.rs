@@ -16,10 +16,11 @@ use super::pages::{Access, Header, Kind, Pages};
 use super::scan::ChunkReader;
 use super::values::{Values, undecodable};
 use crate::data::concat;
+use crate::data::cpu::vectorized;
 use crate::data::types::TEXT;
 use crate::error::Result;
+use crate::io::parquet::encoding::hybrid;
 use crate::io::parquet::encoding::lookup::look_up;
-use crate::io::parquet::encoding::{hybrid, vectorized};
 
 /// Holds the dictionary and a piece of one page. Pages and dictionaries that no row needs stay unread.
 pub struct FlatReader {

@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::decompress::{SLACK, repeat_pattern};
-use crate::io::parquet::encoding::{VECTORS, Vectors};
+use crate::data::cpu::{VECTORS, Vectors};
 
 /// A list ends once it has this many elements. Their places in input and output then fit 16 bits.
 const LIST_ELEMENTS: usize = 480;

@@ -4,7 +4,8 @@ use std::hint::select_unpredictable;
 use std::io::Read;
 
 use super::BLOCK_BYTES;
-use crate::io::parquet::encoding::{bits, varint, vectorized};
+use crate::data::cpu::vectorized;
+use crate::io::parquet::encoding::{bits, varint};
 
 const TABLE_BITS: u32 = 13;
 /// No repeat starts or goes on this near to the end of a block, so that none passes it.

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 #[cfg(target_arch = "x86_64")]
 use super::avx512;
-use crate::io::parquet::encoding::{bits, vectorized};
+use crate::data::cpu::vectorized;
+use crate::io::parquet::encoding::bits;
 
 /// The most that the fast loop reads past a tag, or writes past the end of its output.
 pub const SLACK: usize = 96;

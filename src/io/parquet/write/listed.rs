@@ -10,8 +10,9 @@ use super::bounds::TextBounds;
 use super::codec::Codec;
 use super::pages::PageWriter;
 use super::recycle;
+use crate::data::cpu::vectorized;
 use crate::error::Result;
-use crate::io::parquet::encoding::{bits, delta, vectorized};
+use crate::io::parquet::encoding::{bits, delta};
 use crate::memory::KIB;
 
 const PAGE_BYTES: usize = 128 * KIB;

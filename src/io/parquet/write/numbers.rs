@@ -10,8 +10,9 @@ use super::chunk::{Bound, Statistics, Values};
 use super::codec::Codec;
 use super::dictionary::{self, Dictionary};
 use super::pages::PageWriter;
+use crate::data::cpu::vectorized;
 use crate::error::{Error, Result};
-use crate::io::parquet::encoding::{bits, delta, vectorized};
+use crate::io::parquet::encoding::{bits, delta};
 
 /// A dictionary of a whole range has at most this many entries.
 const MOST_SPAN: u128 = 1 << 16;
