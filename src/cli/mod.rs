@@ -10,6 +10,8 @@ mod help;
 mod output;
 mod progress;
 mod ranges;
+#[cfg(test)]
+mod reference;
 mod repl;
 mod screen;
 mod script;

@@ -94,7 +94,9 @@ fn bind_extract(bound: Call) -> Result<Expr> {
         let one = |path: &Value| {
             call(bound.function.about.name, vec![bound.args[0].clone(), Expr::literal(path.clone(), TEXT)])
         };
-        return call("list_value", paths.items().iter().map(one).collect::<Result<_>>()?);
+        let list = call("list_value", paths.items().iter().map(one).collect::<Result<_>>()?)?;
+        let null = (Expr::IsNull(bound.args.remove(0).into()), Expr::literal(Value::Null, list.data_type()));
+        return Ok(Expr::Case { branches: vec![null], otherwise: list.into() });
     }
     let steps = bound.args[1].as_text().map(steps).transpose()?.unwrap_or_default();
     bound.returns(if steps.iter().any(Step::is_wild) { types::list(TEXT) } else { TEXT })

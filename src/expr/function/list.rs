@@ -113,7 +113,10 @@ pub const TABLE: &[Builtin] = &[
     function("flatten(lists LIST) -> LIST").about("Joins a list's lists.", "flatten([[1], [2, 3]])", "[1, 2, 3]")
         .binds(|mut call| match item_type(&call.type_of(0)) {
             inner @ DataType::List(_) => call.returns(inner),
-            DataType::Null => Ok(call.args.remove(0)),
+            DataType::Null => {
+                call.coerce(0, &types::list(types::list(DataType::Null)))?;
+                call.returns(types::list(DataType::Null))
+            }
             _ => Err(call.mismatch()),
         })
         .runs(|args| {

@@ -66,8 +66,8 @@ pub const TABLE: &[Builtin] = &[
     function("sinh(x DOUBLE) -> DOUBLE").about("The hyperbolic sine.", "sinh(0)", "0.0").runs(|args| unary(args, f64::sinh)),
     function("cosh(x DOUBLE) -> DOUBLE").about("The hyperbolic cosine.", "cosh(0)", "1.0").runs(|args| unary(args, f64::cosh)),
     function("tanh(x DOUBLE) -> DOUBLE").about("The hyperbolic tangent.", "tanh(0)", "0.0").runs(|args| unary(args, f64::tanh)),
-    function("asinh(x DOUBLE) -> DOUBLE").about("The inverse of `sinh`.", "asinh(0)", "0.0").runs(|args| unary(args, f64::asinh)),
-    function("acosh(x DOUBLE) -> DOUBLE").about("The inverse of `cosh`.", "acosh(1)", "0.0").runs(|args| unary(args, f64::acosh)),
+    function("asinh(x DOUBLE) -> DOUBLE").about("The inverse of `sinh`.", "asinh(0)", "0.0").runs(|args| unary(args, |x| inverse_hyperbolic(x, f64::asinh))),
+    function("acosh(x DOUBLE) -> DOUBLE").about("The inverse of `cosh`.", "acosh(1)", "0.0").runs(|args| unary(args, |x| inverse_hyperbolic(x, f64::acosh))),
     function("atanh(x DOUBLE) -> DOUBLE").about("The inverse of `tanh`.", "atanh(0)", "0.0").runs(|args| unary(args, f64::atanh)),
     function("fdiv(x DOUBLE, y DOUBLE) -> DOUBLE").about("The quotient, rounded down.", "fdiv(-7, 2)", "-4.0")
         .runs(|args| binary(args, |x, y| (x / y).floor())),
@@ -119,6 +119,11 @@ fn test(args: &Args, holds: fn(f64) -> bool) -> Result<ArrayRef> {
     }
     let x = args.values::<f64>(0);
     args.test(|row| holds(x.at(row)))
+}
+
+/// The library's `asinh` and `acosh` overflow on the largest numbers, where halving one takes off ln 2.
+fn inverse_hyperbolic(x: f64, apply: fn(f64) -> f64) -> f64 {
+    if x.abs() > 1e300 { apply(x / 4.0) + 4f64.ln().copysign(x) } else { apply(x) }
 }
 
 fn gcd(a: i128, b: i128) -> i128 {

@@ -6,6 +6,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
 use super::{Builtin, Call, function};
+use crate::data::Value;
 use crate::data::types::{BLOB, TEXT};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
@@ -28,8 +29,8 @@ pub const TABLE: &[Builtin] = &[
         .binds(|call| if has_list(&call) { super::call("list_concat", call.args) } else { call.coerce_all(&TEXT)?.finish() })
         .sees_nulls().runs(|args| join(args, 0)),
     function("concat_ws(separator VARCHAR, value ANY, others... ANY) -> VARCHAR")
-        .about("Joins values with a separator, and skips NULLs.", "concat_ws('-', 'a', NULL, 1)", "a-1")
-        .binds(|call| call.coerce_all(&TEXT)?.finish()).sees_nulls().runs(|args| join(args, 1)),
+        .about("Joins values, or the items of lists, with a separator, and skips NULLs.", "concat_ws('-', 'a', NULL, 1)", "a-1")
+        .binds(bind_separated).sees_nulls().runs(|args| join(args, 1)),
     function("length(x VARCHAR|LIST) -> BIGINT").aliases(&["len", "char_length", "character_length", "array_length"])
         .about("The characters of a text, or the items of a list.", "length('café')", "4")
         .runs(|args| if *args.data_type(0) == TEXT {
@@ -235,6 +236,18 @@ fn bind_join(call: Call) -> Result<Expr> {
     }
     let to = if call.args.iter().all(|arg| arg.data_type() == BLOB) { BLOB } else { TEXT };
     call.coerce_all(&to)?.returns(to)
+}
+
+fn bind_separated(mut bound: Call) -> Result<Expr> {
+    for at in 1..bound.args.len() {
+        if let DataType::List(_) = bound.type_of(at) {
+            let (list, separator) = (bound.args[at].clone(), bound.args[0].clone());
+            let has_items = super::call("list_count", vec![list.clone()])?;
+            let joined = super::call("array_to_string", vec![list, separator])?;
+            bound.args[at] = super::call("if", vec![has_items, joined, Expr::literal(Value::Null, TEXT)])?;
+        }
+    }
+    bound.coerce_all(&TEXT)?.finish()
 }
 
 /// Joins the arguments from `first` on. Any argument before them is the separator.
