@@ -1,4 +1,4 @@
-//! The 22 TPC-H queries at scale 0.01. DuckDB 2.0.1 gave the answers in `tests/tpch`, on the same tables.
+//! The 22 TPC-H queries at scale 0.02. DuckDB 2.0.1 gave the answers in `tests/tpch`, on the same tables.
 
 #[path = "../../benches/tpch/workload.rs"]
 mod workload;
@@ -16,7 +16,7 @@ static TEXT: LazyLock<TextPool> = LazyLock::new(|| TextPool::new(1 << 20, Distri
 #[test]
 fn all_queries_give_their_answers_in_memory_and_spilling() {
     let folder = Scratch::new();
-    let mut session = workload::open(&folder.path(""), 0.01, &|| &TEXT).unwrap();
+    let mut session = workload::open(&folder.path(""), 0.02, &|| &TEXT).unwrap();
     for limit in ["1GiB", "2MiB"] {
         session.set("memory_limit", limit).unwrap();
         for number in 1..=22 {
