@@ -1,6 +1,7 @@
 //! Every test that uses mrsql from outside, in one binary so that it links once.
 
 mod command;
+mod faults;
 mod files;
 mod library;
 mod manual;
@@ -11,3 +12,4 @@ mod repl;
 mod slt;
 mod support;
 mod tpch;
+mod writing;

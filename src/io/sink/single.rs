@@ -89,8 +89,9 @@ pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> R
     }
     let staging = Staging::claim(path, &sink.name)?;
     sink.outlet = Mutex::new(Some(part::create_file(&staging.output()).map_err(failed)?));
-    let name = sink.name.clone();
-    sink.commit = Some(Box::new(move || staging.commit().map_err(|cause| write_error(&name, &cause))));
+    let (name, commit) =
+        (sink.name.clone(), if options.overwrite == Some(false) { Staging::commit_new } else { Staging::commit });
+    sink.commit = Some(Box::new(move || commit(&staging).map_err(|cause| write_error(&name, &cause))));
     Ok(Box::new(sink))
 }
 

@@ -122,6 +122,15 @@ impl Staging {
         fs::rename(self.output(), &self.target)
     }
 
+    /// Puts a file in place of nothing.
+    pub fn commit_new(&self) -> io::Result<()> {
+        let _claimed = lock(&CLAIMED);
+        match rustix::fs::renameat_with(CWD, self.output(), CWD, &self.target, RenameFlags::NOREPLACE) {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::hard_link(self.output(), &self.target),
+            renamed => Ok(renamed?),
+        }
+    }
+
     /// Puts the output in place of a folder that is not empty.
     pub fn exchange(&self) -> io::Result<()> {
         let _claimed = lock(&CLAIMED);
