@@ -10,6 +10,7 @@ use super::output::Format;
 use super::screen::harmless;
 use crate::settings::Settings;
 
+const STDIN: &str = "/dev/stdin";
 const EXAMPLES: &str = "\
 Examples:
   mrsql sales.csv
@@ -75,7 +76,7 @@ pub struct Args {
     #[arg(long, help_heading = "Settings", value_name = "N")]
     reducers: Option<String>,
 
-    /// Run the stages on this Spark master, as local[4], spark://host:7077 or yarn
+    /// Run the stages on a Spark master, as local[4] or spark://host:7077
     #[arg(long, help_heading = "Cluster", value_name = "MASTER")]
     pub cluster: Option<String>,
     /// Pass a setting to Spark
@@ -136,10 +137,16 @@ impl Args {
         }
         let mut tables = self.table.clone();
         for path in &self.paths {
+            let path = if path == "-" { STDIN } else { path };
             check_is_data(path);
             let stem = table_name(path);
             let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}_{number}")));
-            tables.extend(names.find(|name| taken.insert(name.to_lowercase())).map(|name| (name, path.clone())));
+            tables.extend(names.find(|name| taken.insert(name.to_lowercase())).map(|name| (name, path.into())));
+        }
+        let script_is_stdin = |input: &Input| matches!(input, Input::File(path) if path == Path::new("-"));
+        let is_taken = self.inputs.is_empty() || self.inputs.iter().any(script_is_stdin);
+        if is_taken && tables.iter().any(|(_, path)| path == STDIN) {
+            wrong_call("standard input cannot be both a table and the script; give the SQL with -c");
         }
         tables
     }

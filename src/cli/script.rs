@@ -36,6 +36,8 @@ impl Text {
                 .with_hint("if it holds data, give the SQL with -c"));
         }
         match encoding_rs::UTF_8.decode(&bytes) {
+            (text, ..) if is_data(&text) => Err(Error::invalid(format!("{name} holds data, not SQL"))
+                .with_hint(format!("query it with -c \"FROM '{}'\"", if is_stdin { "/dev/stdin" } else { "FILE" }))),
             (sql, _, false) => Ok(Self { sql: sql.into_owned(), file: Some(name) }),
             _ => Err(Error::invalid(format!("{name} is not UTF-8 text")).with_hint("save the script as UTF-8")),
         }
@@ -44,6 +46,12 @@ impl Text {
     pub fn script(&self) -> Script<'_> {
         Script { text: &self.sql, file: self.file.as_deref() }
     }
+}
+
+/// Whether the text starts as CSV, JSON or Parquet does, and as no script can.
+fn is_data(text: &str) -> bool {
+    let after_word = text.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+    text.starts_with(['"', '{', '[']) || text.starts_with("PAR1") || after_word.starts_with([',', '|'])
 }
 
 pub enum Step<'a> {

@@ -78,6 +78,7 @@ impl Engine {
     }
 
     pub fn run(&mut self, script: Script, piece: Piece, destination: &mut dyn Destination) -> Result<Report> {
+        script.admit(piece, self.settings.memory_limit_bytes)?;
         let context = Context::new(&self.settings, self.monitor.clone());
         let mut cluster = self.cluster.take();
         let report = loop {

@@ -1,12 +1,16 @@
-//! Shows where in a script a statement failed.
+//! A statement's place in its script: where it failed, and whether the two fit in memory.
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
+use crate::memory::{MIB, PROCESS_LIMIT_BYTES, format_size};
 use crate::sql::{self, Piece};
 
 /// The characters that an excerpt shows before and after the place.
 const REACH: (usize, usize) = (44, 30);
+/// The peak memory of parsing and binding, as measured on long lists of values and on long strings.
+const BYTES_PER_TOKEN: usize = 350;
+const BYTES_PER_BYTE: usize = 5;
 
 /// Statements, and where they came from.
 #[derive(Debug, Clone, Copy)]
@@ -19,6 +23,21 @@ pub struct Script<'a> {
 impl<'a> Script<'a> {
     pub fn unnamed(text: &'a str) -> Self {
         Self { text, file: None }
+    }
+
+    /// Refuses a statement whose text alone would break the memory limit.
+    pub fn admit(self, piece: Piece, limit_bytes: usize) -> Result<()> {
+        let parsed_bytes = sql::spans(piece.text).count() * BYTES_PER_TOKEN + piece.text.len() * BYTES_PER_BYTE;
+        // A third is left for the program and the job.
+        let needed_bytes = (self.text.len() + parsed_bytes) / 2 * 3;
+        if limit_bytes < PROCESS_LIMIT_BYTES || needed_bytes <= limit_bytes {
+            return Ok(());
+        }
+        let [size, limit] = [self.text.len(), limit_bytes].map(|bytes| format_size(bytes as u64));
+        let message = format!("the SQL text, of {size}, is too long for the memory limit of {limit}");
+        let hint =
+            format!("put long lists of values in a file, or raise --memory to {}MiB", needed_bytes.div_ceil(MIB));
+        Err(self.name_line(piece, Error::new(ErrorKind::Memory, message).with_hint(hint)))
     }
 
     /// Adds the place in this script to an error of one of its statements.

@@ -21,6 +21,22 @@ fn with_no_flags_it_runs_standard_input() {
 }
 
 #[test]
+fn data_on_standard_input_is_a_table_and_never_the_script() {
+    let scratch = Scratch::new();
+    scratch.write("rows.csv", "n,s\n1,a\n");
+    assert_eq!(scratch.shell("cat rows.csv | mrsql - -c 'SELECT s FROM stdin'").ok(), "s\na\n");
+    scratch.shell("cat rows.csv | mrsql").fails(1, &["holds data", "FROM '/dev/stdin'"]);
+    scratch.shell("cat rows.csv | mrsql -").fails(2, &["both", "-c"]);
+}
+
+#[test]
+fn sql_that_would_break_the_memory_limit_is_refused() {
+    let scratch = Scratch::new();
+    scratch.write("long.sql", format!("SELECT 1 IN (0{})", ", 1".repeat(100_000)));
+    scratch.mrsql(&["--memory", "128MiB", "-f", "long.sql"]).fails(1, &["SQL text", "128.0 MiB", "--memory"]);
+}
+
+#[test]
 fn sql_may_start_with_a_comment() {
     assert_eq!(Scratch::new().sql("-- one\nSELECT 1 AS n").ok(), "n\n1\n");
 }

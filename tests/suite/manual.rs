@@ -64,3 +64,11 @@ fn every_link_leads_to_a_file() {
     }
     assert!(broken.is_empty(), "{broken:?}");
 }
+
+#[test]
+fn the_readme_lists_every_page() {
+    let readme = std::fs::read_to_string(project("README.md")).unwrap();
+    for page in project_files("docs", "md") {
+        assert!(readme.contains(&format!("(docs/{})", page.file_name().unwrap().display())), "{}", page.display());
+    }
+}
