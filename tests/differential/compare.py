@@ -108,6 +108,9 @@ def judge(oracle: duckdb.DuckDBPyConnection, query: Query, answer: Answer) -> tu
             return "fail in both", f"DuckDB: {error}"
         is_out_of_range = isinstance(error, duckdb.OutOfRangeException | duckdb.ConversionException)
         return "differ" if query.is_eager and is_out_of_range else "fail in DuckDB alone", f"DuckDB: {error}"
+    if answer.error and query.is_eager and all(row[-1] is None for row in expected):
+        # DuckDB does not compute the second operand if the first is NULL in every row.
+        return "fail in mrsql where DuckDB has only NULLs", f"mrsql: {answer.error}"
     difference = (
         f"mrsql: {answer.error}" if answer.error else row_difference(expected, answer.rows, floats, query.is_ordered)
     )

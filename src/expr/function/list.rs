@@ -1,8 +1,9 @@
 //! Functions of lists. Indexes count from 1, and negative ones from the end.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::datatypes::DataType;
 
 use super::text::{chars_between, count_chars};
@@ -53,9 +54,12 @@ pub const TABLE: &[Builtin] = &[
         .binds(|call| with("list_extract", call, integer(-1))),
     function("list_contains(list LIST, item ANY) -> BOOLEAN").aliases(&["list_has", "array_contains", "array_has"])
         .about("Whether the list holds the item.", "list_contains([1, 2], 2)", "true")
-        .binds(bind_with_item).runs(|args| {
-            let position = position(args)?;
-            args.test(|row| position(row).is_some())
+        .binds(bind_with_item).sees_nulls().runs(|args| {
+            let (position, lists) = (position(args)?, args.lists(0));
+            // As with IN, nothing is in an empty list, not even NULL.
+            let is_known = |row: usize| !args.is_null(0, row) && (!args.is_null(1, row) || lists.at(row).is_empty());
+            let answers = (0..args.rows).map(|row| is_known(row).then(|| position(row).is_some()));
+            Ok(Arc::new(answers.collect::<BooleanArray>()))
         }),
     function("list_position(list LIST, item ANY) -> INTEGER").aliases(&["list_indexof", "array_position", "array_indexof"])
         .about("Where the item first is, or NULL.", "list_position([4, 5], 5)", "2")
