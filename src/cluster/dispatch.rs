@@ -28,6 +28,8 @@ pub struct Progress {
     /// For each task, its first report.
     pub reports: Vec<Option<Done>>,
     reported: usize,
+    /// The sum of theirs, which they no longer hold.
+    pub piece_rows: Vec<usize>,
     /// The time that passed while its tasks were the ones that reported.
     pub seconds: f64,
 }
@@ -53,7 +55,8 @@ impl<'a> Dispatcher<'a> {
         round.assignment = protocol::to_json(assignment)?;
         round.needs_credentials = memchr::memmem::find(&round.assignment, b"s3://").is_some();
         let reports = std::iter::repeat_with(|| None).take(round.tasks).collect();
-        self.rounds.push(Progress { inputs: round.inputs.clone(), role, reports, reported: 0, seconds: 0.0 });
+        let inputs = round.inputs.clone();
+        self.rounds.push(Progress { inputs, role, reports, reported: 0, piece_rows: Vec::new(), seconds: 0.0 });
         self.transport.declare(round)
     }
 
@@ -172,10 +175,12 @@ impl Drop for Dispatcher<'_> {
 }
 
 impl Progress {
-    fn add(&mut self, task: usize, done: Done, context: &Context) {
+    fn add(&mut self, task: usize, mut done: Done, context: &Context) {
         if self.reports[task].is_some() {
             return;
         }
+        self.piece_rows.resize(done.piece_rows.len(), 0);
+        self.piece_rows.iter_mut().zip(std::mem::take(&mut done.piece_rows)).for_each(|(sum, rows)| *sum += rows);
         let monitor = &context.monitor;
         monitor.spilled_bytes.add(done.stages.iter().map(|stage| stage.counters.spilled_bytes as usize).sum());
         (self.reports[task], self.reported) = (Some(done), self.reported + 1);

@@ -18,6 +18,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -173,6 +174,8 @@ class Application:
         return self.broadcasts[-1]
 
     def declare(self, plan: dict[str, Any], assignment: bytes) -> None:
+        from pyspark import StorageLevel
+
         tasks, inputs = plan["tasks"], tuple(plan["inputs"])
         if inputs and inputs not in self.shuffles:
             blocks = self.context.union([self.rounds[feeder] for feeder in inputs])
@@ -188,8 +191,6 @@ class Application:
         source = self.shuffles[inputs] if inputs else self.context.parallelize(range(tasks), tasks)
         self.rounds[plan["id"]] = source.mapPartitionsWithIndex(task)
         if plan["is_kept"]:
-            from pyspark import StorageLevel
-
             self.rounds[plan["id"]].persist(StorageLevel.DISK_ONLY)
 
     def collect(self, number: int, windows: list[dict[str, int]]) -> None:
@@ -207,13 +208,13 @@ class Application:
         self.rounds, self.shuffles, self.blocks, self.attachments, self.broadcasts = {}, {}, {}, {}, []
 
 
-def explain(error: Exception, doing: str, is_fatal: bool) -> bytes:
-    """mrsql's own words if the trace has them, and else its first line that names a cause."""
+def explain(error: Exception, doing: str) -> bytes:
+    """mrsql's own words if the trace has them. Else its first line that names a cause, and the application ends."""
     text = str(error)
-    if (own := re.search(MARK + "([0-9a-f]{2,})", text)) and not is_fatal:
+    if own := re.search(MARK + "([0-9a-f]{2,})", text):
         return bytes.fromhex(own[1])
     causes = re.findall(r"^(?:: |Caused by: |\w+Error: )(.*)", text, re.MULTILINE)
-    return failure(f"Spark could not {doing}: {(causes or [text.strip()])[0]}", is_fatal=is_fatal)
+    return failure(f"Spark could not {doing}: {(causes or [text.strip()])[0]}", is_fatal=True)
 
 
 def find_spark() -> bytes | None:
@@ -248,16 +249,16 @@ class Driver:
             self.collections += "collect" in fields
             if "cancel" in fields:
                 self.cancelled = self.collections
-                self.cancel()
+                threading.Thread(target=self.cancel, args=[self.cancelled], daemon=True).start()
             else:
                 self.commands.put((fields, payload[1]))
         self.leave()
 
-    def cancel(self) -> None:
-        """Returns once the cancelled collection has ended. Its job may not have been submitted yet."""
-        while self.application and self.finished < self.cancelled:
-            self.application.context.cancelAllJobs()
-            threading.Event().wait(0.05)
+    def cancel(self, collection: int) -> None:
+        """Insists until the collection has ended, since its job may not have been submitted yet."""
+        while self.application and self.finished < collection:
+            self.application.context.cancelJobGroup(str(collection))
+            time.sleep(0.05)
 
     def leave(self) -> NoReturn:
         if self.application:
@@ -279,7 +280,7 @@ class Driver:
             while True:
                 self.obey(self.application, *self.commands.get())
         except Exception as error:
-            self.give_up(explain(error, f"use the master {start['master']}", True))
+            self.give_up(explain(error, f"use the master {start['master']}"))
 
     def obey(self, application: Application, command: dict[str, Any], payload: bytes) -> None:
         if "attach" in command:
@@ -292,9 +293,10 @@ class Driver:
             reason = b"null"
             try:
                 if self.finished >= self.cancelled:
+                    application.context.setJobGroup(str(self.finished + 1), "mrsql")
                     application.collect(command["collect"], command["windows"])
             except Exception as error:
-                reason = explain(error, "run the job", "SparkContext" in str(error) and MARK not in str(error))
+                reason = explain(error, "run the job") if self.finished >= self.cancelled else reason
             self.finished += 1
             self.replies.send(ENDED, reason)
 

@@ -111,9 +111,7 @@ impl<'a> Coordinator<'a> {
         let target = Target::Count { keys: keys.clone(), ranges: ranges.clone() };
         for round in self.map(&key_maps, exchange, Reader::Within(id), target)? {
             self.dispatcher.run(round)?;
-            for done in self.dispatcher.rounds[round].reports.iter_mut().flatten() {
-                piece_rows.iter_mut().zip(std::mem::take(&mut done.piece_rows)).for_each(|(sum, rows)| *sum += rows);
-            }
+            piece_rows.iter_mut().zip(&self.dispatcher.rounds[round].piece_rows).for_each(|(sum, rows)| *sum += rows);
         }
         let splits_ties = matches!(exchange.partition, Partition::Range { split_ties: true })
             && matches!(exchange.reduce, Reduce::Identity);

@@ -9,7 +9,7 @@ use super::protocol::{BLOCK_HEADER_BYTES, Label, Route};
 use crate::data::Batch;
 use crate::data::hash::{hash_rows, share};
 use crate::error::Result;
-use crate::memory::Budget;
+use crate::memory::{Budget, KIB};
 use crate::runtime::MapOutput;
 use crate::shuffle::segment::{self, Codec, Staging};
 use crate::shuffle::{Keys, Ranges, Sampler, SortColumn, sizing};
@@ -17,15 +17,19 @@ use crate::shuffle::{Keys, Ranges, Sampler, SortColumn, sizing};
 /// Takes a block, in pieces, for a partition.
 pub type Post<'a> = dyn FnMut(u32, &[&[u8]]) -> Result<()> + Send + 'a;
 
+/// About the most that a block holds. PySpark's shuffle buffers up to a thousand, whatever their size.
+const BLOCK_BYTES: usize = 256 * KIB;
+
 pub struct Outbox<'a> {
     route: &'a Route,
     label: Label,
+    budget: Budget,
     staging: Staging,
-    limit_bytes: usize,
+    /// For each partition, about the bytes that are staged.
+    staged_bytes: Vec<usize>,
     out: &'a mut Post<'a>,
     buffer: Vec<u8>,
     words: Vec<u64>,
-    pieces: Vec<u16>,
     pub rows: usize,
     pub block_bytes: usize,
 }
@@ -44,53 +48,59 @@ impl Route {
 
 impl<'a> Outbox<'a> {
     /// `label` is that of the first block.
-    pub fn new(types: Vec<DataType>, route: &'a Route, label: Label, budget: &Budget, out: &'a mut Post<'a>) -> Self {
-        let spread = if matches!(route, Route::ByTask { .. }) { 1 } else { route.partitions() };
-        let limit_bytes = sizing::map_buffer_bytes(budget).min(spread * budget.batch_bytes() / 2);
-        let (staging, (buffer, words, pieces)) = (Staging::new(Codec::portable(types)), Default::default());
-        Self { route, label, staging, limit_bytes, out, buffer, words, pieces, rows: 0, block_bytes: 0 }
+    pub fn new(types: Vec<DataType>, route: &'a Route, label: Label, budget: Budget, out: &'a mut Post<'a>) -> Self {
+        let (staging, staged_bytes) = (Staging::new(Codec::portable(types)), vec![0; route.partitions()]);
+        let (buffer, words) = Default::default();
+        Self { route, label, budget, staging, staged_bytes, out, buffer, words, rows: 0, block_bytes: 0 }
     }
 
-    fn stage(&mut self, batch: &Batch) -> Result<()> {
-        let Self { words, pieces, staging, .. } = self;
-        pieces.clear();
-        match self.route {
+    fn partition(&mut self, batch: &Batch, row_bytes: usize) -> Result<()> {
+        // Rows that more partitions get than the first, and each of those.
+        let mut copies = Vec::new();
+        let chosen = match self.route {
             Route::Hash { keys, partitions, are_reducers } => {
-                hash_rows(&batch.select(keys).columns, batch.rows, words);
+                hash_rows(&batch.select(keys).columns, batch.rows, &mut self.words);
                 // Pieces are cut by the top bits, and tables are indexed by the lowest.
                 let shift = if *are_reducers { 0 } else { 28 };
-                pieces.extend(words.iter().map(|&hash| share(hash << shift, *partitions) as u16));
+                self.words.iter().map(|&hash| share(hash << shift, *partitions) as u16).collect()
             }
             Route::Numbered { reducers, partitions } => {
                 let numbers = batch.columns[batch.columns.len() - 1].as_primitive::<Int32Type>().values();
-                pieces.extend(numbers.iter().map(|&number| (number as usize * partitions / reducers) as u16));
+                numbers.iter().map(|&number| (number as usize * partitions / reducers) as u16).collect()
             }
-            Route::ByTask { tasks, partitions } => {
-                pieces.resize(batch.rows, (self.label.map * partitions / tasks) as u16)
-            }
-            Route::Coordinator => pieces.resize(batch.rows, 0),
+            Route::ByTask { tasks, partitions } => vec![(self.label.map * partitions / tasks) as u16; batch.rows],
+            Route::Coordinator => vec![0; batch.rows],
             Route::Ranges { keys, ranges, partitions } => {
-                ranges.assign(&Keys::of(batch, keys), batch.rows, words, pieces);
-                // Rows that tie share a piece, so their copies keep their order.
-                let mut copies = Vec::new();
-                for (row, piece) in (0..).zip(pieces.iter_mut()) {
+                let mut pieces = Vec::new();
+                ranges.assign(&Keys::of(batch, keys), batch.rows, &mut self.words, &mut pieces);
+                for (row, piece) in (0..).zip(&mut pieces) {
                     let own = &partitions[usize::from(*piece)];
-                    copies.extend((own.start + 1..own.end).map(|partition| (row, partition)));
+                    copies.extend((own.len() > 1).then(|| (row, own.start + 1..own.end)));
                     *piece = own.start;
                 }
-                staging.push(batch, pieces)?;
-                return copies.chunks(batch.rows).try_for_each(|copies| {
-                    let (rows, pieces): (Vec<u32>, Vec<u16>) = copies.iter().copied().unzip();
-                    self.staging.push(&batch.take(&UInt32Array::from(rows))?, &pieces)?;
-                    self.flush_if_full()
-                });
+                pieces
             }
+        };
+        self.stage(batch, &chosen, row_bytes)?;
+        // Rows that tie share a piece, so their copies keep their order.
+        while !copies.is_empty() {
+            let (rows, chosen): (Vec<u32>, Vec<u16>) = copies.iter().map(|(row, rest)| (row, rest.start)).unzip();
+            self.stage(&batch.take(&UInt32Array::from(rows))?, &chosen, row_bytes)?;
+            copies.retain_mut(|(_, rest)| rest.next().is_some() && rest.start < rest.end);
         }
-        staging.push(batch, pieces)
+        Ok(())
     }
 
-    fn flush_if_full(&mut self) -> Result<()> {
-        if self.staging.held_bytes() >= self.limit_bytes { self.flush() } else { Ok(()) }
+    fn stage(&mut self, batch: &Batch, partitions: &[u16], row_bytes: usize) -> Result<()> {
+        self.staging.push(batch, partitions)?;
+        partitions.iter().for_each(|&partition| self.staged_bytes[usize::from(partition)] += row_bytes);
+        let is_full = self.staging.held_bytes() >= sizing::map_buffer_bytes(&self.budget)
+            || self.staged_bytes.iter().any(|&bytes| bytes >= self.most_block_bytes());
+        if is_full { self.flush() } else { Ok(()) }
+    }
+
+    fn most_block_bytes(&self) -> usize {
+        self.budget.batch_bytes().min(BLOCK_BYTES)
     }
 
     /// Writes a block for each partition that has rows.
@@ -108,6 +118,7 @@ impl<'a> Outbox<'a> {
             }
         }
         self.label.sequence += 1;
+        self.staged_bytes.fill(0);
         Ok(())
     }
 }
@@ -115,12 +126,11 @@ impl<'a> Outbox<'a> {
 impl MapOutput for Outbox<'_> {
     fn push(&mut self, _: usize, batch: &Batch) -> Result<()> {
         self.rows += batch.rows;
-        batch.chunks(MOST_ROWS).try_for_each(|batch| self.stage(&batch).and_then(|()| self.flush_if_full()))
+        let row_bytes = batch.bytes() / batch.rows.max(1) + 1;
+        let rows = self.most_block_bytes().div_ceil(row_bytes);
+        batch.chunks(rows).try_for_each(|batch| self.partition(&batch, row_bytes))
     }
 }
-
-/// A combiner may give up all its rows as one batch.
-const MOST_ROWS: usize = 16_384;
 
 pub struct KeySampler<'a> {
     pub keys: &'a [SortColumn],

@@ -48,6 +48,7 @@ struct Failure {
     hint: Option<String>,
     /// That of a task whose every attempt failed.
     report: Option<String>,
+    /// Whether the application is of no more use.
     is_fatal: bool,
 }
 

@@ -104,7 +104,7 @@ pub fn perform(runtime: &Runtime, outlet: &Outlet, map: usize, out: &mut Post) -
         Outlet::Map { exchange, reader, target } => (exchange, *reader, target),
         Outlet::Parts(ticket) => return write_parts(runtime, ticket),
     };
-    let budget = &runtime.context.budget;
+    let budget = runtime.context.budget;
     let label = |feed| Label { feed, map, sequence: 0 };
     match target {
         Target::Blocks { feed, route } => {
