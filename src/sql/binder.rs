@@ -142,7 +142,9 @@ impl<'a> Binder<'a> {
             }
         }
         if !bound.plan.free_columns().is_empty() {
-            return Err(Error::unsupported("a PIVOT or a recursive query that reads an outer query's columns"));
+            return Err(Error::unsupported(
+                "a PIVOT, a LIMIT or a recursive query that reads an outer query's columns",
+            ));
         }
         expect_rescans(&bound.plan);
         (self.run)(self.finish(bound))
@@ -248,6 +250,12 @@ impl<'a> Binder<'a> {
             self.lambdas.iter().rev().flatten().find(|parameter| parameter.is_named(None, &path[0].value))
         {
             return path[1..].iter().try_fold(parameter.expr.clone(), scalar::field_of);
+        }
+        if path[0].quote_style == Some(super::tokens::INTERNAL) {
+            let columns = self.all_columns(None)?;
+            let column = path[0].value.parse::<usize>().ok().and_then(|number| columns.get(number.checked_sub(1)?));
+            let column = column.ok_or_else(|| Error::invalid(format!("there is no column #{}", path[0].value)))?;
+            return path[1..].iter().try_fold(column.expr.clone(), scalar::field_of);
         }
         for level in (0..self.frames.len()).rev() {
             let Some((value, used)) = self.frames[level].resolve(path)? else { continue };

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{Expr, InTarget, UnaryOperator};
+use sqlparser::ast::{BinaryOperator, Expr, InTarget, TypedString, UnaryOperator};
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -74,6 +74,10 @@ impl Dialect for Grammar {
         explicit
     }
 
+    fn supports_left_associative_joins_without_parens(&self) -> bool {
+        false
+    }
+
     fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
         use Keyword::*;
         matches!(keyword, CASE | CAST | TRY_CAST | NOT | EXISTS)
@@ -92,9 +96,15 @@ impl Dialect for Grammar {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         Some(Ok(match &parser.peek_token_ref().token {
             Token::Caret => POWER,
-            Token::StringConcat | Token::Tilde | Token::ExclamationMarkTilde | Token::DoubleTilde => OTHER_OPERATOR,
+            Token::StringConcat | Token::CaretAt | Token::Tilde | Token::ExclamationMarkTilde | Token::DoubleTilde => {
+                OTHER_OPERATOR
+            }
             Token::Colon => 0,
-            Token::Word(word) if matches!(word.keyword, Keyword::XOR | Keyword::DIV | Keyword::MEMBER) => 0,
+            Token::Word(word)
+                if matches!(word.keyword, Keyword::XOR | Keyword::DIV | Keyword::MEMBER | Keyword::MATCH) =>
+            {
+                0
+            }
             _ => return None,
         }))
     }
@@ -111,6 +121,14 @@ impl Dialect for Grammar {
             {
                 return Some(parser.expected_ref("an expression", parser.peek_token_ref()));
             }
+            word if super::tokens::is_word(word, "timestamp_ns")
+                && matches!(parser.peek_nth_token_ref(1).token, Token::SingleQuotedString(_)) =>
+            {
+                let typed = parser.parse_data_type().and_then(|data_type| {
+                    Ok(TypedString { data_type, value: parser.parse_value()?, uses_odbc_syntax: false })
+                });
+                return Some(typed.map(Expr::TypedString));
+            }
             Token::Word(word) if word.keyword == PRIOR => return Some(parser.parse_identifier().map(Expr::Identifier)),
             _ => return None,
         };
@@ -118,17 +136,35 @@ impl Dialect for Grammar {
         Some(parser.parse_subexpr(SIGN).map(|operand| Expr::UnaryOp { op, expr: Box::new(operand) }))
     }
 
-    /// `x IN list`, with no parentheses.
+    /// `&&`, `^@`, `GLOB`, and `x IN list` with no parentheses.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
         let is = |at, keyword| matches!(&parser.peek_nth_token_ref(at).token, Token::Word(w) if w.keyword == keyword);
         let negated = is(0, Keyword::NOT);
         let at = usize::from(negated);
-        if !is(at, Keyword::IN) || parser.peek_nth_token_ref(at + 1).token == Token::LParen {
-            return None;
+        let op = match parser.peek_nth_token_ref(at).token {
+            Token::Overlap => Some(BinaryOperator::PGOverlap),
+            Token::CaretAt => Some(BinaryOperator::PGStartsWith),
+            _ if is(at, Keyword::GLOB) => Some(BinaryOperator::Glob),
+            _ if is(at, Keyword::IN) && parser.peek_nth_token_ref(at + 1).token != Token::LParen => None,
+            _ => return None,
+        };
+        // The left side has to be copied, which a long chain would do again and again.
+        let operands = std::iter::successors(Some(left), |node| match node {
+            Expr::In { expr, .. } | Expr::BinaryOp { left: expr, .. } | Expr::UnaryOp { expr, .. } => Some(expr),
+            _ => None,
+        });
+        if operands.count() > limits::EXPRESSION_LEVELS {
+            return Some(Err(ParserError::RecursionLimitExceeded));
         }
         (0..=at).for_each(|_| parser.advance_token());
-        let target = parser.parse_subexpr(precedence).map(|list| InTarget::Unnest(Box::new(list)));
-        Some(target.map(|target| Expr::In { expr: Box::new(left.clone()), target, negated, global: false }))
+        Some(parser.parse_subexpr(precedence).map(|right| {
+            let (left, right) = (Box::new(left.clone()), Box::new(right));
+            let test = match op {
+                Some(op) => Expr::BinaryOp { left, op, right },
+                None => Expr::In { expr: left, target: InTarget::Unnest(right), negated: false, global: false },
+            };
+            if negated { Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(test) } } else { test }
+        }))
     }
 }
 
@@ -147,6 +183,9 @@ impl From<ParserError> for Error {
             Some((message, Location::new(line.parse().ok()?, column.parse().ok()?)))
         });
         let (message, location) = located.unwrap_or((&text, Location::new(u32::MAX.into(), 1)));
+        if message.starts_with("No infix parser") {
+            return Error::unsupported("this operator").near(location);
+        }
         let message = message.replacen("Expected:", "expected", 1).replacen("found:", "found", 1);
         let message = message.replace("found EOF", "found the end of the statement");
         syntax_error(message.chars().take(200).collect::<String>()).near(location)

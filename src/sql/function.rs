@@ -135,6 +135,16 @@ impl Binder<'_> {
                 (item, 0) => Ok(item),
                 _ => Err(Error::invalid("unnest of a struct must be a whole item of the SELECT")),
             },
+            ("regexp_split_to_table", _) => {
+                let list = self.scalar_call("regexp_split_to_array", None, call)?;
+                self.items_here(list)
+            }
+            ("generate_subscripts", _) => {
+                let length = expr::call("array_length", self.exprs(plain_arguments(call)?.into_iter().take(1))?)?;
+                let is_first = matches!(plain_arguments(call)?[..], [_, dimension] if dimension.to_string() == "1");
+                refuse([(!is_first, "generate_subscripts for any dimension but 1")])?;
+                self.items_here(expr::call("generate_series", vec![crate::plan::bigint(1), length])?)
+            }
             ("struct_pack", _) => {
                 let (positional, named) = arguments(call)?;
                 let mut fields = Vec::new();

@@ -11,7 +11,7 @@ use super::deferred::{Deferred, lift};
 use super::place::{Locate, refuse};
 use super::scope::Field;
 use super::title::quoted;
-use super::{limits, order};
+use super::{function, limits, order};
 use crate::aggregate::AggregateCall;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
@@ -66,7 +66,14 @@ impl Binder<'_> {
             lists.iter().map(|list| list.iter().map(|key| binder.key(key, items, keys)).collect()).collect()
         };
         Ok(match term {
-            ast::Expr::GroupingSets(sets) => lists(self, sets)?,
+            ast::Expr::GroupingSets(sets) => {
+                let mut all = Vec::new();
+                for set in sets {
+                    all.extend(self.sets_of(&nested_sets(set)?, items, keys)?);
+                    limits::check(all.len(), limits::GROUPING_SETS, "grouping sets")?;
+                }
+                all
+            }
             ast::Expr::Rollup(parts) => {
                 let parts = lists(self, parts)?;
                 (0..=parts.len()).rev().map(|count| parts[..count].concat()).collect()
@@ -200,4 +207,16 @@ impl Binder<'_> {
         let plan = Plan::Aggregate { input, keys, aggregates }.join(totals, JoinKind::Full, vec![same]);
         Ok((plan.extend(results), Expr::Coalesce(vec![set, total])))
     }
+}
+
+/// One item of `GROUPING SETS`. The parser takes a `ROLLUP` or a `CUBE` there for a call.
+fn nested_sets(set: &[ast::Expr]) -> Result<ast::Expr> {
+    let [ast::Expr::Function(call)] = set else { return Ok(ast::Expr::Tuple(set.to_vec())) };
+    let kind = match function::name_of(call)?.as_str() {
+        "rollup" => ast::Expr::Rollup,
+        "cube" => ast::Expr::Cube,
+        _ => return Ok(set[0].clone()),
+    };
+    let part = |part: &ast::Expr| if let ast::Expr::Tuple(keys) = part { keys.clone() } else { vec![part.clone()] };
+    Ok(kind(function::plain_arguments(call)?.into_iter().map(part).collect()))
 }

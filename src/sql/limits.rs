@@ -8,6 +8,7 @@ pub const TOKENS: usize = 2_000_000;
 pub const EXPRESSION_LEVELS: usize = 1000;
 /// Subqueries and views inside one another. A chain of `UNION`s is one level.
 pub const QUERY_LEVELS: usize = 250;
+pub const SUBSCRIPTS: usize = 100;
 pub const JOINS: usize = 1000;
 pub const GROUPING_SETS: usize = 4096;
 pub const PIVOT_COLUMNS: usize = 10_000;

@@ -161,6 +161,10 @@ impl Binder<'_> {
         }
         match written {
             ast::Expr::Nested(inner) if matches!(**inner, ast::Expr::Identifier(_)) => self.item_or_expr(inner, items),
+            ast::Expr::Identifier(name) if name.quote_style == Some(super::tokens::INTERNAL) => self.item_or_expr(
+                &ast::Expr::Value(ast::Value::Number(name.value.clone(), false).with_span(name.span)),
+                items,
+            ),
             ast::Expr::Identifier(name) => {
                 let is_named = |item: &&Field| item.is_named(None, &name.value);
                 let alias = self.frame().aliases.iter().rfind(is_named).map(|alias| alias.expr.clone());

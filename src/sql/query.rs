@@ -98,7 +98,11 @@ impl Binder<'_> {
     /// NULL is as good as no count.
     fn row_count(&mut self, written: Option<&ast::Expr>, role: &'static str) -> Result<Option<u64>> {
         let Some(written) = written else { return Ok(None) };
-        let count = scalar::convert(Expr::Literal(self.constant(written, role)?), &DataType::Int64);
+        let count = match written {
+            ast::Expr::Subquery(query) => self.value_now(query)?,
+            _ => self.constant(written, role)?,
+        };
+        let count = scalar::convert(Expr::Literal(count), &DataType::Int64);
         match count.and_then(|count| count.constant()).near(written)?.value {
             Value::Integer(count @ 0..) => Ok(Some(count as u64)),
             Value::Null => Ok(None),
@@ -112,7 +116,7 @@ impl Binder<'_> {
             SetExpr::Query(query) => self.query(query),
             SetExpr::SetOperation { .. } => self.set_operations(body),
             SetExpr::Values(values) => self.values(values, &[]),
-            SetExpr::Table(_) => Err(Error::unsupported("TABLE as a query").with_hint("write FROM in its place")),
+            SetExpr::Table(_) => Err(Error::unsupported("TABLE here").with_hint("write FROM in its place")),
             SetExpr::Insert(_) => Err(Error::unsupported("INSERT inside a query")),
             SetExpr::Update(_) => Err(Error::unsupported("UPDATE")),
             SetExpr::Delete(_) => Err(Error::unsupported("DELETE")),

@@ -7,14 +7,15 @@
 //! | `USING SAMPLE n` | `PREWHERE` and an internal function |
 //! | a frame's `EXCLUDE …` | an internal name as the first key of `PARTITION BY` |
 //! | `[f(x) FOR x IN l IF c]`, `x -> f(x)` | calls with `lambda x: f(x)` |
-//! | `FILTER (c)`, `a ** b` | `FILTER (WHERE c)`, `a ^ b` |
+//! | `FILTER (c)`, `a ** b`, `a ISNULL`, `TABLE t` | `FILTER (WHERE c)`, `a ^ b`, `a IS NULL`, `FROM t` |
+//! | `#2` | an internal name |
 
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Span, Token};
 
 use super::dialect::syntax_error;
 use super::place::Locate;
-use super::tokens::{Tree, fill, starts_with};
+use super::tokens::{INTERNAL, Tree, fill, starts_with};
 use crate::error::{Error, Result};
 
 /// Those in whose second argument `->` is no JSON operator.
@@ -29,7 +30,27 @@ pub fn respell(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
         let (span, ahead) = (tree.token.span, rest.as_slice());
         let follows = |words| out.last().is_some_and(|last| last.is(words));
         match &mut tree.token.token {
-            Token::Word(word) if follows(".") => word.keyword = Keyword::NoKeyword,
+            Token::Word(word) if follows(".") || is_name(word.keyword, out.last(), ahead) => {
+                word.keyword = Keyword::NoKeyword
+            }
+            Token::EscapedStringLiteral(text) => tree.token.token = Token::SingleQuotedString(std::mem::take(text)),
+            Token::Sharp if let Some(Token::Number(position, _)) = ahead.first().map(Tree::kind) => {
+                tree.token.token = Token::make_word(position, Some(INTERNAL));
+                rest.next();
+            }
+            Token::Mod
+                if out.len() > 1
+                    && out[out.len() - 2].is("limit")
+                    && ahead.first().is_none_or(|next| next.is("offset")) =>
+            {
+                return Err(Error::unsupported("LIMIT with a percentage")
+                    .with_hint("use USING SAMPLE")
+                    .near(span.start));
+            }
+            // In an expression, the parser knows a query only by its first word.
+            Token::LParen if out.is_empty() && !is_statement && starts_with(ahead, &["union except intersect"]) => {
+                out.extend(fill("FROM", span, []));
+            }
             Token::Word(_) => {
                 let starts_query = out.first().is_none_or(|first| {
                     is_statement
@@ -41,6 +62,13 @@ pub fn respell(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
                 if starts_query && let Some(query) = query_form(&tree, ahead, is_statement)? {
                     out.extend(respell(query, false)?);
                     break;
+                } else if tree.is("isnull")
+                    && !starts_with(ahead, &["("])
+                    && !out.is_empty()
+                    && !follows("select as by ,")
+                {
+                    out.extend(fill("IS NULL", span, []));
+                    continue;
                 } else if tree.is("using") && starts_with(ahead, &["sample"]) || tree.is("tablesample") {
                     let skipped = usize::from(tree.is("using"));
                     let (count, unit, length) = sample(&ahead[skipped..]).near(span.start)?;
@@ -94,6 +122,21 @@ pub fn respell(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
     Ok(out)
 }
 
+/// Whether a word that the parser reserves for other dialects, or for one place, is just a name here.
+fn is_name(word: Keyword, previous: Option<&Tree>, ahead: &[Tree]) -> bool {
+    use Keyword::*;
+    let follows = |words| previous.is_some_and(|previous| previous.is(words));
+    match word {
+        MINUS | SAMPLE | START | OPEN | OUTPUT | SETTINGS | FORMAT | CONNECT => true,
+        SORT | CLUSTER | DISTRIBUTE | PARTITION => !starts_with(ahead, &["by"]),
+        TOP => !ahead.first().is_some_and(|next| matches!(next.kind(), Token::Number(..) | Token::LParen)),
+        VIEW => !follows("create replace temp temporary drop lateral"),
+        VALUES => !starts_with(ahead, &["("]),
+        EXCLUDE => !follows("*"),
+        _ => false,
+    }
+}
+
 /// The `SELECT` for a query that starts with some other word.
 fn query_form(first: &Tree, rest: &[Tree], is_statement: bool) -> Result<Option<Vec<Tree>>> {
     let span = first.token.span;
@@ -111,6 +154,7 @@ fn query_form(first: &Tree, rest: &[Tree], is_statement: bool) -> Result<Option<
         _ if !names_table || rest[0].is("all") => return Ok(None),
         _ if first.is("describe") || is_statement && first.is("desc show") => "describe",
         _ if first.is("summarize") => "summarize",
+        _ if first.is("table") => return Ok(Some(fill("FROM ?", span, [rest.to_vec()]))),
         _ if first.is("pivot unpivot") => return reshape(first, rest).map(Some),
         _ => return Ok(None),
     };
@@ -181,9 +225,13 @@ fn comprehension(inside: &mut Vec<Tree>, span: Span) -> Option<Vec<Tree>> {
     let middle = start + inside[start..].iter().position(|tree| tree.is("in"))?;
     let mut after = |at: usize| inside.split_off(at).split_off(1);
     let (mut list, names) = (after(middle), after(start));
-    // With an index, filtering first would renumber the items.
-    if let Some(at) = list.iter().skip(1).position(|tree| tree.is("if")).filter(|_| names.len() == 1) {
+    if let Some(at) = list.iter().skip(1).position(|tree| tree.is("if")) {
         let condition = list.split_off(at + 1).split_off(1);
+        if names.len() > 1 {
+            // Filtering first would renumber the items.
+            let template = "flatten ( list_transform ( ? , lambda ? : CASE WHEN ? THEN list_value ( ? ) END ) )";
+            return Some(fill(template, span, [list, names, condition, std::mem::take(inside)]));
+        }
         list = fill("list_filter ( ? , lambda ? : ? )", span, [list, names.clone(), condition]);
     }
     Some(fill("list_transform ( ? , lambda ? : ? )", span, [list, names, std::mem::take(inside)]))

@@ -78,6 +78,9 @@ pub fn no_column<'a>(name: &Ident, known: impl IntoIterator<Item = &'a Field>) -
         let text = if name.quote_style.is_some() { "text goes in single quotes; " } else { "" };
         error = error.with_hint(format!("{text}the columns are {}{more}", shown.join(", ")));
     }
+    if name.value.eq_ignore_ascii_case("filename") {
+        error = error.with_hint("ask a reader for it, as in read_csv('*.csv', filename = true)");
+    }
     suggest(error, &name.value, names).near(name)
 }
 

@@ -7,7 +7,7 @@ use super::deferred::{Deferred, lift};
 use super::grouping::Grouping;
 use super::order::Arrangement;
 use super::place::{Locate, refuse};
-use super::scope::Field;
+use super::scope::{Field, position_of};
 use super::{function, window};
 use crate::aggregate;
 use crate::error::{Error, Result};
@@ -45,7 +45,7 @@ impl Binder<'_> {
     /// `ORDER BY` after a body that is no `SELECT`.
     pub fn order_rows(&mut self, Bound { plan, fields }: Bound, order_by: &ast::OrderBy) -> Result<Bound> {
         let (arrangement, frame) = self.in_frame(fields.clone(), Clause::plain("this ORDER BY"), |binder| {
-            Ok(Arrangement::Total(binder.order_by(order_by, &fields)?))
+            Ok(Arrangement::Total(binder.order_by(&without_tables(order_by, &fields), &fields)?))
         })?;
         self.stack(plan, Clauses { items: fields, arrangement, ..Clauses::default() }, frame)
     }
@@ -195,4 +195,20 @@ fn check_supported(select: &ast::Select) -> Result<()> {
         (!connect_by.is_empty(), "CONNECT BY"),
         (value_table_mode.is_some(), "SELECT AS"),
     ])
+}
+
+/// After a `UNION` the tables have gone, so the key `t.a` means the result's column `a`.
+fn without_tables(order_by: &ast::OrderBy, fields: &[Field]) -> ast::OrderBy {
+    let mut order_by = order_by.clone();
+    if let ast::OrderByKind::Expressions(keys) = &mut order_by.kind {
+        for key in keys {
+            if let ast::Expr::CompoundIdentifier(path) = &key.expr
+                && let [table, name] = &path[..]
+                && position_of(fields, &table.value).is_none()
+            {
+                key.expr = ast::Expr::Identifier(name.clone());
+            }
+        }
+    }
+    order_by
 }

@@ -68,6 +68,16 @@ impl Binder<'_> {
     fn title(&mut self, written: &ast::Expr) -> String {
         let (table, name) = match written {
             ast::Expr::Nested(inner) => return self.title(inner),
+            ast::Expr::Identifier(name) if name.quote_style == Some(super::tokens::INTERNAL) => {
+                let at = name.value.parse::<usize>().unwrap_or(1) - 1;
+                return self
+                    .frame()
+                    .fields
+                    .iter()
+                    .filter(|field| !field.needs_table)
+                    .nth(at)
+                    .map_or(String::new(), |field| field.name.clone());
+            }
             ast::Expr::Identifier(name) => (None, name),
             ast::Expr::CompoundIdentifier(path) => (path.iter().nth_back(1), &path[path.len() - 1]),
             _ => return title::of(written),
@@ -79,10 +89,6 @@ impl Binder<'_> {
     /// The items of a list, or with `recursive`, of its lists too. The number is how many levels of
     /// structs are still to be opened.
     pub fn unnest(&mut self, call: &ast::Function) -> Result<(Expr, usize)> {
-        let clause = self.frame().clause;
-        if !clause.unnest {
-            return Err(clause.refuse("unnest"));
-        }
         let (positional, named) = function::arguments(call)?;
         let [list] = positional[..] else { return Err(Error::invalid("unnest takes one list or struct")) };
         let mut depth = 1;
@@ -106,7 +112,7 @@ impl Binder<'_> {
         let mut value = self.expr(list)?;
         if !matches!(value.data_type(), DataType::Struct(_)) {
             loop {
-                value = self.items_of(value)?;
+                value = self.items_here(value)?;
                 depth -= 1;
                 if depth == 0 || !matches!(value.data_type(), DataType::List(_)) {
                     break;
@@ -115,6 +121,12 @@ impl Binder<'_> {
         }
         let is_struct = matches!(value.data_type(), DataType::Struct(_));
         Ok((value, if is_struct { depth } else { 0 }))
+    }
+
+    /// As [`Self::items_of`], if the clause can repeat its rows.
+    pub fn items_here(&mut self, list: Expr) -> Result<Expr> {
+        let clause = self.frame().clause;
+        if clause.unnest { self.items_of(list) } else { Err(clause.refuse("unnest")) }
     }
 
     /// One row for each item.

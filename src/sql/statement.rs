@@ -71,7 +71,7 @@ const OTHER_STATEMENTS: &str = "ABORT ALTER ANALYZE ATTACH BEGIN CALL CHECKPOINT
 
 /// Binds one statement, and opens the files that it reads. An error's place counts from the start of `text`.
 ///
-/// It calls `run` for the values of a `PIVOT`, and for each step of a recursive query.
+/// It calls `run` for the values of a `PIVOT`, a subquery in `LIMIT`, and each step of a recursive query.
 pub fn bind(text: &str, catalog: &Catalog, context: &Context, run: &Run) -> Result<Statement> {
     crate::expr::start_clock();
     Binder::new(catalog, context, run).statement(&mut dialect::parser(tokenize(text)?))

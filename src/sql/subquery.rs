@@ -8,7 +8,7 @@ use super::deferred::Deferred;
 use super::query::unit;
 use super::scope::Field;
 use crate::aggregate;
-use crate::data::Value;
+use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
 use crate::plan::{JoinKind, Plan, columns_of};
@@ -17,6 +17,14 @@ impl Binder<'_> {
     pub fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Expr> {
         let rows = self.subquery(query, 1)?;
         self.single(rows)
+    }
+
+    /// Runs a scalar subquery whose value the plan needs.
+    pub fn value_now(&mut self, query: &ast::Query) -> Result<Scalar> {
+        let (value, mut frame) = self.in_frame(vec![], Clause::default(), |binder| binder.scalar_subquery(query))?;
+        let (plan, data_type) = (frame.pending.supply(unit(), columns_of([&value])), value.data_type());
+        let row = self.project(plan, vec![Field::new("value", value)]);
+        Ok(Scalar::new(Value::at(&self.run_now(row)?.get(0)?.columns[0], 0), data_type))
     }
 
     /// `ARRAY(subquery)`.

@@ -39,6 +39,9 @@ pub fn simple_name(name: &ObjectName) -> Result<&Ident> {
     };
     match name.0.split_last() {
         Some((ObjectNamePart::Identifier(last), schemas)) if schemas.iter().all(is_ours) => Ok(last),
+        _ if name.to_string().to_lowercase().starts_with("information_schema.") => {
+            Err(Error::unsupported("information_schema").with_hint("use SHOW TABLES and DESCRIBE").near(name))
+        }
         _ => Err(Error::unsupported(format!("the schema in {name}"))
             .with_hint(format!("if it is a file, write '{name}'"))
             .near(name)),

@@ -113,8 +113,8 @@ pub fn of_call(call: &ast::Function) -> String {
     let mut args = list.args.iter().map(argument).collect::<Vec<_>>().join(", ");
     if name == "count" && matches!(args.as_str(), "*" | "") {
         (name, args) = (if call.over.is_some() { "count" } else { "count_star" }.into(), String::new());
-    } else if name == "coalesce" {
-        name.make_ascii_uppercase();
+    } else if name == "coalesce" || name == "ifnull" {
+        name = "COALESCE".into();
     } else if KEYWORDS.split(' ').any(|keyword| keyword == name) {
         name = format!("\"{name}\"");
     }

@@ -55,6 +55,9 @@ fn nest(tokens: &mut impl Iterator<Item = TokenWithSpan>, depth: usize) -> Resul
             _ => None,
         };
         inside.push(Tree { token, group });
+        // Each `[]` after a type nests it once more.
+        let subscripts = inside.iter().rev().take_while(|tree| *tree.kind() == Token::LBracket).count();
+        limits::check(subscripts, limits::SUBSCRIPTS, "subscripts in a row")?;
     }
     Ok(Group { inside, close: None })
 }

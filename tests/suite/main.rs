@@ -10,6 +10,7 @@ mod peak_memory;
 mod queries;
 mod repl;
 mod slt;
+mod statements;
 mod support;
 mod tpch;
 mod writing;
