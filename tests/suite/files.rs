@@ -31,7 +31,7 @@ fn every_way_to_save_a_table_gives_the_same_rows() {
         "town,share\rKöln,1.5\rBern,2\r",
         "town;share\nKöln;1,5\nBern;2\n",
         "sep=|\ntown|share\nKöln|1.5\nBern|2\n",
-        "town, share\nKöln, 1.5\nBern, 2\n",
+        "town, share\nKöln, 1.5\nBern,\"2\"\n",
         "\n\ntown,share\n\nKöln,1.5\n  \nBern,2\n\n",
         "Shares by town,\n,\ntown,share\nKöln,1.5\nBern,2\n",
     ];
@@ -47,6 +47,9 @@ fn headers_are_found_and_made_unique() {
     assert_eq!(csv("a,A,,a_1\n1,2,3,4\n", "").ok(), "a,A_2,column2,a_1\n1,2,3,4\n");
     assert_eq!(csv("a,b\n", "").ok(), "a,b\n");
     assert_eq!(csv("", "").ok(), "column0\n");
+    assert_eq!(csv("a, b\n1, x\n2,\"y, z\"\n", "").ok(), "a,b\n1,x\n2,\"y, z\"\n");
+    assert!(csv("a,b\n1,2\n,\n", "").stderr.contains("nothing but delimiters"));
+    assert!(csv("x,y\nv,w\n", "names = ['p', 'q']").stderr.contains("header = false"));
     assert!(csv("Report\n\na,b\n1,2\n", "").stderr.contains("skipped the title"));
 }
 
@@ -60,6 +63,7 @@ fn options_say_what_detection_cannot() {
         ("by,me\na,b\n1,2\n", "skip = 1", "a,b\n1,2\n"),
         ("a,b\n007,1.5\n", "types = {'a': 'INTEGER', 'b': 'DECIMAL(4, 2)'}", "a,b\n7,1.50\n"),
         ("1,2\n", "columns = {'p': 'DOUBLE', 'q': 'VARCHAR'}", "p,q\n1.0,2\n"),
+        ("Q,P\nv,w\n", "columns = {'P': 'VARCHAR', 'Q': 'VARCHAR'}", "P,Q\nw,v\n"),
         ("a\n1.50\nNA\n", "all_varchar = true", "a\n1.50\nNA\n"),
         ("a,b\n-99,?\n1,x\n", "nullstr = ['-99', '?']", "a,b\n,\n1,x\n"),
         ("a\n01/02/24\n", "dateformat = '%d/%m/%y'", "a\n2024-02-01\n"),
@@ -199,6 +203,7 @@ fn json_keys_become_typed_columns() {
     let query = "SELECT id, at + 1 AS at, tags[1] AS tag, who.n, who.m, \"any\", zip FROM 't.jsonl'";
     let expected = "id,at,tag,n,m,any,zip\n1,2024-03-02,\"a\né\",1.0,,1,\n18446744073709551616,,,0.5,true,x,007\n";
     assert_eq!(json(content, query).ok(), expected);
+    assert_eq!(json("{\"a\": NaN}\n{\"a\": -Infinity}\n{\"a\": 1E2}", "FROM 't.jsonl'").ok(), "a\nnan\n-inf\n100.0\n");
     json("{\"a\": 1}\n{\"a\": }\n", "FROM 't.jsonl'").fails(1, &["t.jsonl", "line 2", "not valid JSON"]);
     json("{\"a\": 1, \"a\": 2}\n", "FROM 't.jsonl'").fails(1, &["line 1", "twice"]);
 }

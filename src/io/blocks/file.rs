@@ -105,7 +105,13 @@ impl TextFile {
         let buffered = |stored| BufReader::with_capacity(32 * KIB, stored);
         let mut reader: Box<dyn Read + Send> = match self.compression {
             Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stored))),
-            Compression::Zstd => Box::new(zstd::Decoder::with_buffer(buffered(stored)).map_err(failed)?),
+            Compression::Zstd => {
+                let mut decoder = zstd::Decoder::with_buffer(buffered(stored)).map_err(failed)?;
+                // The file says how large a window it needs; `zstd --long` asks for up to 2 GiB.
+                let fits = |power: &u32| context.budget.admit(String::new, 1 << power).is_ok();
+                decoder.window_log_max((23..=31).rfind(fits).unwrap_or(23)).map_err(failed)?;
+                Box::new(decoder)
+            }
             _ => stored,
         };
         if let Some(label) = &self.encoding {
@@ -127,6 +133,7 @@ impl TextFile {
     pub fn read_error(&self, cause: &io::Error) -> Error {
         let error = read_error(self.input.name(), cause);
         match error.kind() == ErrorKind::Io && error.hint().is_none() && self.compression != Compression::None {
+            true if error.message().contains("too much memory") => error.with_hint("raise --memory (memory_limit)"),
             true => error.with_hint("the compressed file may be cut short, damaged, or still being written"),
             false => error,
         }

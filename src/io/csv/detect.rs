@@ -102,7 +102,7 @@ impl Detector<'_> {
                 let title = excerpt(trial.filled(&trial.rows[0]).next().unwrap_or_default());
                 remarks.push(format!("skipped the title above the header on line {}: {title}", line_of(first) + 1));
             }
-            if self.header.unwrap_or_else(|| self.options.detects && self.has_header(&trial, body)) {
+            if self.header.unwrap_or_else(|| self.options.detects && self.has_header(&trial, body, &mut remarks)) {
                 header = Some(trial.names(first));
                 start = first.row.next;
                 if let Some(line) = self.later_header(&trial, body).map(line_of) {
@@ -195,10 +195,18 @@ impl Detector<'_> {
         if as_header || is_plausible || (as_data && is_even && has_years(trial, body)) { count } else { 0 }
     }
 
-    fn has_header(&self, trial: &Trial, body: &[Line]) -> bool {
+    fn has_header(&self, trial: &Trial, body: &[Line], remarks: &mut Vec<String>) -> bool {
         let (as_header, as_data) = self.evidence(trial, body);
-        let is_declared = |name: &[u8]| self.options.names.iter().any(|given| given.as_bytes() == name);
-        as_header || !as_data || has_years(trial, body) || trial.filled(&body[0]).all(is_declared)
+        let is_declared =
+            |name: &[u8]| self.options.names.iter().any(|given| given.as_bytes().eq_ignore_ascii_case(name));
+        if as_header || has_years(trial, body) || trial.filled(&body[0]).all(is_declared) {
+            return true;
+        }
+        // The given names would hide that a row has gone.
+        if !as_data && !self.options.names.is_empty() {
+            remarks.push("took the first row for a header; if it is data, set header = false".into());
+        }
+        !as_data
     }
 
     /// Whether the first row has a word above a column of values, and whether it has a value above one.
@@ -301,12 +309,17 @@ impl Trial<'_> {
 
     /// Whether a space follows every delimiter, as in a file that was typed.
     fn is_spaced(&self) -> bool {
-        let is_spaced = |field: &Field| match Some(self.head[field.end]) == self.dialect.quote {
-            true => self.head[field.start - 2] == b' ',
-            false => field.start == field.end || self.head[field.start] == b' ',
+        let is_spaced = |field: &Field| {
+            Some(self.head[field.end]) == self.dialect.quote
+                || field.start == field.end
+                || self.head[field.start] == b' '
         };
         let body = &self.rows[self.titles..];
-        body.first().is_some_and(|first| first.fields.get(1).is_some_and(|field| field.start < field.end))
+        let has_space = |field: &Field| match Some(self.head[field.end]) == self.dialect.quote {
+            true => self.head[field.start.saturating_sub(2)] == b' ',
+            false => self.head[field.start] == b' ',
+        };
+        body.first().is_some_and(|first| first.fields.get(1).is_some_and(has_space))
             && body.iter().all(|line| line.fields[1..].iter().all(is_spaced))
     }
 }

@@ -25,8 +25,11 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<Opened> {
         has_header: options.header,
         in_order: false,
     };
+    if options.names_all && !options.normalize_names {
+        table.names.add("the option columns", &unique_names(&options.names), opening)?;
+    }
     let files = opening.each_input(inputs, &mut |input| table.add(input))?;
-    if table.layouts.is_empty() {
+    if table.layouts.is_empty() && !options.names_all {
         let names = if options.names.is_empty() { &["column0".to_owned()][..] } else { &options.names };
         table.names.add(&inputs.first().map_or_else(String::new, |input| input.name().into()), names, opening)?;
     }
@@ -45,8 +48,15 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<Opened> {
         tallies: declared.iter().map(tally).collect(),
         text_bytes: vec![0; names.len()],
         rows: 0,
+        has_empty_rows: false,
     };
     let extent = opening.survey(&files, &mut survey, in_order)?;
+    // A spreadsheet saves a blank row so, but mrsql writes a row of NULLs the same way.
+    if survey.has_empty_rows && !options.has_manifest {
+        let name =
+            inputs.first().filter(|_| inputs.len() == 1).map_or("a file".into(), |it| format!("'{}'", it.name()));
+        opening.context.notice(format!("{name} has rows with nothing but delimiters; they count as rows of NULLs"));
+    }
     for (name, value) in &opening.lessons.values {
         if let Some(column) = names.iter().position(|known| known == name) {
             survey.tallies[column].add(value.as_bytes(), &formats);
@@ -165,6 +175,7 @@ struct Survey<'a> {
     /// For each column, the bytes of the long texts among the first `rows` rows.
     text_bytes: Vec<usize>,
     rows: usize,
+    has_empty_rows: bool,
 }
 
 impl Surveyor for Survey<'_> {
@@ -177,6 +188,11 @@ impl Surveyor for Survey<'_> {
             Extent { rows: indexed.rows + indexed.skipped, bytes: indexed.bytes, has_long_rows, ..Extent::default() };
         if indexed.rows == 0 || (look == Look::Window && indexed.skipped > 0) {
             return extent;
+        }
+        if layout.width > 1 && !self.has_empty_rows {
+            let empty = format!("\n{}", layout.dialect.delimiter.repeat(layout.width - 1));
+            let ends_row = |at| b"\r\n".contains(&block.bytes[at + empty.len()]);
+            self.has_empty_rows = memchr::memmem::find_iter(&block.bytes[..indexed.bytes], &empty).any(ends_row);
         }
         let measured = if self.rows < 1000 { indexed.rows.min(200) } else { 0 };
         self.rows += measured;

@@ -1,5 +1,6 @@
 //! Reads JSON objects as rows: one on each line, one after another, or in one array.
 
+mod parts;
 mod rows;
 mod shape;
 mod values;
@@ -93,11 +94,11 @@ impl Surveyor for Survey<'_> {
         for row in &self.rows {
             let mut pairs = Vec::new();
             if let Ok(text) = str::from_utf8(&block.bytes[row.clone()])
-                && rows::members(text, &mut |key, value| pairs.push((key, value))).is_ok()
+                && parts::members(text, &mut |key, value| pairs.push((key, value))).is_ok()
                 && self.members.list.len() <= MOST_COLUMNS
             {
                 for (key, value) in pairs {
-                    self.members.get(&rows::unquote(key).unwrap_or_default()).add(value, self.formats, 0);
+                    self.members.get(&parts::unquote(key).unwrap_or_default()).add(value, self.formats, 0);
                 }
             }
         }

@@ -1,13 +1,8 @@
-//! Finds JSON's rows, and takes objects and arrays apart one level at a time. Values stay text.
+//! Finds JSON's rows, without checking their syntax.
 
-use std::borrow::Cow;
-use std::fmt;
 use std::ops::Range;
 
-use serde::Deserializer;
-use serde::de::{MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
-
+use super::parts::string_end;
 use crate::io::blocks::next_line;
 
 /// The layouts: an object on each line, objects of any number of lines, and one array of objects.
@@ -78,60 +73,9 @@ fn value_end(text: &[u8], start: usize) -> Option<usize> {
             b'{' | b'[' => depth += 1,
             b'}' | b']' if depth == 1 => return Some(at + 1),
             b'}' | b']' => depth -= 1,
-            b'"' => loop {
-                at += 1 + memchr::memchr2(b'"', b'\\', text.get(at + 1..)?)?;
-                if text[at] == b'"' {
-                    break;
-                }
-                at += 1;
-            },
+            b'"' => at = string_end(text, at)? - 1,
             _ => {}
         }
         at += 1;
-    }
-}
-
-/// Calls `visit` with each key, in its quotes, and value of an object.
-pub fn members<'a>(object: &'a str, visit: &mut impl FnMut(&'a str, &'a str)) -> serde_json::Result<()> {
-    let mut reader = serde_json::Deserializer::from_str(object);
-    reader.deserialize_map(Parts(visit))?;
-    reader.end()
-}
-
-/// Calls `visit` with each item of an array.
-pub fn items<'a>(array: &'a str, visit: &mut impl FnMut(&'a str)) -> serde_json::Result<()> {
-    serde_json::Deserializer::from_str(array).deserialize_seq(Parts(&mut |_, item| visit(item)))
-}
-
-/// A string's text, or any other value as it is. `None` if an escape is half a character.
-#[inline]
-pub fn unquote(value: &str) -> Option<Cow<'_, str>> {
-    match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(text) if text.as_bytes().contains(&b'\\') => serde_json::from_str(value).ok().map(Cow::Owned),
-        text => Some(text.unwrap_or(value).into()),
-    }
-}
-
-struct Parts<'f, F>(&'f mut F);
-
-impl<'a, F: FnMut(&'a str, &'a str)> Visitor<'a> for Parts<'_, F> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            self.0(key.get(), value.get());
-        }
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<(), A::Error> {
-        while let Some(item) = items.next_element::<&RawValue>()? {
-            self.0("", item.get());
-        }
-        Ok(())
     }
 }

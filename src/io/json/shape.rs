@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::rows::{items, members, unquote};
+use super::parts::{items, members, unquote};
 use crate::io::cells::{Formats, Guess};
 
 /// Values that nest deeper, and objects with more keys, stay JSON text.
@@ -59,7 +59,7 @@ impl Shape {
         }
         let fits = match (&mut *self, first) {
             (_, b'n') | (Self::Boolean, b't' | b'f') => true,
-            (Self::Number(guess), b'-' | b'0'..=b'9') => {
+            (Self::Number(guess), b'-' | b'0'..=b'9' | b'N' | b'I') => {
                 guess.add(value.as_bytes(), formats);
                 // In JSON, `1E5` cannot be a code.
                 if value.contains(['e', 'E']) {

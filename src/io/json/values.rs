@@ -8,7 +8,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
-use super::rows::{items, members, unquote};
+use super::parts::{items, members, unquote};
 use super::shape::Shape;
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
@@ -229,8 +229,11 @@ impl<'k, 'a> Table<'k, 'a> {
         let problem = match (parsed, repeated) {
             (Ok(()), None) => return Ok(()),
             (Ok(()), Some(key)) => format!("an object has the key \"{}\" twice", excerpt(key.as_bytes())),
-            (Err(cause), _) if cause.is_data() => "the row is not a JSON object".into(),
-            (Err(cause), _) => format!("the row is not valid JSON ({})", cause.to_string().replace("line 1 ", "")),
+            (Err(_), _) if !object.trim_start().starts_with('{') => "the row is not a JSON object".into(),
+            (Err(at), _) => match &object.as_bytes()[at..] {
+                [] => "the row is not valid JSON, as it ends too soon".into(),
+                rest => format!("the row is not valid JSON from '{}' on", excerpt(&rest[..rest.len().min(20)])),
+            },
         };
         self.columns.iter_mut().for_each(|column| column[row] = ABSENT);
         Err(Error::data(format!("{problem}: {}", excerpt(object.as_bytes())))

@@ -1,0 +1,154 @@
+//! Takes objects and arrays apart one level at a time, and checks their syntax. Values stay text.
+//!
+//! Beyond the standard, a part may be `NaN` or `Infinity`, as Python writes them.
+
+use std::borrow::Cow;
+
+use serde::de::IgnoredAny;
+
+/// The offset of the first byte that is not JSON.
+pub type Scanned = Result<(), usize>;
+
+/// Calls `visit` with each key, in its quotes, and value of an object.
+#[inline]
+pub fn members<'a>(object: &'a str, visit: &mut impl FnMut(&'a str, &'a str)) -> Scanned {
+    Cursor { text: object, at: 0 }.each(*b"{}", |cursor| {
+        let key = cursor.value().filter(|key| key.starts_with('"'))?;
+        cursor.eat(b':').then_some(())?;
+        cursor.value().map(|value| visit(key, value))
+    })
+}
+
+/// Calls `visit` with each item of an array.
+pub fn items<'a>(array: &'a str, visit: &mut impl FnMut(&'a str)) -> Scanned {
+    Cursor { text: array, at: 0 }.each(*b"[]", |cursor| cursor.value().map(&mut *visit))
+}
+
+/// A string's text, or any other value as it is. `None` if an escape is not a character.
+#[inline]
+pub fn unquote(value: &str) -> Option<Cow<'_, str>> {
+    match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(text) if text.bytes().fold(false, |found, byte| found | (byte == b'\\')) => {
+            serde_json::from_str(value).ok().map(Cow::Owned)
+        }
+        text => Some(text.unwrap_or(value).into()),
+    }
+}
+
+/// The end of the string whose opening quote is at `start`.
+#[inline(always)]
+pub fn string_end(text: &[u8], start: usize) -> Option<usize> {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    let mut at = start + 1;
+    loop {
+        // Most strings are too short for memchr to pay.
+        while let Some(word) = text.get(at..)?.first_chunk().copied().map(u64::from_le_bytes) {
+            let equal = |byte: u8| (word ^ (EACH_BYTE * u64::from(byte))).wrapping_sub(EACH_BYTE) & !word;
+            let found = (equal(b'"') | equal(b'\\')) & (EACH_BYTE * 0x80);
+            at += found.trailing_zeros() as usize / 8;
+            if found != 0 {
+                break;
+            }
+        }
+        match text.get(at)? {
+            b'"' => return Some(at + 1),
+            byte => at += 1 + usize::from(*byte == b'\\'),
+        }
+    }
+}
+
+struct Cursor<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    fn each(mut self, [open, close]: [u8; 2], mut part: impl FnMut(&mut Self) -> Option<()>) -> Scanned {
+        self.eat(open).then_some(()).ok_or(self.at)?;
+        if !self.eat(close) {
+            loop {
+                part(&mut self).ok_or(self.at)?;
+                if !self.eat(b',') {
+                    break;
+                }
+            }
+            self.eat(close).then_some(()).ok_or(self.at)?;
+        }
+        self.peek().map_or(Ok(()), |_| Err(self.at))
+    }
+
+    /// The next byte that is not a space.
+    #[inline(always)]
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.as_bytes().get(self.at)? {
+                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn eat(&mut self, byte: u8) -> bool {
+        let is_next = self.peek() == Some(byte);
+        self.at += usize::from(is_next);
+        is_next
+    }
+
+    #[inline(always)]
+    fn value(&mut self) -> Option<&'a str> {
+        let (first, start, bytes) = (self.peek()?, self.at, self.text.as_bytes());
+        self.at = match first {
+            b'"' => string_end(bytes, start)?,
+            b'{' | b'[' => {
+                let mut values = serde_json::Deserializer::from_str(self.text.get(start..)?).into_iter::<IgnoredAny>();
+                values.next()?.ok().map(|_| start + values.byte_offset())?
+            }
+            _ => number_end(bytes, start).or_else(|| {
+                let words = ["null", "true", "false", "NaN", "Infinity", "-Infinity"];
+                words.iter().find(|word| bytes[start..].starts_with(word.as_bytes())).map(|word| start + word.len())
+            })?,
+        };
+        self.text.get(start..self.at)
+    }
+}
+
+#[inline(always)]
+fn number_end(text: &[u8], start: usize) -> Option<usize> {
+    let digits = |at: usize| {
+        let count = text.get(at..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        (count > 0).then_some(at + count)
+    };
+    let first = start + usize::from(text[start] == b'-');
+    let mut at = if text.get(first) == Some(&b'0') { first + 1 } else { digits(first)? };
+    if text.get(at) == Some(&b'.') {
+        at = digits(at + 1)?;
+    }
+    if matches!(text.get(at), Some(b'e' | b'E')) {
+        at = digits(at + 1 + usize::from(matches!(text.get(at + 1), Some(b'+' | b'-'))))?;
+    }
+    Some(at)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::value::RawValue;
+
+    proptest! {
+        #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn arrays_come_apart_as_serde_json_has_them(
+            items in prop::collection::vec(r#""([a#é\]]|\\"|\\\\){0,12}"|-?[01]{1,2}(\.5?)?(e-?1?)?|null|true|\{"a": ?\[1?,?\]\}|"?"#, 0..4),
+            comma in ", | ,|,,| ",
+        ) {
+            let (text, mut found) = (format!(" [{}] ", items.join(&comma)), Vec::new());
+            let expected = serde_json::from_str::<Vec<&RawValue>>(&text).ok();
+            let expected = expected.map(|items| items.into_iter().map(RawValue::get).collect::<Vec<_>>());
+            prop_assert_eq!(super::items(&text, &mut |item| found.push(item)).ok().map(|()| found), expected);
+        }
+    }
+}
