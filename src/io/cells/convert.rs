@@ -1,16 +1,18 @@
-//! Cells as a column of their type. Each type has a quick parser for its usual spelling; the
-//! cells that it declines get a second, careful look.
+//! Cells as a column of their type. Numbers go through a vectorized kernel first. Each type has a
+//! quick parser for its usual spelling, and the cells that this declines get a careful look.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
+use bytemuck::cast_vec;
 use serde::{Deserialize, Serialize};
 
 use super::guess::{Dates, boolean};
+use super::lanes::{Head, widest};
 use super::moment::{iso_date, time_of_day};
-use super::number::{self, Numeral, Window};
+use super::number::{self, DECLINED, Numeral};
 use super::{Cells, Formats, Guess};
 use crate::data::types::TEXT;
 use crate::data::{Batch, plain};
@@ -67,7 +69,7 @@ impl Reading {
         let converted = match &self.data_type {
             DataType::Utf8View => Converted { column: Arc::new(cells.texts(Some(formats))), misfits: Vec::new() },
             DataType::Boolean => {
-                let (values, nulls, misfits) = pass.run(|_, text| boolean(text), &parse::boolean);
+                let (values, nulls, misfits) = pass.run(pass.all(), boolean, &parse::boolean);
                 Converted { column: Arc::new(BooleanArray::new(values.into(), nulls)), misfits }
             }
             DataType::Float64 | DataType::Float32 => {
@@ -75,45 +77,69 @@ impl Reading {
                     let numeral = Numeral::scan(&formats.without_thousands(text), mark).and_then(|it| it.double());
                     numeral.or_else(|| number::named_double(text))
                 };
-                let quick = |window: &Window, text: &[u8]| {
-                    number::quick_double(window, text.len(), mark)
-                        .or_else(|| if mark == b'.' { number::pointed_double(text) } else { None })
+                let quick = |text: &[u8]| {
+                    let pointed = if mark == b'.' { number::pointed_double(text) } else { None };
+                    pointed.or_else(|| number::long_integer(text).filter(|it| it.abs() <= 1 << 53).map(|it| it as f64))
                 };
-                pass.primitive::<Float64Type>(DataType::Float64, quick, &careful)
+                let (bits, rows) = pass.lanes(
+                    #[inline(always)]
+                    move |head| number::double(head, mark),
+                );
+                pass.primitive::<Float64Type>(DataType::Float64, (cast_vec(bits), rows), quick, &careful)
             }
             DataType::UInt64 | DataType::Decimal64(..) | DataType::Decimal128(..) => {
                 let (precision, scale) = crate::data::types::decimal_digits(&self.data_type).unwrap_or((20, 0));
                 let limit = 10u128.pow(precision.into());
                 let fits = |number: &i128| number.unsigned_abs() < limit;
+                let (places, integer_unit) = (scale.min(8) as u32, 10i128.pow(scale as u32));
+                let (unit, rest_unit) = (10u32.pow(places), 10i128.pow(scale as u32 - places));
+                let (sizes, mut rows) = pass.lanes(
+                    #[inline(always)]
+                    move |head| number::decimal(head, mark, places, unit),
+                );
+                let widen = |(row, size): (usize, u64)| {
+                    let number = Some(i128::from(size as i64).saturating_mul(rest_unit)).filter(fits);
+                    number.unwrap_or_else(|| {
+                        rows.push(row);
+                        0
+                    })
+                };
+                let numbers = sizes.into_iter().enumerate().map(widen).collect();
+                rows.sort_unstable();
                 pass.primitive::<Decimal128Type>(
                     DataType::Decimal128(precision, scale),
-                    |window, text| number::quick_decimal(window, text.len(), mark, scale as u32).filter(fits),
+                    (numbers, rows),
+                    |text| i128::from(number::long_integer(text)?).checked_mul(integer_unit).filter(fits),
                     &|text| numeral(text, &|numeral| numeral.scaled(scale as u32)).filter(fits),
                 )
             }
-            integer if integer.is_integer() => pass.primitive::<Int64Type>(
-                DataType::Int64,
-                |window, text| number::quick_integer(window, text.len()),
-                &|text| numeral(text, &|numeral| numeral.scaled(0))?.try_into().ok(),
-            ),
+            integer if integer.is_integer() => {
+                let (bits, rows) = pass.lanes(number::integer);
+                let careful = |text: &[u8]| numeral(text, &|numeral| numeral.scaled(0))?.try_into().ok();
+                pass.primitive::<Int64Type>(DataType::Int64, (cast_vec(bits), rows), number::long_integer, &careful)
+            }
             DataType::Date32 => pass.primitive::<Date32Type>(
                 DataType::Date32,
-                |_, text| iso_date(text).filter(|_| is_common),
+                pass.all(),
+                |text| iso_date(text).filter(|_| is_common),
                 &|text| moment(text).map_or_else(|| parse::date(text), |moment| moment.days()),
             ),
             DataType::Time64(_) => pass.primitive::<Time64MicrosecondType>(
                 self.data_type.clone(),
-                |_, text| time_of_day(text),
+                pass.all(),
+                |text| time_of_day(text),
                 &parse::time,
             ),
             DataType::Timestamp(TimeUnit::Nanosecond, _) => pass.primitive::<TimestampNanosecondType>(
                 self.data_type.clone(),
-                |_, text| moment(text).filter(|moment| !moment.has_zone)?.all_nanos(),
+                pass.all(),
+                |text| moment(text).filter(|moment| !moment.has_zone)?.all_nanos(),
                 &|text| moment(text).or_else(|| parse::timestamp(text).map(Into::into))?.all_nanos(),
             ),
             DataType::Timestamp(_, zone) => pass.primitive::<TimestampMicrosecondType>(
                 self.data_type.clone(),
-                |_, text| Some(moment(text).filter(|it| it.nanos == 0 && (zone.is_some() || !it.has_zone))?.micros),
+                pass.all(),
+                |text| Some(moment(text).filter(|it| it.nanos == 0 && (zone.is_some() || !it.has_zone))?.micros),
                 &|text| {
                     let moment = moment(text).or_else(|| parse::timestamp(text).map(Into::into))?;
                     (moment.nanos == 0).then_some(moment.micros)
@@ -153,6 +179,9 @@ impl Reading {
     }
 }
 
+/// A value for each row, and in order, the rows whose values are still to be found.
+type Begun<T> = (Vec<T>, Vec<usize>);
+
 /// The conversion of one column of one batch.
 struct Pass<'a> {
     reading: &'a Reading,
@@ -161,14 +190,45 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    fn all<T: Copy + Default>(&self) -> Begun<T> {
+        (vec![T::default(); self.cells.rows], (0..self.cells.rows).collect())
+    }
+
+    #[inline(never)]
+    fn lanes(&self, kernel: impl Fn(Head) -> u64) -> Begun<u64> {
+        let (mut values, mut declined) = (
+            self.cells.map_heads(
+                #[inline(always)]
+                move |head| kernel(head),
+            ),
+            Vec::new(),
+        );
+        widest(
+            #[inline(always)]
+            || {
+                for (group, values) in values.chunks_mut(64).enumerate() {
+                    let is_declined = |(lane, value): (usize, &u64)| u64::from(*value == DECLINED) << lane;
+                    let mut lanes = values.iter().enumerate().map(is_declined).fold(0, |all, lane| all | lane);
+                    while lanes != 0 {
+                        let lane = lanes.trailing_zeros() as usize;
+                        declined.push(64 * group + lane);
+                        (values[lane], lanes) = (0, lanes & (lanes - 1));
+                    }
+                }
+            },
+        );
+        (values, declined)
+    }
+
     #[inline(always)]
     fn primitive<T: ArrowPrimitiveType>(
         &self,
         data_type: DataType,
-        quick: impl Fn(&Window, &[u8]) -> Option<T::Native>,
+        begun: Begun<T::Native>,
+        quick: impl Fn(&[u8]) -> Option<T::Native>,
         careful: &dyn Fn(&[u8]) -> Option<T::Native>,
     ) -> Converted {
-        let (values, nulls, misfits) = self.run(quick, careful);
+        let (values, nulls, misfits) = self.run(begun, quick, careful);
         Converted {
             column: Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(data_type)),
             misfits,
@@ -177,21 +237,14 @@ impl Pass<'_> {
 
     /// The values, the NULLs and the misfits.
     #[inline(never)]
-    fn run<T: Copy + Default>(
+    fn run<T>(
         &self,
-        quick: impl Fn(&Window, &[u8]) -> Option<T>,
+        (mut values, mut declined): Begun<T>,
+        quick: impl Fn(&[u8]) -> Option<T>,
         careful: &dyn Fn(&[u8]) -> Option<T>,
     ) -> (Vec<T>, Option<NullBuffer>, Vec<usize>) {
-        let (cells, mut declined) = (self.cells, Vec::new());
-        let mut values = vec![T::default(); cells.rows];
-        for (row, value) in values.iter_mut().enumerate() {
-            let (start, length) = cells.span(row);
-            let rest = &cells.bytes[start..];
-            match rest.first_chunk().and_then(|window| quick(window, rest.get(..length)?)) {
-                Some(parsed) => *value = parsed,
-                None => declined.push(row),
-            }
-        }
+        let cells = self.cells;
+        declined.retain(|&row| quick(cells.get(row)).map(|parsed| values[row] = parsed).is_none());
         let (nulls, misfits) =
             self.settle(&declined, &mut |row, text| careful(text).map(|it| values[row] = it).is_some());
         (values, nulls, misfits)

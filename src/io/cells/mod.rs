@@ -2,6 +2,7 @@
 
 mod convert;
 mod guess;
+mod lanes;
 mod moment;
 mod number;
 mod spelling;

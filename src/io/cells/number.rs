@@ -1,26 +1,15 @@
 //! Numbers in text: the common spellings eight digits at a time, and then every other.
 //!
-//! The quick parsers decline all that a guessed type may not hold unchanged, such as `007` and `+1`.
+//! The kernels and the quick parsers decline all that a guessed type may not hold unchanged, such as `007` and `+1`.
 
-/// A cell's first bytes, and whatever follows them.
-pub type Window = [u8; 32];
+use super::lanes::Head;
+
+/// What a kernel gives for a cell that it leaves to another parser.
+pub const DECLINED: u64 = u64::MAX >> 1;
 
 const EACH_BYTE: u64 = u64::MAX / 255;
-/// `LOW_BYTES[n]` keeps the first `n` bytes of a little-endian word.
-pub const LOW_BYTES: [u64; 16] = {
-    let (mut masks, mut bytes) = ([u64::MAX; 16], 0);
-    while bytes < 8 {
-        masks[bytes] = (1 << (8 * bytes)) - 1;
-        bytes += 1;
-    }
-    masks
-};
-
-/// Eight bytes, in which a digit has its own value.
-#[inline(always)]
-fn digits(window: &Window, at: usize) -> u64 {
-    bytemuck::pod_read_unaligned::<u64>(&window[at..at + 8]).to_le() ^ (EACH_BYTE * b'0' as u64)
-}
+/// After an exclusive or with this, a digit has its own value.
+const ZEROS: u64 = EACH_BYTE * b'0' as u64;
 
 /// Zero if all are digits. Otherwise its lowest bit is in the first byte that is not one.
 #[inline(always)]
@@ -28,66 +17,100 @@ fn non_digits(digits: u64) -> u64 {
     (digits.wrapping_add(EACH_BYTE * 0x76) | digits) & (EACH_BYTE * 0x80)
 }
 
+/// The number that eight digits spell, the lowest byte's first.
 #[inline(always)]
 fn value_of(digits: u64) -> u64 {
-    let pairs = (digits.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
-    fours.wrapping_mul(1 + (10_000 << 32)) >> 32
+    let pairs = (digits.wrapping_mul(10).wrapping_add(digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16);
+    (fours & 0xffff) * 10_000 + (fours >> 32 & 0xffff)
 }
 
-/// An optional minus, and up to 19 digits with no leading zero.
-#[inline(always)]
-pub fn quick_integer(window: &Window, length: usize) -> Option<i64> {
-    let sign = usize::from(window[0] == b'-');
-    let (count, first) = (length.wrapping_sub(sign), digits(window, sign));
-    let last = |word: usize| digits(window, sign + count - 8 * word);
-    let (wrong, size) = match count {
-        1..=8 => {
-            let low = first << (64 - 8 * count);
-            (non_digits(low), value_of(low))
-        }
-        9..=16 => {
-            let (high, low) = (first << (128 - 8 * count), last(1));
-            (non_digits(high) | non_digits(low), value_of(high) * 100_000_000 + value_of(low))
-        }
-        17..=19 => {
-            let (top, high, low) = (first << (192 - 8 * count), last(2), last(1));
-            let size = (value_of(top) * 100_000_000 + value_of(high)).wrapping_mul(100_000_000);
-            let size = size.wrapping_add(value_of(low));
-            (non_digits(top) | non_digits(high) | non_digits(low) | size >> 63, size)
-        }
-        _ => return None,
-    };
-    let leading_zero = (first as u8 == 0) & (count > 1);
-    ((wrong == 0) & !leading_zero).then_some((size as i64 ^ -(sign as i64)).wrapping_add(sign as i64))
+/// A cell after its minus, if it has one.
+struct Digits {
+    /// 1 or 0.
+    minus: u64,
+    low: u64,
+    high: u64,
+    /// Eight for each byte. It is 0 if the cell is longer than its head.
+    bits: u64,
 }
 
-/// The size, in hundred-millionths, of a number with one to seven digits before `mark` and up to eight after.
-#[inline(always)]
-fn quick_fixed(window: &Window, length: usize, mark: u8) -> Option<i64> {
-    let sign = usize::from(window[0] == b'-');
-    let (count, first) = (length.wrapping_sub(sign), digits(window, sign));
-    let whole = (non_digits(first).trailing_zeros() as usize / 8).min(count);
-    let places = (count - whole).saturating_sub(1);
-    let fraction = digits(window, sign + whole + 1) & LOW_BYTES[places & 15];
-    let marked = (count == whole) | (window[sign + whole] == mark);
-    let leading_zero = (first as u8 == 0) & (whole > 1);
-    let valid = (1..8).contains(&whole) & (places <= 8) & marked & (non_digits(fraction) == 0) & !leading_zero;
-    valid.then(|| (value_of(first << (64 - 8 * whole)) * 100_000_000 + value_of(fraction)) as i64)
+impl Digits {
+    #[inline(always)]
+    fn of(Head { low, high, length, .. }: Head) -> Self {
+        let minus = u64::from(low & 0xff == u64::from(b'-'));
+        let (low, high) = if minus == 1 { (low >> 8 | high << 56, high >> 8) } else { (low, high) };
+        let bits = if length.wrapping_sub(1) < 16 { length.wrapping_sub(minus) << 3 } else { 0 };
+        Self { minus, low: low ^ ZEROS, high: high ^ ZEROS, bits }
+    }
+
+    #[inline(always)]
+    fn signed(&self, size: u64) -> u64 {
+        (size ^ self.minus.wrapping_neg()).wrapping_add(self.minus)
+    }
+
+    /// The size, in units of the last of `scale` places, of a number with one to seven digits before `mark`.
+    #[inline(always)]
+    fn fixed(&self, mark: u8, scale: u32, unit: u32) -> (u64, bool) {
+        let Self { low, high, bits, .. } = *self;
+        let whole = (u64::from(non_digits(low).trailing_zeros()) & !7).min(bits);
+        let places = bits.wrapping_sub(whole).saturating_sub(8);
+        let rest = low >> (whole & 63);
+        let beyond = (u64::MAX << (places >> 1 & 63)) << (places >> 1 & 63);
+        let fraction = (rest >> 8 | high << (56u64.wrapping_sub(whole) & 63)) & !beyond;
+        let is_marked = (bits == whole) | (rest & 0xff == u64::from(mark ^ b'0'));
+        let is_code = (low & 0xff == 0) & (whole > 8);
+        let fits = (whole.wrapping_sub(8) < 56) & (places <= u64::from(8 * scale));
+        let units = (value_of(low << (whole.wrapping_neg() & 63)) & 0xffff_ffff) * u64::from(unit);
+        let size = units.wrapping_add(value_of(fraction.wrapping_shl(64 - 8 * scale)));
+        (size, fits & is_marked & !is_code & (non_digits(fraction) == 0))
+    }
 }
 
-/// Exact: both the size and its divisor are doubles without rounding, and a division rounds once.
+/// An `i64` of up to 16 characters.
 #[inline(always)]
-pub fn quick_double(window: &Window, length: usize, mark: u8) -> Option<f64> {
-    let size = quick_fixed(window, length, mark)? as f64 / 1e8;
-    Some(f64::from_bits(size.to_bits() | u64::from(window[0] == b'-') << 63))
+pub fn integer(head: Head) -> u64 {
+    let digits @ Digits { low, high, bits, .. } = Digits::of(head);
+    let shift = bits.wrapping_neg() & 63;
+    let (first, last) =
+        if bits > 64 { (low << shift, high << shift | low >> 1 >> (63 - shift)) } else { (0, low << shift) };
+    let size = ((value_of(first) & 0xffff_ffff) * 100_000_000).wrapping_add(value_of(last));
+    let is_code = (low & 0xff == 0) & (bits > 8);
+    if (bits != 0) & !is_code & (non_digits(first) | non_digits(last) == 0) { digits.signed(size) } else { DECLINED }
 }
 
-/// The unscaled value, if `scale` places hold it exactly.
+/// An `f64`. It is exact: both the size and its divisor are doubles without rounding, and a division rounds once.
 #[inline(always)]
-pub fn quick_decimal(window: &Window, length: usize, mark: u8, scale: u32) -> Option<i128> {
-    let (size, unit) = (quick_fixed(window, length, mark)?, 10i64.pow(8u32.checked_sub(scale)?));
-    (size % unit == 0).then(|| i128::from(if window[0] == b'-' { -size / unit } else { size / unit }))
+pub fn double(head: Head, mark: u8) -> u64 {
+    // The last bit of this double is worth one, and few processors convert vectors of integers.
+    const BIAS: f64 = (1u64 << 52) as f64;
+    let digits = Digits::of(head);
+    let (size, is_valid) = digits.fixed(mark, 8, 100_000_000);
+    let number = (f64::from_bits(BIAS.to_bits() | size) - BIAS) / 1e8;
+    if is_valid { number.to_bits() | digits.minus << 63 } else { DECLINED }
+}
+
+/// An `i64` in units of the last of `scale` places, which are at most eight. `unit` is ten to that power.
+#[inline(always)]
+pub fn decimal(head: Head, mark: u8, scale: u32, unit: u32) -> u64 {
+    let digits = Digits::of(head);
+    let (size, is_valid) = digits.fixed(mark, scale, unit);
+    if is_valid { digits.signed(size) } else { DECLINED }
+}
+
+/// An optional minus, and 8 to 19 digits with no leading zero.
+#[inline(always)]
+pub fn long_integer(text: &[u8]) -> Option<i64> {
+    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+    let word = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes) ^ ZEROS;
+    let (first, (odd, rest)) = (word(unsigned.first_chunk()?), unsigned.as_rchunks::<8>());
+    let top = first << 8 << (56 - 8 * odd.len());
+    let (mut size, mut wrong) = (value_of(top), non_digits(top));
+    for digits in rest.iter().take(2).map(word) {
+        (size, wrong) = (size.wrapping_mul(100_000_000).wrapping_add(value_of(digits)), wrong | non_digits(digits));
+    }
+    let size = i64::try_from(size).ok().filter(|_| wrong == 0 && unsigned.len() <= 19 && unsigned[0] != b'0')?;
+    Some(if unsigned.len() < text.len() { -size } else { size })
 }
 
 /// A number with a point in it, of any length.

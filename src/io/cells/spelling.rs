@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::expr::parse;
 
-/// What stands for a missing value in a column of numbers, dates or booleans.
-const MARKERS: [&[u8]; 6] = [b"", b"NA", b"N/A", b"#N/A", b"NULL", b"\\N"];
+/// What, besides nothing, stands for a missing value in a column of numbers, dates or booleans.
+const MARKERS: [&[u8]; 5] = [b"NA", b"N/A", b"#N/A", b"NULL", b"\\N"];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Spelling {
@@ -62,7 +62,7 @@ impl Formats {
     #[inline]
     pub fn value<'a>(&self, cell: &'a [u8]) -> Option<&'a [u8]> {
         let text = cell.trim_ascii();
-        (!MARKERS.contains(&text) && !self.is_null(cell) && !self.is_null(text)).then_some(text)
+        (!text.is_empty() && !MARKERS.contains(&text) && !self.is_null(cell) && !self.is_null(text)).then_some(text)
     }
 
     pub(super) fn without_thousands<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {

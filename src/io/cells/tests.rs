@@ -2,7 +2,7 @@ use arrow::array::{Array, AsArray};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::number::{Window, quick_decimal, quick_double, quick_integer};
+use super::number::{DECLINED, long_integer};
 use super::*;
 use crate::data::{Scalar, Value, types};
 use crate::expr::spell;
@@ -50,23 +50,23 @@ fn a_column_takes_the_narrowest_type_that_changes_no_value() {
     assert_eq!(read(&["1.234", "12"], true), "VARCHAR: 1.234|12");
 }
 
-fn window(text: &str, filler: u8) -> Window {
-    std::array::from_fn(|at| text.as_bytes().get(at).copied().unwrap_or(filler))
-}
-
 proptest! {
     #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn quick_numbers_agree_with_the_standard_library(text in "-?[0-9]{0,20}|-?[0-9]{0,8}[.:/][0-9]{0,9}", filler: u8) {
-        let window = window(&text, filler);
-        let plain = text.parse::<i64>().ok().filter(|number| number.to_string() == text || text == "-0");
-        prop_assert_eq!(quick_integer(&window, text.len()), plain.filter(|&number| number != i64::MIN));
-        if let Some(number) = quick_double(&window, text.len(), b'.') {
-            prop_assert_eq!(Ok(number.to_bits()), text.parse().map(f64::to_bits));
-        }
-        if let Some(number) = quick_decimal(&window, text.len(), b'.', 4) {
-            prop_assert_eq!(Some(number), Numeral::scan(text.as_bytes(), b'.').unwrap().scaled(4));
+    fn quick_numbers_agree_with_the_standard_library(
+        texts in prop::collection::vec("-?[0-9]{0,20}|-?[0-9]{0,8}[.:/é][0-9]{0,9}", 1..4),
+    ) {
+        let owned = OwnedCells::new(&texts);
+        let parse = |head| [number::integer(head), number::double(head, b'.'), number::decimal(head, b'.', 4, 10_000)];
+        for (text, parsed) in texts.iter().zip(owned.cells().map_heads(parse)) {
+            let [integer, double, decimal] = parsed.map(|bits| (bits != DECLINED).then_some(bits));
+            let plain = text.parse::<i64>().ok().filter(|number| number.to_string() == *text || text == "-0");
+            prop_assert_eq!(integer.map(|bits| bits as i64), plain.filter(|_| text.len() <= 16));
+            prop_assert_eq!(long_integer(text.as_bytes()), plain.filter(|it| it.unsigned_abs() >= 10_000_000 && *it > i64::MIN));
+            prop_assert!(double.is_none() || double == text.parse().map(f64::to_bits).ok());
+            let exact = Numeral::scan(text.as_bytes(), b'.').and_then(|numeral| numeral.scaled(4));
+            prop_assert!(decimal.is_none() || decimal.map(|bits| i128::from(bits as i64)) == exact);
         }
     }
 

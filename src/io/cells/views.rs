@@ -3,21 +3,22 @@
 use arrow::array::StringViewArray;
 use arrow::buffer::{Buffer, NullBuffer};
 
-use super::number::LOW_BYTES;
+use super::lanes::{Head, widest};
 use super::{Cells, Formats};
 
 /// The longest text that a view holds itself.
 const INLINE_BYTES: usize = 12;
 
-/// For each length, with 13 for all longer ones: the masks of the text's first four bytes and of its next eight.
-const MASKS: [[u64; 2]; INLINE_BYTES + 2] = {
-    let (mut masks, mut length) = ([[LOW_BYTES[4], 0]; INLINE_BYTES + 2], 0);
-    while length <= INLINE_BYTES {
-        masks[length] = [LOW_BYTES[length] & LOW_BYTES[4], LOW_BYTES[length.saturating_sub(4)]];
-        length += 1;
-    }
-    masks
-};
+/// No branch depends on the length, since a column of names has both short and long ones.
+#[inline(always)]
+fn view(Head { low, high, start, length }: Head, first: u64) -> u128 {
+    let kept = |bytes: u64| !((u64::MAX << (bytes << 2 & 63)) << (bytes << 2 & 63));
+    let inline = (low >> 32 | high << 32) & kept(length.saturating_sub(4));
+    let rest = if length > INLINE_BYTES as u64 { start.wrapping_sub(first) << 32 } else { inline };
+    let halves = [length | (low & kept(length.min(4))) << 32, rest];
+    // Unlike a shift of 128 bits, a cast leaves the loop to vector instructions.
+    bytemuck::cast(if cfg!(target_endian = "little") { halves } else { [halves[1], halves[0]] })
+}
 
 impl Cells<'_> {
     /// The column pins at most two and a half times its text. With no `formats`, no cell is NULL.
@@ -26,18 +27,21 @@ impl Cells<'_> {
             return StringViewArray::new_null(0);
         }
         let first = self.span(0).0;
-        let (mut long_bytes, mut shortest) = (0, usize::MAX);
-        // No branch depends on a length, since a column of names has both short and long ones.
-        let mut views: Vec<u128> = Vec::from_iter((0..self.rows).map(|row| {
-            let (start, length) = self.span(row);
-            let text = &self.bytes[start..start + INLINE_BYTES];
-            let word = |at: usize| bytemuck::pod_read_unaligned::<u64>(&text[at..at + 8]).to_le();
-            let masks = MASKS[length.min(INLINE_BYTES + 1)];
-            let is_long = usize::from(length > INLINE_BYTES).wrapping_neg();
-            (long_bytes, shortest) = (long_bytes + (length & is_long), shortest.min(length));
-            let place = ((start.wrapping_sub(first) & is_long) as u64) << 32;
-            u128::from(length as u64 | (word(0) & masks[0]) << 32) | u128::from(word(4) & masks[1] | place) << 64
-        }));
+        let mut views = self.map_heads(
+            #[inline(always)]
+            move |head| view(head, first as u64),
+        );
+        let (long_bytes, shortest) = widest(
+            #[inline(always)]
+            || {
+                let (mut long_bytes, mut shortest) = (0, u32::MAX);
+                for length in views.iter().map(|view| *view as u32) {
+                    long_bytes += if length > INLINE_BYTES as u32 { length } else { 0 };
+                    shortest = shortest.min(length);
+                }
+                (long_bytes as usize, shortest)
+            },
+        );
         let (last, length) = self.span(self.rows - 1);
         let buffers = match long_bytes {
             0 => vec![],

@@ -5,7 +5,7 @@
 
 const CHUNK: usize = 64;
 /// A chunk may write this many entries, of which only its own count.
-const SLOTS: usize = CHUNK + 16;
+const SLOTS: usize = CHUNK;
 
 type Chunk = [u8; CHUNK];
 
@@ -40,7 +40,7 @@ pub fn tokenizers() -> Vec<Tokenizer> {
     {
         use std::arch::is_x86_feature_detected as has;
         if has!("avx2") && has!("bmi1") && has!("popcnt") {
-            if has!("avx512bw") {
+            if has!("avx512bw") && has!("avx512vbmi2") {
                 // SAFETY: the processor has the instructions.
                 tokenizers.push(|text, ends| unsafe { x86::avx512(text, ends) });
             }
@@ -169,26 +169,37 @@ fn find_in_words(chunk: &Chunk, byte: u8) -> u64 {
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::*;
+    use std::mem::transmute;
 
     use bytemuck::cast;
 
     use super::{Chunk, SLOTS, Text, Tokens, list_bits, scan};
 
-    #[target_feature(enable = "avx512bw,bmi1,popcnt")]
+    const PLACES: Chunk = {
+        let (mut places, mut at) = ([0; 64], 0);
+        while at < 64 {
+            (places[at], at) = (at as u8, at + 1);
+        }
+        places
+    };
+
+    #[target_feature(enable = "avx512bw,avx512vbmi2,bmi1,popcnt")]
     pub fn avx512(text: Text, ends: &mut Vec<u32>) -> Option<Tokens> {
         let find = |chunk: &Chunk, byte: u8| {
             // SAFETY: a chunk is 64 bytes, and the load need not be aligned.
             _mm512_cmpeq_epi8_mask(unsafe { _mm512_loadu_si512(chunk.as_ptr().cast()) }, _mm512_set1_epi8(byte as i8))
         };
         let list = |bits: u64, base: u32, slots: &mut [u32; SLOTS]| {
-            let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-            let (mut places, mut count) = (_mm512_add_epi32(lanes, _mm512_set1_epi32(base as i32)), 0);
-            for shift in [0, 16, 32, 48] {
-                let part = (bits >> shift) as u16;
-                let slots = slots[count..count + 16].as_mut_ptr();
-                // SAFETY: 16 slots are 64 bytes, and the store need not be aligned.
-                unsafe { _mm512_storeu_si512(slots.cast(), _mm512_maskz_compress_epi32(part, places)) };
-                (places, count) = (_mm512_add_epi32(places, _mm512_set1_epi32(16)), count + part.count_ones() as usize);
+            // SAFETY: these types are all 64 bytes, of which any are valid.
+            let places: [__m128i; 4] =
+                unsafe { transmute(_mm512_maskz_compress_epi8(bits, transmute::<Chunk, __m512i>(PLACES))) };
+            for (part, slots) in slots.as_chunks_mut::<16>().0.iter_mut().take(4).enumerate() {
+                let ends = _mm512_add_epi32(_mm512_cvtepu8_epi32(places[part]), _mm512_set1_epi32(base as i32));
+                // SAFETY: as above.
+                *slots = unsafe { transmute::<__m512i, [u32; 16]>(ends) };
+                if bits.count_ones() as usize <= 16 * (part + 1) {
+                    break;
+                }
             }
         };
         scan(text, ends, find, list)
