@@ -1,4 +1,4 @@
-"""Runs mrsql, built with the feature s3, against the server that server.sh has started.
+"""Runs mrsql against the server that server.sh has started.
 
 Usage: check.py MRSQL [TEST...]
 
