@@ -194,7 +194,14 @@ mod tests {
 
         let tasks = spool.tasks(vec![0, 1, 2, 3], 3 * batch(0).bytes());
         let (mut seen, mut task) = (Vec::new(), 0);
-        while tasks.worker().run(task, &mut |batch| Ok(seen.push(batch.plain().columns))).unwrap() {
+        while tasks
+            .worker()
+            .run(task, &mut |batch| {
+                seen.push(batch.plain().columns);
+                Ok(())
+            })
+            .unwrap()
+        {
             task += 1;
         }
         assert_eq!(tasks.count(), Some(task));

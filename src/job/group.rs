@@ -54,8 +54,4 @@ impl Grouping {
         let values = self.state_types.clone().unwrap_or_else(|| self.inputs.iter().map(Expr::data_type).collect());
         [self.key_types.clone(), values].concat()
     }
-
-    pub fn output_types(&self) -> Vec<DataType> {
-        self.key_types.iter().chain(self.calls.iter().map(|call| &call.data_type)).cloned().collect()
-    }
 }

@@ -18,7 +18,7 @@ mod sorts;
 mod tree;
 mod walk;
 
-pub use estimate::{Size, estimate};
+pub use estimate::estimate;
 pub use partial::or_of_no_rows;
 pub use predicate::{bigint, exact_conjuncts, is_null, mirror, not, null, truth};
 pub use prune::prune;

@@ -1,6 +1,6 @@
 //! Works out each row's reducer, where a rule decides it and not the shuffle's own pieces.
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array};
+use arrow::array::{ArrayRef, AsArray, Int32Array};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::steps::{evaluate, programs};

@@ -9,6 +9,7 @@ use crate::aggregate::WindowCall;
 use crate::expr::{Expr, SortKey};
 use crate::plan::{ColumnId, ColumnSet, Join, JoinKind, Plan, columns_of};
 
+#[expect(clippy::large_enum_variant, reason = "a query has a handful of these")]
 pub enum Deferred {
     /// The right side of a single or a mark join.
     Subquery {

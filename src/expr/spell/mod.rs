@@ -7,7 +7,6 @@ mod time;
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::*;
-pub use json::json_string;
 
 use super::calendar::Interval;
 use super::coerce::is_tuple;

@@ -7,7 +7,6 @@
 //!
 //! A worker holds one block, which grows only for a row that is longer.
 
-use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

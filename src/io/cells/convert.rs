@@ -124,12 +124,9 @@ impl Reading {
                 |text| iso_date(text).filter(|_| is_common),
                 &|text| moment(text).map_or_else(|| parse::date(text), |moment| moment.days()),
             ),
-            DataType::Time64(_) => pass.primitive::<Time64MicrosecondType>(
-                self.data_type.clone(),
-                pass.all(),
-                |text| time_of_day(text),
-                &parse::time,
-            ),
+            DataType::Time64(_) => {
+                pass.primitive::<Time64MicrosecondType>(self.data_type.clone(), pass.all(), time_of_day, &parse::time)
+            }
             DataType::Timestamp(TimeUnit::Nanosecond, _) => pass.primitive::<TimestampNanosecondType>(
                 self.data_type.clone(),
                 pass.all(),
@@ -195,6 +192,7 @@ impl Pass<'_> {
     }
 
     #[inline(never)]
+    #[expect(clippy::redundant_closure, reason = "it carries the attribute that inlines the kernel")]
     fn lanes(&self, kernel: impl Fn(Head) -> u64) -> Begun<u64> {
         let (mut values, mut declined) = (
             self.cells.map_heads(

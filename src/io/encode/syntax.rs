@@ -9,6 +9,9 @@ use crate::data::Column;
 use crate::error::{Error, Result};
 use crate::io::manifest::CsvDialect;
 
+/// Appends a cell as a syntax spells it.
+type Escape<'a> = dyn Fn(&[u8], &mut Vec<u8>) -> Result<()> + 'a;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Syntax {
     /// CSV, TSV and Hadoop's text.
@@ -131,7 +134,7 @@ impl Escaper {
         scratch: &mut Cells,
     ) -> Result<()> {
         let null_count = nulls.map_or(0, NullBuffer::null_count);
-        let mut rewrite = |cells: &mut Cells, null: &str, escape: &dyn Fn(&[u8], &mut Vec<u8>) -> Result<()>| {
+        let mut rewrite = |cells: &mut Cells, null: &str, escape: &Escape| {
             scratch.clear();
             for (row, cell) in cells.iter().enumerate() {
                 if nulls.is_some_and(|nulls| nulls.is_null(row)) {

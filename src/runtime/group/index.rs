@@ -44,10 +44,6 @@ impl Default for HashIndex {
 }
 
 impl HashIndex {
-    pub fn len(&self) -> usize {
-        self.hashes.len()
-    }
-
     pub fn bytes(&self) -> usize {
         4 * (self.slots.len() + self.hashes.len())
     }

@@ -258,7 +258,8 @@ fn run(operator: &mut dyn Operator, batches: impl IntoIterator<Item = Batch>) ->
 fn rows_of(batches: &[Batch], grouping: &Grouping) -> Vec<Row> {
     let row = |batch: &Batch, row| batch.columns.iter().map(|column| canonical(&Value::at(column, row))).collect();
     for batch in batches {
-        assert!(batch.plain().columns.iter().map(|column| column.data_type()).eq(&grouping.output_types()));
+        let types = grouping.key_types.iter().chain(grouping.calls.iter().map(|call| &call.data_type));
+        assert!(batch.plain().columns.iter().map(|column| column.data_type()).eq(types));
     }
     batches.iter().flat_map(|batch| (0..batch.rows).map(move |at| row(batch, at))).collect()
 }

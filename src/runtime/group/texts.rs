@@ -5,7 +5,7 @@
 
 use std::hash::BuildHasher;
 
-use arrow::array::{Array, BinaryViewArray, ByteView, StringViewArray};
+use arrow::array::{BinaryViewArray, ByteView, StringViewArray};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use foldhash::fast::FixedState;
 
@@ -72,10 +72,6 @@ fn long_text(view: u128, blocks: &[impl AsRef<[u8]>]) -> &[u8] {
 }
 
 impl TextTable {
-    pub fn len(&self) -> usize {
-        self.views.len()
-    }
-
     pub fn bytes(&self) -> usize {
         self.index.bytes() + 16 * self.views.len() + self.block_bytes
     }

@@ -14,6 +14,8 @@ use crate::data::cpu::vectorized;
 use crate::error::{Error, Result};
 use crate::io::parquet::encoding::{bits, delta};
 
+type EncodeDeltas<T> = fn(&[T], &mut Vec<u8>);
+
 /// A dictionary of a whole range has at most this many entries.
 const MOST_SPAN: u128 = 1 << 16;
 
@@ -28,7 +30,7 @@ pub trait Word:
     + BitXor<Output = Self>
     + Shr<usize, Output = Self>
 {
-    const DELTA: Option<fn(&[Self], &mut Vec<u8>)>;
+    const DELTA: Option<EncodeDeltas<Self>>;
     /// As a float, if there is one of this width.
     const INFINITY: Self;
     fn truncate(number: i128) -> Self;
