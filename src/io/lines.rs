@@ -5,22 +5,21 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use memchr::{memchr, memchr_iter};
 
-use super::blocks::{BadRows, Block, Extent, Fault, Look, Parser, Request, Surveyor, Syntax, TextFile, TextTable};
+use super::blocks::{BadRows, Block, Extent, Fault, Look, Parser, Request, Surveyed, Surveyor, TextFile};
 use super::blocks::{count_lines, next_line, whole_lines};
 use super::cells::{Cells, bounds};
-use super::files::{Opened, Opening};
+use super::opening::{Opening, Schema};
 use super::store::Input;
 use crate::data::types::TEXT;
 use crate::data::{Batch, Column, Emit};
 use crate::error::Result;
 
-pub fn open(inputs: &[Input], opening: &Opening) -> Result<Opened> {
+pub fn open(inputs: &[Input], opening: &Opening) -> Result<Surveyed> {
     let files = opening.each_input(inputs, &mut |input| TextFile::new(input, opening))?;
     let extent = opening.survey(&files, &mut Survey, false)?;
     let column = Column::new("line", TEXT);
     let estimate = extent.estimate(&files, [(&column, extent.row_bytes())].into_iter());
-    let content = TextTable::new(files, Syntax::Lines, &extent, false, opening).into();
-    Ok(Opened { content, columns: vec![column], estimate, doubts: Vec::new() })
+    Ok(Surveyed { files, extent, schema: Schema { columns: vec![column], estimate, doubts: Vec::new() } })
 }
 
 struct Survey;

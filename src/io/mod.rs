@@ -9,6 +9,7 @@ pub mod format;
 mod json;
 mod lines;
 pub mod manifest;
+mod opening;
 pub mod parquet;
 mod range;
 #[cfg(feature = "s3")]
@@ -21,4 +22,5 @@ pub mod spool;
 pub mod store;
 mod tables;
 
-pub use tables::{Format, Tables};
+pub use opening::Format;
+pub use tables::Tables;

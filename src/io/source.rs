@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::files::Files;
+pub use super::opening::Estimate;
 use super::range::RangeTasks;
 use super::selection::{needed_columns, select};
 use super::spool::Spool;
@@ -25,17 +26,6 @@ pub struct Source {
     pub columns: Vec<Column>,
     pub estimate: Estimate,
     pub kind: SourceKind,
-}
-
-/// A table's size, for planning only. It does not depend on any setting.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Estimate {
-    /// `None` for a pipe that was not read to its end.
-    pub rows: Option<u64>,
-    /// For each column, its decoded bytes in a row.
-    pub column_bytes: Vec<f64>,
-    /// For each column, a bound on its distinct values, where the format gives one.
-    pub distinct: Vec<Option<u64>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

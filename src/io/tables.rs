@@ -4,21 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex};
 
-use super::files::{self, Lessons};
+use super::files;
+use super::opening::{Format, Lessons};
 use super::source::Source;
 use super::store::{Listing, Store};
 use crate::context::{Context, lock};
 use crate::data::Scalar;
 use crate::error::{Error, Result, Revision};
-
-/// The formats that a table can be read from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Format {
-    Csv,
-    Parquet,
-    Json,
-    Lines,
-}
 
 /// A session's way to its files.
 #[derive(Debug, Default)]

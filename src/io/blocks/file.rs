@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::block::{check_text, count_lines};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::files::Opening;
 use crate::io::format::Compression;
+use crate::io::opening::Opening;
 use crate::io::store::{Input, StoredFile, read_error};
 use crate::memory::KIB;
 

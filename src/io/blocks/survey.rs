@@ -6,8 +6,7 @@ use super::block::Buffer;
 use super::{Block, TextFile, next_line};
 use crate::data::Column;
 use crate::error::Result;
-use crate::io::files::Opening;
-use crate::io::source::Estimate;
+use crate::io::opening::{Estimate, Opening, Schema};
 use crate::memory::{KIB, MIB};
 
 /// A table of up to this much text is seen whole.
@@ -45,13 +44,20 @@ pub trait Surveyor {
     }
 }
 
+/// A table's text files, and what the survey made of them.
+pub struct Surveyed {
+    pub files: Vec<TextFile>,
+    pub extent: Extent,
+    pub schema: Schema,
+}
+
 /// The rows that were seen.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Extent {
     pub rows: usize,
     pub bytes: usize,
-    /// Whether a row spans so many lines that a split's start would be hard to guess.
-    pub has_long_rows: bool,
+    /// Whether each file must be read from its start, as a split's first row would be hard to guess.
+    pub in_order: bool,
     /// Whether they are all of the table's.
     pub is_whole: bool,
 }
@@ -59,7 +65,7 @@ pub struct Extent {
 impl Extent {
     fn add(&mut self, other: Self) {
         (self.rows, self.bytes) = (self.rows + other.rows, self.bytes + other.bytes);
-        self.has_long_rows |= other.has_long_rows;
+        self.in_order |= other.in_order;
     }
 
     pub fn row_bytes(&self) -> f64 {
@@ -81,16 +87,18 @@ impl Extent {
 
 impl Opening<'_> {
     pub fn survey(&self, files: &[TextFile], surveyor: &mut dyn Surveyor, in_order: bool) -> Result<Extent> {
+        let in_order = in_order || self.lessons.in_order || !self.options.parallel;
         let files: Vec<_> = files.iter().filter(|file| !file.is_empty).collect();
         let total: Option<u64> = files.iter().map(|file| file.text_bytes()).sum();
         let is_small = total.is_some_and(|total| total <= WHOLE_BYTES as u64);
         let count =
             if is_small || self.options.sample_rows == usize::MAX { files.len() } else { files.len().min(MOST_FILES) };
         let chosen: Vec<_> = (0..count).map(|at| files[at * (files.len() - 1) / (count - 1).max(1)]).collect();
-        let mut walk = Walk { opening: self, surveyor, buffer: Buffer::default(), extent: Extent::default() };
+        let extent = Extent { in_order, ..Extent::default() };
+        let mut walk = Walk { opening: self, surveyor, buffer: Buffer::default(), extent };
         let mut unfinished = Vec::new();
         for &file in &chosen {
-            let has_windows = file.plain().is_some() && !in_order && !self.lessons.in_order && self.options.parallel;
+            let has_windows = file.plain().is_some() && !in_order;
             let head_bytes = if is_small {
                 2 * WHOLE_BYTES
             } else if has_windows {

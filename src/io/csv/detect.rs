@@ -5,7 +5,7 @@ use crate::data::types::TEXT;
 use crate::error::{Error, Result};
 use crate::io::blocks::{count_lines, next_line};
 use crate::io::cells::{Formats, Guess, Numeral, excerpt};
-use crate::io::files::Options;
+use crate::io::opening::Options;
 
 const DELIMITERS: [&str; 4] = [",", "\t", ";", "|"];
 const MOST_ROWS: usize = 64;

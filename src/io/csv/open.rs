@@ -8,13 +8,13 @@ use super::{Csv, Layout};
 use crate::data::Column;
 use crate::data::types::TEXT;
 use crate::error::{Error, Result};
-use crate::io::blocks::{Block, Extent, Look, Surveyor, Syntax, TextFile, TextTable};
+use crate::io::blocks::{Block, Extent, Look, Surveyed, Surveyor, TextFile};
 use crate::io::cells::{Formats, Guess, Reading, Tally};
-use crate::io::files::{Names, Opened, Opening, extension, unique_names};
+use crate::io::opening::{Names, Opening, Schema, extension, unique_names};
 use crate::io::store::Input;
 use crate::memory::KIB;
 
-pub fn open(inputs: &[Input], opening: &Opening) -> Result<Opened> {
+pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Csv, Surveyed)> {
     let options = opening.options;
     let mut table = Table {
         opening,
@@ -73,9 +73,8 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<Opened> {
     }
     let text_bytes = survey.text_bytes.iter().map(|&bytes| bytes as f64 / survey.rows.max(1) as f64);
     let estimate = extent.estimate(&files, columns.iter().zip(text_bytes));
-    let syntax = Syntax::Csv(Csv { columns: readings, layouts, spelling: options.spelling.clone() });
-    let table = TextTable::new(files, syntax, &extent, in_order, opening);
-    Ok(Opened { content: table.into(), columns, estimate, doubts })
+    let csv = Csv { columns: readings, layouts, spelling: options.spelling.clone() };
+    Ok((csv, Surveyed { files, extent, schema: Schema { columns, estimate, doubts } }))
 }
 
 /// The files that have been looked at so far.
@@ -183,9 +182,9 @@ impl Surveyor for Survey<'_> {
         let layout = &self.layouts[layout];
         let Ok(indexed) = self.index.build(&mut block, layout, true) else { return Extent::default() };
         // A window of bad rows only may well lie inside a quoted field.
-        let has_long_rows = look == Look::Window && layout.dialect.quote.is_some() && indexed.skipped > indexed.rows;
+        let in_order = look == Look::Window && layout.dialect.quote.is_some() && indexed.skipped > indexed.rows;
         let extent =
-            Extent { rows: indexed.rows + indexed.skipped, bytes: indexed.bytes, has_long_rows, ..Extent::default() };
+            Extent { rows: indexed.rows + indexed.skipped, bytes: indexed.bytes, in_order, ..Extent::default() };
         if indexed.rows == 0 || (look == Look::Window && indexed.skipped > 0) {
             return extent;
         }

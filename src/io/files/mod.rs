@@ -1,17 +1,15 @@
 //! One table from many files: their columns matched by name, and the columns that their paths give.
 
-mod names;
 mod open;
-mod options;
 mod parquet;
 mod paths;
+mod text;
 
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::blocks::TextTable;
 use super::cells::excerpt;
 use super::selection::{needed_columns, select};
 use super::source::{Sample, Scan, ScanOptions};
@@ -20,10 +18,9 @@ use crate::data::{Batch, Scalar, Tasks, Value};
 use crate::error::Result;
 use crate::expr::{Expr, Program};
 use crate::memory::format_size;
-pub use names::{Names, unique_names};
-pub use open::{Lessons, Opened, Opening, extension, open};
-pub use options::{Options, admit_row};
+pub use open::open;
 use parquet::ParquetTable;
+use text::TextTable;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Files {
@@ -35,7 +32,7 @@ pub struct Files {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Content {
+enum Content {
     Text(Arc<TextTable>),
     Parquet(Arc<ParquetTable>),
 }

@@ -1,71 +1,21 @@
 //! Decides a table's format, and puts its columns together.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::io::Read;
+use std::sync::Arc;
 
 use super::parquet::ParquetTable;
-use super::{Content, Files, Options, Origin, paths};
+use super::text::{Syntax, TextTable};
+use super::{Content, Files, Origin, paths};
 use crate::context::Context;
-use crate::data::{Column, Scalar};
-use crate::error::{Error, Result, Revision};
+use crate::data::Scalar;
+use crate::error::{Error, Result};
 use crate::io::blocks::{TextFile, is_parquet};
 use crate::io::manifest::{Manifest, PartFormat};
-use crate::io::source::{Estimate, Source, SourceKind};
+use crate::io::opening::{Format, Lessons, Opening, Options, Schema, extension};
+use crate::io::source::{Source, SourceKind};
 use crate::io::store::{Input, Listing, read_error};
-use crate::io::{Format, csv, json, lines};
-
-/// What earlier attempts at a statement found out about one table.
-#[derive(Debug, Clone)]
-pub struct Lessons {
-    /// What a [`Revision`] calls the table.
-    pub key: String,
-    /// Values that a guessed type did not hold, each after its column's name.
-    pub values: Vec<(String, String)>,
-    pub in_order: bool,
-}
-
-/// What every format is given to open its files with.
-pub struct Opening<'a> {
-    pub options: &'a Options,
-    pub lessons: &'a Lessons,
-    pub context: &'a Context,
-}
-
-/// A table without the columns of its paths.
-pub struct Opened {
-    pub content: Content,
-    pub columns: Vec<Column>,
-    pub estimate: Estimate,
-    pub doubts: Vec<(String, String)>,
-}
-
-impl Lessons {
-    pub fn new(key: &str) -> Self {
-        Self { key: key.into(), values: Vec::new(), in_order: false }
-    }
-
-    /// False if there is nothing new in it.
-    pub fn learn(&mut self, revision: &Revision) -> bool {
-        let Revision::Widen { values, .. } = revision else { return !std::mem::replace(&mut self.in_order, true) };
-        let new: Vec<_> = values.iter().filter(|value| !self.values.contains(value)).cloned().collect();
-        self.values.extend_from_slice(&new);
-        !new.is_empty()
-    }
-}
-
-impl Opening<'_> {
-    pub fn each_input<T>(&self, inputs: &[Input], open: &mut dyn FnMut(&Input) -> Result<T>) -> Result<Vec<T>> {
-        // An object store takes long to answer, so the next few files are asked for meanwhile.
-        let mut prepared = inputs.iter().map(Input::prepare);
-        let mut ahead: VecDeque<_> = prepared.by_ref().take(16).collect();
-        let open = |input| {
-            ahead.extend(prepared.next());
-            let _held = ahead.pop_front();
-            self.context.check_cancelled().and_then(|()| open(input))
-        };
-        inputs.iter().map(open).collect()
-    }
-}
+use crate::io::{csv, json, lines};
 
 pub fn open(
     name: String,
@@ -85,12 +35,7 @@ pub fn open(
     }
     let options = Options::parse(format, given, manifest.as_ref())?;
     let opening = Opening { options: &options, lessons, context };
-    let Opened { content, mut columns, mut estimate, doubts } = match format {
-        Format::Csv => csv::open(&inputs, &opening),
-        Format::Parquet => ParquetTable::open(&inputs, &opening),
-        Format::Json => json::open(&inputs, &opening),
-        Format::Lines => lines::open(&inputs, &opening),
-    }?;
+    let (content, Schema { mut columns, mut estimate, doubts }) = open_content(format, &inputs, &opening)?;
     let mut origins: Vec<_> = (0..columns.len()).map(Origin::Content).collect();
     for (column, values) in paths::columns(&inputs, &columns, &options)? {
         // A manifest knows where the query had the column.
@@ -104,11 +49,18 @@ pub fn open(
     Ok(Source { name, columns, estimate, kind: SourceKind::Files(Files { content, origins: origins.into(), doubts }) })
 }
 
-/// In lower case, and before any that stands for compression.
-pub fn extension(name: &str) -> String {
-    let name = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
-    let bare = [".gz", ".gzip", ".zst", ".zstd"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
-    bare.rsplit_once('.').map_or("", |(_, extension)| extension).into()
+fn open_content(format: Format, inputs: &[Input], opening: &Opening) -> Result<(Content, Schema)> {
+    let (syntax, surveyed) = match format {
+        Format::Parquet => {
+            let (table, schema) = ParquetTable::open(inputs, opening)?;
+            return Ok((Content::Parquet(Arc::new(table)), schema));
+        }
+        Format::Csv => csv::open(inputs, opening).map(|(csv, surveyed)| (Syntax::Csv(csv), surveyed))?,
+        Format::Json => json::open(inputs, opening).map(|(json, surveyed)| (Syntax::Json(json), surveyed))?,
+        Format::Lines => (Syntax::Lines, lines::open(inputs, opening)?),
+    };
+    let (table, schema) = TextTable::new(syntax, surveyed, opening);
+    Ok((Content::Text(Arc::new(table)), schema))
 }
 
 fn format_of(manifest: &Manifest) -> Format {

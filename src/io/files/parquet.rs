@@ -7,14 +7,15 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::{Choice, Content, Names, Opened, Opening, Origin, unique_names};
+use super::{Choice, Origin};
 use crate::context::{Context, lock};
 use crate::data::types::{self, BLOB, TEXT};
 use crate::data::{Batch, Column, Emit, Scalar, Tasks, Value, Worker};
 use crate::error::{Error, Result, Revision};
 use crate::expr::{self, Expr};
+use crate::io::opening::{Estimate, Names, Opening, Schema, unique_names};
 use crate::io::parquet::{Footer, Reader};
-use crate::io::source::{Estimate, RowHint, Sample, Scan, ScanOptions, WINDOW_ROWS, WINDOWS};
+use crate::io::source::{RowHint, Sample, Scan, ScanOptions, WINDOW_ROWS, WINDOWS};
 use crate::io::store::{Input, StoredFile};
 
 /// It keeps footers up to a sixteenth of the shared budget, and reads the others again for each scan.
@@ -45,7 +46,7 @@ struct Summary {
 }
 
 impl ParquetTable {
-    pub fn open(inputs: &[Input], opening: &Opening) -> Result<Opened> {
+    pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Self, Schema)> {
         let (context, options) = (opening.context, opening.options);
         let (mut names, mut layouts, mut summaries) = (Names::default(), Vec::new(), Vec::new());
         let (mut rows, mut footer_bytes) = (0, 0);
@@ -82,8 +83,8 @@ impl ParquetTable {
             column_bytes: summaries.iter().map(|summary| summary.bytes / rows.max(1) as f64).collect(),
             distinct: summaries.iter().map(|summary| summary.distinct.map(distinct)).collect(),
         };
-        let content = Content::Parquet(Arc::new(Self { key: opening.lessons.key.clone(), files, layouts }));
-        Ok(Opened { content, columns, estimate, doubts: Vec::new() })
+        let table = Self { key: opening.lessons.key.clone(), files, layouts };
+        Ok((table, Schema { columns, estimate, doubts: Vec::new() }))
     }
 
     pub fn count(&self) -> usize {

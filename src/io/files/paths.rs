@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use arrow::datatypes::DataType;
 use percent_encoding::percent_decode_str;
 
-use super::Options;
 use crate::data::types::{self, TEXT};
 use crate::data::{Column, Value};
 use crate::error::{Error, Result};
 use crate::io::cells::{Formats, Guess, OwnedCells, Reading, Spelling, excerpt};
+use crate::io::opening::Options;
 use crate::io::store::Input;
 
 const NULLS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];

@@ -10,10 +10,10 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::blocks::{
-    BadRows, Block, Extent, Fault, Look, Misfits, Parser, Request, Surveyor, Syntax, TextFile, TextTable,
+    BadRows, Block, Extent, Fault, Look, Misfits, Parser, Request, Surveyed, Surveyor, TextFile,
 };
 use super::cells::{Formats, Spelling, excerpt};
-use super::files::{Opened, Opening, unique_names};
+use super::opening::{Opening, Schema, unique_names};
 use super::store::Input;
 use crate::data::types::{self, TEXT};
 use crate::data::{Batch, Column, Emit};
@@ -41,7 +41,7 @@ struct JsonColumn {
     shape: Option<Shape>,
 }
 
-pub fn open(inputs: &[Input], opening: &Opening) -> Result<Opened> {
+pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Json, Surveyed)> {
     let options = opening.options;
     let files = opening.each_input(inputs, &mut |input| {
         let mut file = TextFile::new(input, opening)?;
@@ -77,9 +77,8 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<Opened> {
     }
     let long_bytes = extent.row_bytes() / columns.len() as f64;
     let estimate = extent.estimate(&files, columns.iter().map(|column| (column, long_bytes)));
-    let syntax = Syntax::Json(Json { columns: read, is_closed: options.names_all, spelling });
-    let content = TextTable::new(files, syntax, &extent, in_order, opening).into();
-    Ok(Opened { content, columns, estimate, doubts: Vec::new() })
+    let json = Json { columns: read, is_closed: options.names_all, spelling };
+    Ok((json, Surveyed { files, extent, schema: Schema { columns, estimate, doubts: Vec::new() } }))
 }
 
 struct Survey<'a> {

@@ -13,7 +13,7 @@ use super::shape::Shape;
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
 use crate::io::cells::{Converted, Formats, Guess, OwnedCells, Reading, excerpt};
-use crate::io::files::unique_names;
+use crate::io::opening::unique_names;
 
 pub const NULL: &str = "null";
 /// What stands for a key that an object does not have.

@@ -12,8 +12,8 @@ use crate::context::Context;
 use crate::data::Column;
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
+use crate::io::opening::Estimate;
 use crate::io::parquet::{MAGIC, thrift};
-use crate::io::source::Estimate;
 use crate::io::store::OpenFile;
 use crate::memory::Budget;
 

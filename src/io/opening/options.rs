@@ -3,11 +3,11 @@
 use arrow::datatypes::DataType;
 use encoding_rs::Encoding;
 
+use super::Format;
 use crate::context::Context;
 use crate::data::types::{self, TEXT};
 use crate::data::{Column, Scalar, Value, type_names};
 use crate::error::{Error, Result};
-use crate::io::Format;
 use crate::io::cells::Spelling;
 use crate::io::manifest::Manifest;
 use crate::memory::{MIB, format_size};

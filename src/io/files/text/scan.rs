@@ -11,14 +11,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::block::Buffer;
+use super::TextTable;
 use super::stream::Stream;
-use super::{BadRows, Block, Fault, Parser, Request, TextFile, TextTable};
 use crate::context::Context;
 use crate::counters::Count;
 use crate::data::{Emit, Tasks, Worker};
 use crate::error::{Error, Result, Revision};
-use crate::io::files::{Choice, admit_row};
+use crate::io::blocks::{BadRows, Block, Buffer, Fault, Parser, Request, TextFile};
+use crate::io::files::Choice;
+use crate::io::opening::admit_row;
 use crate::io::source::{Sample, Scan, ScanOptions, WINDOW_ROWS, WINDOWS};
 use crate::memory::{KIB, MIB};
 

@@ -6,12 +6,11 @@
 use std::io::Read;
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use super::block::Buffer;
 use super::scan::TextScan;
-use super::{Fault, Parser, count_lines};
 use crate::context::lock;
 use crate::data::{Emit, Tasks, Worker};
 use crate::error::Result;
+use crate::io::blocks::{Buffer, Fault, Parser, count_lines};
 use crate::memory::MIB;
 
 pub struct Stream {
