@@ -59,6 +59,8 @@ pub(crate) enum Revision {
     Widen { table: String, values: Vec<(String, String)> },
     /// A guessed split point of the named table fell inside a quoted field.
     ReadInOrder { table: String },
+    /// The named table has backslashes before the quotes in its fields.
+    Unescape { table: String },
 }
 
 impl Error {

@@ -8,6 +8,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, ValueHint};
 
 use super::output::Format;
 use super::screen::harmless;
+use crate::io::store::is_standard_input;
 use crate::settings::Settings;
 
 const STDIN: &str = "/dev/stdin";
@@ -129,6 +130,13 @@ impl Args {
         settings
     }
 
+    /// Whether statements are typed or piped in.
+    pub fn has_sql_on_stdin(&self) -> bool {
+        let is_stdin =
+            |input: &Input| matches!(input, Input::File(path) if path.to_str().is_some_and(is_standard_input));
+        self.inputs.is_empty() || self.inputs.iter().any(is_stdin)
+    }
+
     /// The name and path of each table that the call opens.
     pub fn tables(&self) -> Vec<(String, String)> {
         let mut taken = HashSet::new();
@@ -143,9 +151,7 @@ impl Args {
             let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}_{number}")));
             tables.extend(names.find(|name| taken.insert(name.to_lowercase())).map(|name| (name, path.into())));
         }
-        let script_is_stdin = |input: &Input| matches!(input, Input::File(path) if path == Path::new("-"));
-        let is_taken = self.inputs.is_empty() || self.inputs.iter().any(script_is_stdin);
-        if is_taken && tables.iter().any(|(_, path)| path == STDIN) {
+        if self.has_sql_on_stdin() && tables.iter().any(|(_, path)| is_standard_input(path)) {
             wrong_call("standard input cannot be both a table and the script; give the SQL with -c");
         }
         tables

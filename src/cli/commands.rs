@@ -61,6 +61,7 @@ pub fn from_other_repl(line: &str) -> Option<&'static str> {
     match line.trim().trim_end_matches(';').to_lowercase().as_str() {
         "help" | "?" | "\\?" => Some(".help"),
         "quit" | "exit" | "\\q" => Some(".quit"),
+        "\\d" | "\\dt" => Some(".tables"),
         _ => None,
     }
 }
@@ -84,8 +85,9 @@ pub fn run(shell: &mut Shell, line: &str) -> Result<()> {
         (".schema", table) => print_schema(shell, table)?,
         (".mode", "") => print(mode_name(output.format()) + "\n")?,
         (".mode", "auto") => output.format = None,
+        (".mode", "box" | "duckbox") => output.format = Some(Format::Table),
         (".mode", format) => output.format = Some(Format::from_str(format, true).map_err(|_| misuse(name))?),
-        (".header" | ".headers", switch @ ("on" | "off")) => output.header = switch == "on",
+        (".header" | ".headers", word) => output.header = switch(".header", word)?,
         (".maxrows", "") => print(output.max_rows.map_or("all".into(), |rows| rows.to_string()) + "\n")?,
         (".maxrows", "all") => output.max_rows = None,
         (".maxrows", rows) => {
@@ -93,8 +95,8 @@ pub fn run(shell: &mut Shell, line: &str) -> Result<()> {
             let refusal = || Error::invalid(format!(".maxrows takes a number from 1 to {MOST_MAX_ROWS}, or all"));
             output.max_rows = Some(rows.ok_or_else(refusal)?);
         }
-        (".timer", switch @ ("on" | "off")) => shell.timer = switch == "on",
-        (".stats", switch @ ("on" | "off")) => shell.stats = switch == "on",
+        (".timer", word) => shell.timer = switch(name, word)?,
+        (".stats", word) => shell.stats = switch(name, word)?,
         (".read" | ".once", "") => return Err(misuse(name)),
         (".read", file) => read(shell, file)?,
         (".output", "" | "stdout") => output.redirect = None,
@@ -111,6 +113,11 @@ pub fn run(shell: &mut Shell, line: &str) -> Result<()> {
     Ok(())
 }
 
+fn switch(name: &str, word: &str) -> Result<bool> {
+    let is_on = word.eq_ignore_ascii_case("on");
+    if is_on || word.eq_ignore_ascii_case("off") { Ok(is_on) } else { Err(misuse(name)) }
+}
+
 fn help_line((name, argument, purpose): &(&str, &str, &str)) -> String {
     format!("{:18}{purpose}\n", format!("{name} {argument}"))
 }
@@ -124,7 +131,11 @@ fn misuse(name: &str) -> Error {
         Some((_, argument, purpose)) => Error::invalid(format!("usage: {name} {argument}")).with_hint(*purpose),
         None => {
             let close = names().find(|known| known.starts_with(name) || strsim::damerau_levenshtein(known, name) <= 1);
-            let hint = close.map_or(".help lists the commands".into(), |known| format!("did you mean {known}?"));
+            let hint = match close {
+                _ if [".open", ".import"].contains(&name) => "a file needs no loading: FROM 'data.csv' reads it".into(),
+                Some(known) => format!("did you mean {known}?"),
+                None => ".help lists the commands".into(),
+            };
             Error::invalid(format!("there is no command '{name}'")).with_hint(hint)
         }
     }

@@ -66,6 +66,9 @@ fn run(mut args: Args) -> Result<()> {
     for (name, value) in &args.param {
         engine.catalog.set_parameter(name, value);
     }
+    if args.has_sql_on_stdin() {
+        engine.catalog.files.take_standard_input();
+    }
     let interactive = args.inputs.is_empty() && std::io::stdin().is_terminal();
     signals::watch(engine.monitor.clone(), interactive)?;
     if args.inputs.is_empty() && !interactive {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use clap::ValueEnum;
 
 use super::progress::Progress;
-use super::screen::{Screen, harmless_lines};
+use super::screen::{Screen, harmless, harmless_lines};
 use super::table::{Look, Table};
 use crate::context::Context;
 use crate::data::Column;
@@ -125,7 +125,7 @@ impl Printer {
 impl Destination for Printer {
     fn sink(&mut self, columns: &[Column], context: &Context) -> Result<Box<dyn Sink>> {
         self.used = true;
-        let out = Box::new(self.writer.clone());
+        let mut out: Box<dyn Write + Send> = Box::new(self.writer.clone());
         let format = match self.format {
             Format::Table | Format::Line => {
                 return Ok(Box::new(ConsumerSink::new(Table::new(out, columns, self.look))));
@@ -136,6 +136,9 @@ impl Destination for Printer {
             Format::Ndjson => StreamFormat::Ndjson,
             Format::Markdown => StreamFormat::Markdown,
         };
+        if self.look.screen.width.is_some() {
+            out = Box::new(Harmless(out));
+        }
         sink::stream(out, format, self.look.header, columns, context)
     }
 
@@ -162,6 +165,25 @@ impl Write for Writer {
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
+    }
+}
+
+/// Keeps the control characters in CSV and its kin, but for tabs and line feeds, from acting on a terminal.
+struct Harmless<W>(W);
+
+impl<W: Write> Write for Harmless<W> {
+    /// Sinks write whole rows, so no character is cut.
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        let mut shown = String::new();
+        for field in String::from_utf8_lossy(bytes).split_inclusive(['\t', '\n']) {
+            let text = field.trim_end_matches(['\t', '\n']);
+            shown.extend([&harmless(text), &field[text.len()..]]);
+        }
+        self.0.write_all(shown.as_bytes()).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
     }
 }
 

@@ -19,7 +19,11 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<Surveyed> {
     let extent = opening.survey(&files, &mut Survey, false)?;
     let column = Column::new("line", TEXT);
     let estimate = extent.estimate(&files, [(&column, extent.row_bytes())].into_iter());
-    Ok(Surveyed { files, extent, schema: Schema { columns: vec![column], estimate, doubts: Vec::new() } })
+    Ok(Surveyed {
+        files,
+        extent,
+        schema: Schema { columns: vec![column], estimate, doubts: Vec::new(), is_provisional: false },
+    })
 }
 
 struct Survey;

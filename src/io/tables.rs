@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use super::files;
 use super::opening::{Format, Lessons};
-use super::source::Source;
+use super::source::{Source, SourceKind};
 use super::store::{Listing, Store};
 use crate::context::{Context, lock};
 use crate::data::Scalar;
-use crate::error::{Error, Result, Revision};
+use crate::error::{Error, ErrorKind, Result, Revision};
 
 /// A session's way to its files.
 #[derive(Debug, Default)]
@@ -60,12 +60,29 @@ impl Tables {
         Ok(source)
     }
 
-    /// Takes in what a failed run found out. True if binding and running the statement again can do better.
-    pub fn revise(&self, revision: &Revision) -> bool {
-        let (Revision::Widen { table, .. } | Revision::ReadInOrder { table }) = revision;
-        *lock(&self.attempt) = Attempt::default();
-        let is_new = lock(&self.lessons).entry(table.clone()).or_insert_with(|| Lessons::new(table)).learn(revision);
+    /// Takes in what a failed attempt found out. True if binding and running the statement again can do better.
+    pub fn revise(&self, error: &Error) -> bool {
+        let (attempt, mut lessons) = (std::mem::take(&mut *lock(&self.attempt)), lock(&self.lessons));
+        let mut is_new = false;
+        if let Some(revision) = error.revision() {
+            let (Revision::Widen { table, .. } | Revision::ReadInOrder { table } | Revision::Unescape { table }) =
+                revision;
+            is_new = lessons.entry(table.clone()).or_insert_with(|| Lessons::new(table)).learn(revision);
+        } else if error.kind() == ErrorKind::Invalid && attempt.pipes.is_empty() {
+            // The statement may name a key that the sample missed, or add up a column that was empty there.
+            for (key, source) in &attempt.sources {
+                if matches!(&source.kind, SourceKind::Files(files) if files.is_provisional) {
+                    let lessons = lessons.entry(key.clone()).or_insert_with(|| Lessons::new(key));
+                    is_new |= !std::mem::replace(&mut lessons.looks_further, true);
+                }
+            }
+        }
         is_new && self.store.can_rewind()
+    }
+
+    /// Says that the SQL comes from standard input.
+    pub fn take_standard_input(&mut self) {
+        self.store.is_standard_input_taken = true;
     }
 
     /// Forgets the last statement's tables and revisions.

@@ -86,10 +86,8 @@ impl Engine {
             let mut attempt = Attempt { context: &context, cluster, destination, report, can_restart: true };
             match guarded(|| attempt.run(self, piece.text)) {
                 Ok(()) => break Ok(attempt.report),
-                Err(error) => match error.revision() {
-                    Some(revision) if attempt.can_restart && self.catalog.files.revise(revision) => {}
-                    _ => break Err(script.locate(piece, error)),
-                },
+                Err(error) if attempt.can_restart && self.catalog.files.revise(&error) => {}
+                Err(error) => break Err(script.locate(piece, error)),
             }
         };
         self.cluster = cluster;

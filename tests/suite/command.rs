@@ -27,6 +27,8 @@ fn data_on_standard_input_is_a_table_and_never_the_script() {
     assert_eq!(scratch.shell("cat rows.csv | mrsql - -c 'SELECT s FROM stdin'").ok(), "s\na\n");
     scratch.shell("cat rows.csv | mrsql").fails(1, &["holds data", "FROM '/dev/stdin'"]);
     scratch.shell("cat rows.csv | mrsql -").fails(2, &["both", "-c"]);
+    scratch.shell("cat rows.csv | mrsql --table t=-").fails(2, &["both", "-c"]);
+    scratch.shell("echo \"FROM '/dev/stdin'\" | mrsql").fails(1, &["both", "-c"]);
 }
 
 #[test]
@@ -247,6 +249,8 @@ fn a_wrong_dot_command_says_what_would_be_right() {
     scratch.write("loop.sql", ".read loop.sql");
     scratch.sql(".tabels").fails(1, &["did you mean .tables?"]);
     scratch.sql(".mode xml").fails(1, &["usage: .mode", "markdown"]);
+    scratch.sql(".timer ON\n.timer maybe").fails(1, &["usage: .timer on|off", "line 2"]);
+    scratch.sql(".open rows.csv").fails(1, &["FROM 'data.csv'"]);
     scratch.sql(".maxrows 0").fails(1, &["from 1 to"]);
     scratch.sql(".help medain").fails(1, &["try", "median"]);
     scratch.sql(".once rows.parquet").fails(1, &["COPY"]);

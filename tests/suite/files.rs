@@ -33,6 +33,7 @@ fn every_way_to_save_a_table_gives_the_same_rows() {
         "sep=|\ntown|share\nKöln|1.5\nBern|2\n",
         "town, share\nKöln, 1.5\nBern,\"2\"\n",
         "\n\ntown,share\n\nKöln,1.5\n  \nBern,2\n\n",
+        "# made by hand, with care, in May\n#\ntown,share\nKöln,+1.5\nBern,+2\n",
         "Shares by town,\n,\ntown,share\nKöln,1.5\nBern,2\n",
     ];
     for content in saved.map(str::as_bytes).into_iter().chain([&utf16[..]]) {
@@ -45,6 +46,10 @@ fn headers_are_found_and_made_unique() {
     assert_eq!(csv("1,a\n2,b\n", "").ok(), "column0,column1\n1,a\n2,b\n");
     assert_eq!(csv("land,2023,2024\nPeru,5,6\n", "").ok(), "land,2023,2024\nPeru,5,6\n");
     assert_eq!(csv("a,A,,a_1\n1,2,3,4\n", "").ok(), "a,A_2,column2,a_1\n1,2,3,4\n");
+    assert_eq!(csv("land,2024-01-31\nPeru,5\n", "").ok(), "land,2024-01-31\nPeru,5\n");
+    assert_eq!(csv(",0,1\n0,1.5,2.5\n", "").ok(), "column0,0,1\n0,1.5,2.5\n");
+    assert!(csv("1,-,3\n4,5,6\n", "").stderr.contains("header = false"));
+    csv("Account,12\nYear,2024\n\na,b,c\n1,2,3\n", "").fails(1, &["line 4 looks like the header", "skip = 3"]);
     assert_eq!(csv("a,b\n", "").ok(), "a,b\n");
     assert_eq!(csv("", "").ok(), "column0\n");
     assert_eq!(csv("a, b\n1, x\n2,\"y, z\"\n", "").ok(), "a,b\n1,x\n2,\"y, z\"\n");
@@ -69,6 +74,8 @@ fn options_say_what_detection_cannot() {
         ("a\n01/02/24\n", "dateformat = '%d/%m/%y'", "a\n2024-02-01\n"),
         ("a\n01.02.2024 5h\n", "timestampformat = '%m.%d.%Y %Hh'", "a\n2024-01-02 05:00:00\n"),
         ("a|b\n1.234,5|x\n", "decimal_separator = ',', thousands = '.'", "a,b\n1234.5,x\n"),
+        ("a|b\n1,5|12,34,567.5\n", "thousands = ','", "a,b\n\"1,5\",1234567.5\n"),
+        ("a,b\n13/02/2024,01/02/2024 10:00\n", "dateformat = '%m/%d/%Y'", "a,b\n13/02/2024,2024-01-02 10:00:00\n"),
         ("# note\na,b\n1,2# why\n#\n", "comment = '#'", "a,b\n1,2\n"),
         ("a,b\n1\n2,3\n", "null_padding = true", "a,b\n1,\n2,3\n"),
         ("Unit Price ($),2nd\n1,2\n", "normalize_names = true", "unit_price,_2nd\n1,2\n"),
@@ -86,6 +93,7 @@ fn a_refusal_names_its_cause() {
     csv(b"a\nx\n\x81\n", "encoding = 'shift_jis'").fails(1, &["line 3", "encoding"]);
     csv("a,b\n1,\"x\n2,y\n", "").fails(1, &["line 2", "never closed"]);
     csv("a\n1\n2.5\n", "types = ['INTEGER']").fails(1, &["line 3", "\"a\"", "2.5", "INTEGER"]);
+    csv("a,b\n1,2\n# note\n3,4\n", "").fails(1, &["line 3", "comment = '#'"]);
     csv(b"PK\x03\x04\x14\0", "").fails(1, &["workbook"]);
     csv("a\n", "delimeter = ';'").fails(1, &["delimeter", "did you mean delimiter"]);
     csv("a\n", "types = {'b': 'DATE'}").fails(1, &["\"b\"", "its columns are a"]);
@@ -110,6 +118,34 @@ fn ambiguous_dates_stay_text_with_a_remark() {
     let run = csv("day\n01/02/2024\n", "");
     assert!(run.stderr.contains("dateformat"), "{run:?}");
     assert_eq!(run.ok(), "day\n01/02/2024\n");
+    assert!(csv("day\n13/02/24\n01-FEB-24\n", "").stderr.contains("dateformat"));
+    assert!(csv("at\n2024-01-01T10:00:00.1234567Z\n", "").stderr.contains("nanoseconds"));
+    assert!(json(r#"{"day": "01/02/2024"}"#, "FROM 't.jsonl'").stderr.contains("dateformat"));
+}
+
+#[test]
+fn a_backslash_before_a_quote_is_found_in_any_row() {
+    let (scratch, odd) = (Scratch::new(), r#"2,"say \"hi\", \\ ok""#);
+    scratch.write("near.csv", format!("n,s\n{}{odd}\n", "1,x\n".repeat(100)));
+    scratch.write("far.csv", with_late("n,s\n", &format!("1,{}", "x".repeat(100)), odd));
+    for name in ["near.csv", "far.csv"] {
+        let run = scratch.sql(&format!("SELECT min(s) AS s FROM '{name}'"));
+        assert_eq!(run.ok(), "s\n\"say \"\"hi\"\", \\ ok\"\n", "{name}");
+    }
+}
+
+#[test]
+fn a_column_that_the_sample_found_empty_gets_its_type_when_a_statement_needs_one() {
+    let (scratch, rows) = (Scratch::new(), format!(",{}\n", "x".repeat(1000)));
+    scratch.write("t.csv", format!("n,s\n{}7,x\n{}", rows.repeat(9000), rows.repeat(100)));
+    assert_eq!(scratch.sql("SELECT sum(n) AS n FROM 't.csv'").ok(), "n\n7\n");
+}
+
+#[test]
+fn a_missing_file_suggests_its_neighbour() {
+    let scratch = Scratch::new();
+    scratch.write("d/Sales.csv.gz", "");
+    scratch.sql("FROM 'd/sales.csv'").fails(1, &["cannot read 'd/sales.csv'", "did you mean 'd/Sales.csv.gz'?"]);
 }
 
 #[test]
@@ -143,7 +179,7 @@ fn a_split_inside_a_huge_quoted_field_is_found_out() {
 fn files_are_matched_by_name_and_listed_in_order() {
     let scratch = Scratch::new();
     scratch.write("d/a.csv", "x,y\n1,p\n");
-    scratch.write("d/sub/b.csv", "Y;z;x\nq;true;2,5\n");
+    scratch.write("d/sub/b.csv", "Y;z;x\nq;true;2.5\n");
     scratch.write("d/empty.csv", "");
     scratch.write("d/_notes.txt", "not,a,table\n");
     for table in ["'d/'", "'d/**'", "'d/**/*.csv'", "read_csv(['d/a.csv', 'd/sub'])"] {
@@ -153,6 +189,10 @@ fn files_are_matched_by_name_and_listed_in_order() {
     }
     scratch.sql("FROM read_csv('d/', union_by_name = false)").fails(1, &["lacks the column"]);
     scratch.sql("FROM 'd/*.tsv'").fails(1, &["no file matches 'd/*.tsv'"]);
+    scratch.write("e/a.csv", "x,y\n1,2\n");
+    scratch.write("e/b.csv", "y,x\n4,3\n");
+    scratch.write("e/_temporary/0/c.csv", "x,y\n5,6\n");
+    assert_eq!(scratch.sql("FROM read_csv('e/**', names = ['p', 'q'])").ok(), "p,q\n1,2\n3,4\n");
 }
 
 #[test]
@@ -165,6 +205,33 @@ fn parquet_types_widen_without_changing_a_value() {
         "n,d\n1,1.500\n5000000000,0.125\n"
     );
     assert_eq!(scratch.sql("SELECT f FROM '*.parquet' ORDER BY n").ok(), "f\n9007199254740993\n0.25\n");
+    for (first, second, expected) in [
+        ("[9007199254740993]", "[0.5::DOUBLE]", "[9007199254740993]\n[0.5]"),
+        ("{'a': 1}", "{'a': 0.5::DOUBLE, 'b': 2}", "\"{'a': 1.0, 'b': NULL}\"\n\"{'a': 0.5, 'b': 2}\""),
+        ("1000000000000000000", "0.5::DECIMAL(38, 21)", "1000000000000000000\n0.500000000000000000000"),
+        (
+            "TIMESTAMP '9999-01-01'",
+            "'2024-01-01 00:00:00.123456789'::TIMESTAMP_NS",
+            "9999-01-01 00:00:00\n2024-01-01 00:00:00.123456789",
+        ),
+        ("'é'", "'a'::BLOB", "\\xC3\\xA9\na"),
+    ] {
+        scratch
+            .sql(&format!(
+                "COPY (SELECT {first} AS x, 1 AS n) TO 'a.parquet'; COPY (SELECT {second} AS x, 2 AS n) TO 'b.parquet'"
+            ))
+            .ok();
+        assert_eq!(scratch.sql("SELECT x FROM '*.parquet' ORDER BY n").ok(), format!("x\n{expected}\n"));
+    }
+}
+
+#[test]
+fn parquet_bytes_are_text_on_request() {
+    let scratch = Scratch::new();
+    scratch.sql(r"COPY (SELECT '\xC3\xA9'::BLOB AS x, ['\xFF'::BLOB] AS y) TO 't.parquet'").ok();
+    let table = "read_parquet('t.parquet', binary_as_string = true)";
+    assert_eq!(scratch.sql(&format!("SELECT x FROM {table} WHERE x > 'z'")).ok(), "x\né\n");
+    scratch.sql(&format!("SELECT y FROM {table}")).fails(1, &["'y'", "UTF-8"]);
 }
 
 #[test]
@@ -175,6 +242,9 @@ fn hive_folders_are_columns_and_prune_files() {
     scratch.write("t/year=2025/town=007/x.csv", "n\n3\nragged,row\n");
     assert_eq!(scratch.sql("FROM 't/' WHERE year + 1 <= 2025").ok(), "n,town,year\n1,a/b c,2023\n2,,2024\n");
     scratch.sql("FROM 't/' WHERE town = '007'").fails(1, &["year=2025", "line 3"]);
+    scratch.write("u/id=1/word=NULL/x.csv", "n\n1\n");
+    scratch.write("u/id=NULL/word=a/x.csv", "n\n2\n");
+    assert_eq!(scratch.sql("FROM 'u/'").ok(), "n,id,word\n1,1,NULL\n2,,a\n");
 }
 
 #[test]
@@ -206,6 +276,10 @@ fn json_keys_become_typed_columns() {
     assert_eq!(json("{\"a\": NaN}\n{\"a\": -Infinity}\n{\"a\": 1E2}", "FROM 't.jsonl'").ok(), "a\nnan\n-inf\n100.0\n");
     json("{\"a\": 1}\n{\"a\": }\n", "FROM 't.jsonl'").fails(1, &["t.jsonl", "line 2", "not valid JSON"]);
     json("{\"a\": 1, \"a\": 2}\n", "FROM 't.jsonl'").fails(1, &["line 1", "twice"]);
+    assert_eq!(json(r#"[{"a": {"b": [NaN]}},]"#, "SELECT a.b FROM 't.jsonl'").ok(), "b\n[nan]\n");
+    json(r#"{"a": {"b": 1, "b": 2}}"#, "FROM 't.jsonl'").fails(1, &["line 1", "the key \"b\" twice"]);
+    json(r#"{"a": ["\ud83d"]}"#, "FROM 't.jsonl'").fails(1, &["line 1", "no character"]);
+    json("[1, \"]\"]", "FROM 't.jsonl'").fails(1, &["not a JSON object: 1"]);
 }
 
 #[test]
@@ -214,6 +288,7 @@ fn late_json_keys_and_values_are_not_lost() {
     let content = with_late("", &usual, r#"{"n": 2.5, "o": {"q": 3}, "late": true}"#);
     let query = "FROM 't.jsonl' ORDER BY n DESC LIMIT 1";
     assert_eq!(json(&content, query).ok(), "n,o,late\n2.5,\"{'p': NULL, 'q': 3}\",true\n");
+    assert_eq!(json(&content, "SELECT count(late) AS n FROM 't.jsonl'").ok(), "n\n1\n");
 }
 
 #[test]

@@ -84,6 +84,14 @@ fn a_statement_runs_at_a_semicolon_outside_strings_and_comments() {
 }
 
 #[test]
+fn data_cannot_act_on_the_terminal_in_any_format() {
+    let scratch = Scratch::new();
+    let mut terminal = Terminal::open(&scratch, "mrsql --format tsv");
+    assert_eq!(terminal.enter("SELECT chr(27) || '[2J' AS s, 1 AS n;"), "s\tn\n\\u{1b}[2J\t1\n");
+    terminal.leave();
+}
+
+#[test]
 fn a_pasted_script_runs_whole() {
     let scratch = Scratch::new();
     let mut terminal = Terminal::open(&scratch, "mrsql --no-header");

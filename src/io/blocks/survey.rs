@@ -18,6 +18,9 @@ const WINDOWS: usize = 16;
 const WINDOW_BYTES: usize = 24 * KIB;
 /// How far to look for the columns that all this leaves undecided. A pipe must stay within what it keeps.
 const DEEPER_BYTES: usize = 8 * MIB;
+/// The same, and of how many files, for a statement that does not bind to what was found.
+const FURTHER_BYTES: usize = 64 * MIB;
+const FURTHER_FILES: usize = 1024;
 const BLOCK_BYTES: usize = 128 * KIB;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,8 +94,10 @@ impl Opening<'_> {
         let files: Vec<_> = files.iter().filter(|file| !file.is_empty).collect();
         let total: Option<u64> = files.iter().map(|file| file.text_bytes()).sum();
         let is_small = total.is_some_and(|total| total <= WHOLE_BYTES as u64);
+        let (most_files, deeper_bytes) =
+            if self.lessons.looks_further { (FURTHER_FILES, FURTHER_BYTES) } else { (MOST_FILES, DEEPER_BYTES) };
         let count =
-            if is_small || self.options.sample_rows == usize::MAX { files.len() } else { files.len().min(MOST_FILES) };
+            if is_small || self.options.sample_rows == usize::MAX { files.len() } else { files.len().min(most_files) };
         let chosen: Vec<_> = (0..count).map(|at| files[at * (files.len() - 1) / (count - 1).max(1)]).collect();
         let extent = Extent { in_order, ..Extent::default() };
         let mut walk = Walk { opening: self, surveyor, buffer: Buffer::default(), extent };
@@ -115,7 +120,7 @@ impl Opening<'_> {
         let extent = Extent { is_whole: unfinished.is_empty() && count == files.len(), ..walk.extent };
         for &(file, end) in &unfinished {
             if walk.surveyor.is_undecided() {
-                walk.in_order(file, end, DEEPER_BYTES / unfinished.len(), Look::Deeper)?;
+                walk.in_order(file, end, deeper_bytes / unfinished.len(), Look::Deeper)?;
             }
         }
         Ok(extent)

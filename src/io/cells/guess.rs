@@ -36,6 +36,9 @@ struct Numbers {
     floating: bool,
     /// Something like `0E8`, which is a number only among fractions.
     code_like: bool,
+    /// `+44` is a number only among fractions or negative numbers.
+    has_plus: bool,
+    has_minus: bool,
     past_double: bool,
     past_bigint: bool,
 }
@@ -74,9 +77,10 @@ impl Guess {
 
     /// Open to dates and timestamps only.
     pub fn dates(formats: &Formats) -> Self {
+        let allowing = |order| formats.day_order.is_none_or(|given| given == order).then(Moments::default);
         Self {
-            day_first: Some(Moments::default()),
-            month_first: Some(Moments::default()),
+            day_first: allowing(DayOrder::DayFirst),
+            month_first: allowing(DayOrder::MonthFirst),
             date_format: formats.date.is_some(),
             timestamp_format: formats.timestamp.as_ref().map(|_| Moments::default()),
             ..Self::default()
@@ -133,6 +137,22 @@ impl Guess {
         self.numbers().is_some_and(|(mark, numbers)| !numbers.is_clear(mark == self.trusted_mark))
     }
 
+    /// Why values that are all numbers or all dates are text. It follows "is read as text".
+    pub fn doubt(&self) -> Option<&'static str> {
+        if !self.has_values || self.data_type() != TEXT {
+            None
+        } else if self.has_ambiguous_dates() {
+            Some("its dates may have the day or the month first; say which with dateformat")
+        } else if self.has_ambiguous_mark() {
+            Some("a number like 1.234 may have a fraction or thousands; set decimal_separator")
+        } else if self.moments().is_some() {
+            Some("no timestamp type holds its nanoseconds; a CAST rounds them to microseconds")
+        } else {
+            let is_too_long = self.numbers().is_some_and(|(_, numbers)| numbers.past_double && numbers.floating);
+            is_too_long.then_some("no type of number holds all of its digits; a CAST to DOUBLE rounds them")
+        }
+    }
+
     /// Lets one column that clearly has decimal points speak for the others of its table.
     pub fn share_marks(guesses: &mut [&mut Self]) {
         let is_sure = |numbers: Option<Numbers>| numbers.is_some_and(|numbers| numbers.sure_mark);
@@ -174,6 +194,8 @@ impl Numbers {
             return None;
         }
         let whole = numeral.whole;
+        self.has_plus |= text[0] == b'+';
+        self.has_minus |= text[0] == b'-';
         self.whole_digits = self.whole_digits.max(whole.len().min(99) as u8);
         if let Some(fraction) = numeral.fraction {
             self.scale = self.scale.max(fraction.len().min(99) as u8);
@@ -201,7 +223,9 @@ impl Numbers {
 
     fn data_type(&self) -> Option<DataType> {
         let has_fractions = self.has_mark || self.floating;
-        if self.past_bigint || (self.past_double && has_fractions) {
+        if self.has_plus && !(self.has_mark || self.has_minus) {
+            None
+        } else if self.past_bigint || (self.past_double && has_fractions) {
             (!self.floating && self.whole_digits + self.scale <= 38).then(|| types::decimal(38, self.scale as i8))
         } else if has_fractions {
             (self.has_mark || !self.code_like).then_some(DataType::Float64)

@@ -125,11 +125,10 @@ pub fn pointed_double(text: &[u8]) -> Option<f64> {
 
 /// NaN and the infinities, as programs write them. `Nan` is a name.
 pub fn named_double(text: &[u8]) -> Option<f64> {
-    let unsigned = text.strip_prefix(b"-").unwrap_or(text);
-    match unsigned {
+    match text.strip_prefix(b"-").or(text.strip_prefix(b"+")).unwrap_or(text) {
         b"nan" | b"NaN" | b"NAN" => Some(f64::NAN),
         b"inf" | b"Inf" | b"INF" | b"infinity" | b"Infinity" | b"INFINITY" => {
-            Some(if unsigned.len() < text.len() { f64::NEG_INFINITY } else { f64::INFINITY })
+            Some(if text[0] == b'-' { f64::NEG_INFINITY } else { f64::INFINITY })
         }
         _ => None,
     }
@@ -163,9 +162,9 @@ impl<'a> Numeral<'a> {
         (ends_well && has_digit).then_some(Self { text, whole, fraction, exponent })
     }
 
-    /// Whether it has a leading zero or plus, which matters in a code and which a number would lose.
+    /// Whether it has a leading zero, or a plus as a telephone number has, which a number would lose.
     pub fn is_code(&self) -> bool {
-        self.text[0] == b'+' || matches!(self.whole, [b'0', _, ..])
+        (self.text[0] == b'+' && self.whole.len() > 6) || matches!(self.whole, [b'0', _, ..])
     }
 
     fn digits(&self) -> impl Iterator<Item = u8> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+use super::moment::DayOrder;
 use crate::error::Result;
 use crate::expr::parse;
 
@@ -40,13 +41,22 @@ pub struct Formats {
     pub spelling: Spelling,
     pub(super) date: Option<parse::Format>,
     pub(super) timestamp: Option<parse::Format>,
+    /// That of the formats, which then holds for dates that match neither.
+    pub(super) day_order: Option<DayOrder>,
 }
 
 impl Formats {
     pub fn new(spelling: &Spelling) -> Result<Self> {
         let compile = |format: &Option<String>| format.as_deref().map(parse::Format::new).transpose();
         let (date, timestamp) = (compile(&spelling.date_format)?, compile(&spelling.timestamp_format)?);
-        Ok(Self { spelling: spelling.clone(), date, timestamp })
+        let day_order = [&spelling.date_format, &spelling.timestamp_format].into_iter().flatten().find_map(|format| {
+            match format.trim_start_matches(['%', '-']).bytes().next()? {
+                b'd' => Some(DayOrder::DayFirst),
+                b'm' => Some(DayOrder::MonthFirst),
+                _ => None,
+            }
+        });
+        Ok(Self { spelling: spelling.clone(), date, timestamp, day_order })
     }
 
     pub(super) fn is_null(&self, text: &[u8]) -> bool {
@@ -65,10 +75,19 @@ impl Formats {
         (!text.is_empty() && !MARKERS.contains(&text) && !self.is_null(cell) && !self.is_null(text)).then_some(text)
     }
 
+    /// A number without its separators, if they stand between groups of digits. `1,5` is not 15.
     pub(super) fn without_thousands<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
-        match &self.spelling.thousands {
-            Some(separator) => String::from_utf8_lossy(text).replace(separator, "").into_bytes().into(),
-            None => text.into(),
-        }
+        let Some((separator, Ok(number))) = self.spelling.thousands.as_deref().map(|it| (it, str::from_utf8(text)))
+        else {
+            return text.into();
+        };
+        let Some((leading, last)) = number.rsplit_once(separator) else { return text.into() };
+        let is_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+        let mut groups = leading.trim_start_matches(['-', '+']).split(separator);
+        // In India, the groups before the last have two digits.
+        let is_grouped = last.bytes().take_while(u8::is_ascii_digit).count() == 3
+            && groups.next().is_some_and(|first| !first.is_empty() && is_digits(first))
+            && groups.all(|group| matches!(group.len(), 2 | 3) && is_digits(group));
+        if is_grouped { number.replace(separator, "").into_bytes().into() } else { text.into() }
     }
 }

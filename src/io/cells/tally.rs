@@ -68,21 +68,20 @@ impl Tally {
         self.as_text += 1;
         let mut alone = self.blank;
         alone.add(text, formats);
-        *(if !alone.is_text() || is_dressed_number(text) { &mut self.typed } else { &mut self.untyped }) += 1;
+        let looks_typed = !alone.is_text() || is_dressed_number(text) || is_short_date(text);
+        *(if looks_typed { &mut self.typed } else { &mut self.untyped }) += 1;
     }
 
     /// Why the column is text, if a user may well expect another type. It follows "is read as text".
     pub fn doubt(&self) -> Option<String> {
-        if self.guess.has_ambiguous_dates() && self.guess.has_values() {
-            return Some("its dates may have the day or the month first; say which with dateformat".into());
-        }
-        if self.guess.has_ambiguous_mark() {
-            return Some("a number like 1.234 may have a fraction or thousands; set decimal_separator".into());
+        if let Some(doubt) = self.guess.doubt() {
+            return Some(doubt.into());
         }
         let is_code = Numeral::scan(&self.culprit, b'.').is_some();
         (self.guess.is_text() && !is_code && self.typed >= 2 * self.untyped).then(|| {
             let remedy = match is_dressed_number(&self.culprit) {
                 true => "see the options thousands and decimal_separator, or clean it with replace()",
+                false if is_short_date(&self.culprit) => "say how its dates are written with dateformat",
                 false => "TRY_CAST or the option nullstr makes that NULL",
             };
             format!("it holds '{}'; {remedy}", excerpt(&self.culprit))
@@ -102,4 +101,13 @@ fn is_dressed_number(text: &[u8]) -> bool {
         let is_grouped = first.len() <= 3 && groups.all(|group| group.len() == 3 && is_digits(group));
         is_digits(fraction) && is_digits(first) && (first == whole || is_grouped)
     })
+}
+
+/// A date such as `1/2/24` or `01-FEB-24`, which shows neither its century nor which part is the year.
+fn is_short_date(text: &[u8]) -> bool {
+    let is_number = |part: &[u8]| matches!(part, [b'0'..=b'9'] | [b'0'..=b'9', b'0'..=b'9']);
+    let is_month = |part: &[u8]| is_number(part) || (part.len() == 3 && part.iter().all(u8::is_ascii_alphabetic));
+    let date = text.split(|&byte| byte == b' ').next().unwrap_or_default();
+    let mut parts = date.split(|byte| b"/-".contains(byte));
+    matches!([(); 4].map(|()| parts.next()), [Some(a), Some(b), Some(c @ [_, _]), None] if is_number(a) && is_month(b) && is_number(c))
 }

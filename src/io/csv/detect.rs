@@ -9,6 +9,8 @@ use crate::io::opening::Options;
 
 const DELIMITERS: [&str; 4] = [",", "\t", ";", "|"];
 const MOST_ROWS: usize = 64;
+/// The columns that have a say in whether there is a header.
+const MOST_WEIGHED_COLUMNS: usize = 1000;
 
 /// How a file begins.
 pub struct Preamble {
@@ -33,6 +35,21 @@ struct Trial<'a> {
     titles: usize,
     /// Whether the head ends inside a row.
     is_cut: bool,
+}
+
+/// What a row holds above the columns of values that follow it.
+#[derive(Default)]
+struct Evidence {
+    words: usize,
+    /// Values like those below, and values of another kind, as dates above numbers are.
+    values: usize,
+    strangers: usize,
+}
+
+impl Evidence {
+    fn is_header(&self) -> bool {
+        self.words > 0 || (self.strangers > 0 && self.values == 0)
+    }
 }
 
 struct Line {
@@ -105,9 +122,9 @@ impl Detector<'_> {
             if self.header.unwrap_or_else(|| self.options.detects && self.has_header(&trial, body, &mut remarks)) {
                 header = Some(trial.names(first));
                 start = first.row.next;
-                if let Some(line) = self.later_header(&trial, body).map(line_of) {
-                    remarks.push(format!("line {} looks like the header; if it is, set skip = {line}", line + 1));
-                }
+            }
+            if let Some(line) = self.later_header(&trial, body, header.is_some()).map(line_of) {
+                remarks.push(format!("line {} looks like the header; if it is, set skip = {line}", line + 1));
             }
         }
         let spans_lines = |line: &Line| next_line(trial.head, line.start).is_some_and(|(end, _)| end < line.row.end);
@@ -175,16 +192,19 @@ impl Detector<'_> {
         trial
     }
 
-    /// The leading rows with one filled field, if a wider header follows them.
+    /// The leading rows with one filled field, if a wider header follows them. A `#` line may hold delimiters.
     fn titles(&self, trial: &Trial) -> usize {
-        let count = trial.rows.iter().take_while(|line| trial.filled(line).count() <= 1).count();
+        let width = trial.rows.last().map_or(0, |line| line.row.width);
+        let is_comment = |line: &Line| trial.head[line.start] == b'#' && line.row.width != width;
+        let count = trial.rows.iter().take_while(|line| trial.filled(line).count() <= 1 || is_comment(line)).count();
         let (titles, body) = trial.rows.split_at(count);
         let (Some(title), Some(header)) = (titles.last(), body.first()) else { return 0 };
         // pandas leaves the name of its index column empty.
         if titles[0].row.width == 2 && trial.cell(&titles[0], 0).is_empty() && !trial.cell(&titles[0], 1).is_empty() {
             return 0;
         }
-        let (as_header, as_data) = self.evidence(trial, body);
+        let evidence = self.evidence(trial, body);
+        let (as_header, as_data) = (evidence.is_header(), evidence.values > 0);
         let is_even = body.iter().all(|line| line.row.width == header.row.width);
         let stands_apart = title.row.next < header.start || title.row.width > 1;
         // One word above rows such as `a|b` is the name of a single column.
@@ -196,31 +216,35 @@ impl Detector<'_> {
     }
 
     fn has_header(&self, trial: &Trial, body: &[Line], remarks: &mut Vec<String>) -> bool {
-        let (as_header, as_data) = self.evidence(trial, body);
         let is_declared =
             |name: &[u8]| self.options.names.iter().any(|given| given.as_bytes().eq_ignore_ascii_case(name));
-        if as_header || has_years(trial, body) || trial.filled(&body[0]).all(is_declared) {
+        if has_years(trial, body) || has_pandas_numbers(trial, body) || trial.filled(&body[0]).all(is_declared) {
             return true;
         }
-        // The given names would hide that a row has gone.
-        if !as_data && !self.options.names.is_empty() {
+        let evidence = self.evidence(trial, body);
+        let is_header = evidence.is_header() || evidence.values == 0;
+        // Given names would hide that a row has gone.
+        let is_hidden = !evidence.is_header() && !self.options.names.is_empty();
+        if is_header && (is_hidden || evidence.values > evidence.words) {
             remarks.push("took the first row for a header; if it is data, set header = false".into());
         }
-        !as_data
+        is_header
     }
 
-    /// Whether the first row has a word above a column of values, and whether it has a value above one.
-    fn evidence(&self, trial: &Trial, body: &[Line]) -> (bool, bool) {
-        let mut found = (false, false);
-        for field in 0..body[0].fields.len() {
+    fn evidence(&self, trial: &Trial, body: &[Line]) -> Evidence {
+        let mut found = Evidence::default();
+        for field in 0..body[0].fields.len().min(MOST_WEIGHED_COLUMNS) {
             let Some(top) = self.formats.value(trial.cell(&body[0], field)) else { continue };
             let below = || body[1..].iter().take(20).filter_map(|line| self.formats.value(trial.cell(line, field)));
-            if self.is_typed(trial, below()) {
-                let is_value = self.is_typed(trial, std::iter::once(top));
-                found = (found.0 || (!is_value && below().next().is_some()), found.1 || is_value);
+            if !self.is_typed(trial, below()) {
+                continue;
             }
-            if found.0 {
-                break;
+            if !self.is_typed(trial, [top].into_iter()) {
+                found.words += usize::from(below().next().is_some());
+            } else if self.is_typed(trial, below().chain([top])) {
+                found.values += 1;
+            } else {
+                found.strangers += 1;
             }
         }
         found
@@ -239,15 +263,26 @@ impl Detector<'_> {
         all_numerals || guess.data_type() != TEXT || guess.has_ambiguous_dates() || guess.has_ambiguous_mark()
     }
 
-    /// A full row of names soon after a header that is mostly empty, as below an export's details.
-    fn later_header<'t>(&self, trial: &Trial, body: &'t [Line]) -> Option<&'t Line> {
-        let width = body[0].row.width;
-        if width < 3 || trial.filled(&body[0]).count() * 2 > width + 1 || self.options.skip.is_some() {
+    /// A full row of names below an export's details, which are narrower or mostly empty.
+    fn later_header<'t>(&self, trial: &Trial, body: &'t [Line], has_header: bool) -> Option<&'t Line> {
+        let (first, width) = (&body[0], body[body.len() - 1].row.width);
+        let is_sparse = has_header && width >= 3 && trial.filled(first).count() * 2 <= width + 1;
+        if !(is_sparse || first.row.width < width) || self.options.skip.is_some() {
             return None;
         }
-        let full = 1 + body[1..].iter().take(12).position(|line| trial.filled(line).count() == width)?;
-        self.evidence(trial, &body[full..]).0.then_some(&body[full])
+        let full = 1 + body[1..].iter().take(32).position(|line| trial.filled(line).count() == width)?;
+        self.evidence(trial, &body[full..]).is_header().then_some(&body[full])
     }
+}
+
+/// Whether the first row is `,0,1,…`, as pandas names an index and columns that have no names.
+fn has_pandas_numbers(trial: &Trial, body: &[Line]) -> bool {
+    let is_numbered = |field: usize| trial.cell(&body[0], field) == (field - 1).to_string().as_bytes();
+    trial.cell(&body[0], 0).is_empty()
+        && body.len() > 1
+        && body[1..].iter().all(|line| !trial.cell(line, 0).is_empty())
+        && (1..body[0].fields.len().max(2)).all(is_numbered)
+        && (body[0].fields.len() > 2 || trial.cell(&body[1], 0) == b"0")
 }
 
 /// Whether the first row's numbers are years in order, above columns that hold no years.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use memchr::memchr;
+use memchr::memmem::find;
 
 use super::Layout;
 use super::dialect::{Dialect, Field, Row};
@@ -14,6 +15,8 @@ use crate::memory::MIB;
 
 /// The tokenizer keeps four bytes for each field, so a block that has grown for one huge row goes without it.
 const MOST_TOKENIZED_BYTES: usize = 2 * MIB;
+
+pub const QUOTE_HINT: &str = "quote = '' reads quotes as text, and escape = '\\' reads \\\" as a quote";
 
 /// The fields of the last block. It holds about eight bytes for each.
 pub struct Index {
@@ -32,6 +35,8 @@ pub struct Indexed {
     pub rows: usize,
     pub bytes: usize,
     pub skipped: usize,
+    /// Whether they stop before a row that is whole only if a backslash escapes a quote.
+    pub needs_escape: bool,
 }
 
 impl Default for Index {
@@ -95,7 +100,7 @@ impl Index {
         let is_even = row_ends.fold(true, |is_even, &end| is_even & (block.bytes[end as usize] == b'\n'));
         let bytes = ends.last()?.wrapping_add(1) as usize;
         self.regular = Some(tokens);
-        (is_even && block.is_text(0..bytes)).then_some(Indexed { rows: tokens.lines, bytes, skipped: 0 })
+        (is_even && block.is_text(0..bytes)).then_some(Indexed { rows: tokens.lines, bytes, ..Indexed::default() })
     }
 
     fn build_by_rows(&mut self, block: &mut Block, layout: &Layout, skips: bool) -> Result<Indexed, Fault> {
@@ -110,6 +115,9 @@ impl Index {
             }
             let is_short = row.width < layout.width && !layout.pads;
             let is_malformed = is_short || row.width > layout.width || row.has_runaway_quote;
+            if (is_malformed || row.has_stray_quote) && layout.may_escape && needs_escape(block.text(), start, layout) {
+                return Ok(Indexed { bytes: start, needs_escape: true, ..done });
+            }
             if is_malformed || !(is_text || block.is_text(start..row.end)) {
                 if skips {
                     done.skipped += 1;
@@ -168,13 +176,23 @@ impl Index {
     }
 }
 
+/// Whether the broken row at `start` is sound once `\"` is read as a quote.
+#[cold]
+fn needs_escape(text: &[u8], start: usize, layout: &Layout) -> bool {
+    let (dialect, mut fields) = (Dialect { escape: Some(b'\\'), ..layout.dialect.clone() }, Vec::new());
+    let has_escaped_quote = |field: &Field| field.has_escapes && find(&text[field.start..field.end], b"\\\"").is_some();
+    dialect.row(text, start, &mut fields).is_some_and(|row| row.width == layout.width && !row.has_stray_quote)
+        && fields.iter().any(has_escaped_quote)
+}
+
 fn malformed(row: &Row, text: &[u8], width: usize) -> Error {
     let (text, found) = (excerpt(text), row.width);
     if row.has_runaway_quote {
         return Error::data(format!("a quote opens a field and is not closed where a field ends: {text}"))
-            .with_hint("quote = '' reads quotes as text, and escape = '\\' reads \\\" as a quote");
+            .with_hint(QUOTE_HINT);
     }
     let remedy = match found < width {
+        _ if text.starts_with('#') => "comment = '#' passes over such lines",
         true => "null_padding = true fills short rows with NULL",
         false => "quote values that hold the delimiter, or set delim; skip = N passes over N lines above the header",
     };

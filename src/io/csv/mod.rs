@@ -5,6 +5,7 @@ mod dialect;
 mod index;
 mod open;
 mod parser;
+mod survey;
 mod tokenize;
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,8 @@ struct Layout {
     width: usize,
     /// Whether a row with fewer is filled up with NULLs.
     pads: bool,
+    /// Whether it is only a guess that a backslash escapes nothing.
+    may_escape: bool,
     /// The field that holds each of the table's columns. It may end early if the rest are missing.
     fields: Vec<Option<usize>>,
 }

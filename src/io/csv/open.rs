@@ -1,33 +1,24 @@
-//! Settles a CSV table's columns: the names from every file's header, and the types from a sample.
+//! Settles a CSV table's columns: the names from every file's header, and the types from a [`Survey`].
 
-use arrow::datatypes::DataType;
+use std::collections::HashMap;
 
 use super::detect::{Detector, Preamble};
-use super::index::Index;
+use super::survey::Survey;
 use super::{Csv, Layout};
 use crate::data::Column;
-use crate::data::types::TEXT;
 use crate::error::{Error, Result};
-use crate::io::blocks::{Block, Extent, Look, Surveyed, Surveyor, TextFile};
-use crate::io::cells::{Formats, Guess, Reading, Tally};
+use crate::io::blocks::{Surveyed, Surveyor, TextFile};
+use crate::io::cells::{Formats, Guess, Reading};
 use crate::io::opening::{Names, Opening, Schema, extension, unique_names};
 use crate::io::store::Input;
 use crate::memory::KIB;
 
 pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Csv, Surveyed)> {
     let options = opening.options;
-    let mut table = Table {
-        opening,
-        formats: Formats::new(&options.spelling)?,
-        names: Names::default(),
-        layouts: Vec::new(),
-        last: None,
-        has_header: options.header,
-        in_order: false,
-    };
-    if options.names_all && !options.normalize_names {
-        table.names.add("the option columns", &unique_names(&options.names), opening)?;
+    if opening.lessons.escapes && options.escape.is_none() {
+        return open_escaped(inputs, opening);
     }
+    let mut table = Table::new(opening)?;
     let files = opening.each_input(inputs, &mut |input| table.add(input))?;
     if table.layouts.is_empty() && !options.names_all {
         let names = if options.names.is_empty() { &["column0".to_owned()][..] } else { &options.names };
@@ -36,21 +27,11 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Csv, Surveyed)> {
     let Table { formats, names, layouts, in_order, .. } = table;
     let names = names.finish(opening)?;
     let declared = options.declared_types(&names)?;
-    let either_mark = layouts.iter().any(|layout| layout.dialect.delimiter == ";");
-    let tally = |declared: &Option<DataType>| match declared {
-        Some(DataType::Utf8View) => Tally::new(Guess::default()),
-        _ => Tally::new(Guess::new(&formats, either_mark)),
-    };
-    let mut survey = Survey {
-        layouts: &layouts,
-        formats: &formats,
-        index: Index::default(),
-        tallies: declared.iter().map(tally).collect(),
-        text_bytes: vec![0; names.len()],
-        rows: 0,
-        has_empty_rows: false,
-    };
+    let mut survey = Survey::new(&layouts, &formats, &declared);
     let extent = opening.survey(&files, &mut survey, in_order)?;
+    if survey.needs_escape {
+        return open_escaped(inputs, opening);
+    }
     // A spreadsheet saves a blank row so, but mrsql writes a row of NULLs the same way.
     if survey.has_empty_rows && !options.has_manifest {
         let name =
@@ -73,8 +54,15 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Csv, Surveyed)> {
     }
     let text_bytes = survey.text_bytes.iter().map(|&bytes| bytes as f64 / survey.rows.max(1) as f64);
     let estimate = extent.estimate(&files, columns.iter().zip(text_bytes));
-    let csv = Csv { columns: readings, layouts, spelling: options.spelling.clone() };
-    Ok((csv, Surveyed { files, extent, schema: Schema { columns, estimate, doubts } }))
+    let schema = Schema { columns, estimate, doubts, is_provisional: !extent.is_whole && survey.is_undecided() };
+    Ok((Csv { columns: readings, layouts, spelling: options.spelling.clone() }, Surveyed { files, extent, schema }))
+}
+
+/// Opens files in which a backslash escapes a quote, as it does in Spark's.
+fn open_escaped(inputs: &[Input], opening: &Opening) -> Result<(Csv, Surveyed)> {
+    let mut options = opening.options.clone();
+    options.escape = Some(Some(b'\\'));
+    open(inputs, &Opening { options: &options, ..*opening })
 }
 
 /// The files that have been looked at so far.
@@ -86,10 +74,29 @@ struct Table<'a> {
     /// The last file's bytes before its first row, and its layout.
     last: Option<(Vec<u8>, usize)>,
     has_header: Option<bool>,
+    /// The first file's header, whose order the names in an option follow.
+    first_header: Option<Vec<String>>,
     in_order: bool,
 }
 
-impl Table<'_> {
+impl<'a> Table<'a> {
+    fn new(opening: &'a Opening<'a>) -> Result<Self> {
+        let (options, mut names) = (opening.options, Names::default());
+        if options.names_all && !options.normalize_names {
+            names.add("the option columns", &unique_names(&options.names), opening)?;
+        }
+        Ok(Self {
+            opening,
+            formats: Formats::new(&options.spelling)?,
+            names,
+            layouts: Vec::new(),
+            last: None,
+            has_header: options.header,
+            first_header: None,
+            in_order: false,
+        })
+    }
+
     fn add(&mut self, input: &Input) -> Result<TextFile> {
         let (options, context) = (self.opening.options, self.opening.context);
         let mut file = TextFile::new(input, self.opening)?;
@@ -126,7 +133,9 @@ impl Table<'_> {
         self.in_order |= preamble.has_long_quotes;
         let names = self.field_names(&preamble).map_err(|error| error.within(format_args!("'{}'", input.name())))?;
         let fields = self.names.add(input.name(), &names, self.opening)?;
-        let layout = Layout { dialect: preamble.dialect, width: names.len(), pads: options.null_padding, fields };
+        let (dialect, pads) = (preamble.dialect, options.null_padding);
+        let may_escape = options.detects && options.escape.is_none() && dialect.escape.is_none();
+        let layout = Layout { dialect, width: names.len(), pads, may_escape, fields };
         file.start = preamble.start as u64;
         file.layout = self.layouts.iter().position(|known| *known == layout).unwrap_or(self.layouts.len());
         if file.layout == self.layouts.len() {
@@ -138,7 +147,7 @@ impl Table<'_> {
     }
 
     /// The header's names, with those that an option gives in their place.
-    fn field_names(&self, preamble: &Preamble) -> Result<Vec<String>> {
+    fn field_names(&mut self, preamble: &Preamble) -> Result<Vec<String>> {
         let options = self.opening.options;
         let (given, mut names) = (&options.names, preamble.header.clone().unwrap_or_default());
         let is_other_width = given.len() > preamble.width || (options.names_all && given.len() < preamble.width);
@@ -150,7 +159,13 @@ impl Table<'_> {
         let is_given = |name: &String| given.iter().any(|given| given.eq_ignore_ascii_case(name));
         if !(options.names_all && names.len() == given.len() && names.iter().all(is_given)) {
             names.resize(if options.names_all { given.len() } else { preamble.width.max(given.len()) }, String::new());
-            names[..given.len()].clone_from_slice(given);
+            let order = preamble.header.as_ref().filter(|_| !given.is_empty()).and_then(|header| {
+                reordering(self.first_header.get_or_insert_with(|| header.clone()), header)
+                    .filter(|order| order.len() == names.len())
+            });
+            for (at, name) in given.iter().enumerate() {
+                names[order.as_ref().map_or(at, |order| order[at])].clone_from(name);
+            }
         }
         if options.normalize_names {
             names.iter_mut().for_each(|name| *name = normalize(name));
@@ -159,64 +174,16 @@ impl Table<'_> {
     }
 }
 
+/// Where each name of `first` is in `header`, if the two differ in nothing but their order.
+fn reordering(first: &[String], header: &[String]) -> Option<Vec<usize>> {
+    let places: HashMap<_, _> = unique_names(header).iter().map(|name| name.to_lowercase()).zip(0..).collect();
+    let order = unique_names(first).into_iter().map(|name| places.get(&name.to_lowercase()).copied());
+    order.collect::<Option<_>>().filter(|_| first.len() == header.len())
+}
+
 /// A name that needs no quotes: words in lower case, joined by `_`.
 fn normalize(name: &str) -> String {
     let kept: String = name.chars().filter(|&it| it.is_alphanumeric() || it.is_whitespace() || it == '_').collect();
     let joined = kept.to_lowercase().split_whitespace().collect::<Vec<_>>().join("_");
     if joined.starts_with(char::is_numeric) { format!("_{joined}") } else { joined }
-}
-
-struct Survey<'a> {
-    layouts: &'a [Layout],
-    formats: &'a Formats,
-    index: Index,
-    tallies: Vec<Tally>,
-    /// For each column, the bytes of the long texts among the first `rows` rows.
-    text_bytes: Vec<usize>,
-    rows: usize,
-    has_empty_rows: bool,
-}
-
-impl Surveyor for Survey<'_> {
-    fn take(&mut self, mut block: Block, layout: usize, look: Look) -> Extent {
-        let layout = &self.layouts[layout];
-        let Ok(indexed) = self.index.build(&mut block, layout, true) else { return Extent::default() };
-        // A window of bad rows only may well lie inside a quoted field.
-        let in_order = look == Look::Window && layout.dialect.quote.is_some() && indexed.skipped > indexed.rows;
-        let extent =
-            Extent { rows: indexed.rows + indexed.skipped, bytes: indexed.bytes, in_order, ..Extent::default() };
-        if indexed.rows == 0 || (look == Look::Window && indexed.skipped > 0) {
-            return extent;
-        }
-        if layout.width > 1 && !self.has_empty_rows {
-            let empty = format!("\n{}", layout.dialect.delimiter.repeat(layout.width - 1));
-            let ends_row = |at| b"\r\n".contains(&block.bytes[at + empty.len()]);
-            self.has_empty_rows = memchr::memmem::find_iter(&block.bytes[..indexed.bytes], &empty).any(ends_row);
-        }
-        let measured = if self.rows < 1000 { indexed.rows.min(200) } else { 0 };
-        self.rows += measured;
-        for (column, field) in layout.fields.iter().enumerate() {
-            let (tally, Some(field)) = (&mut self.tallies[column], *field) else { continue };
-            let wants = |tally: &Tally| if look == Look::Deeper { tally.is_undecided() } else { tally.is_open() };
-            let rows = if wants(tally) { indexed.rows } else { measured };
-            let cells = self.index.cells(block.bytes, layout, field, 0..rows);
-            let lengths = (0..measured).map(|row| cells.span(row).1);
-            self.text_bytes[column] += lengths.filter(|&length| length > 12).sum::<usize>();
-            if wants(tally) {
-                tally.add_all(cells, self.formats);
-            }
-        }
-        extent
-    }
-
-    fn guess_row_start(&self, window: &[u8], layout: usize) -> Option<usize> {
-        let layout = &self.layouts[layout];
-        layout.dialect.guess_row_start(window, layout.width)
-    }
-
-    fn is_undecided(&self) -> bool {
-        self.tallies
-            .iter()
-            .any(|tally| tally.is_undecided() && tally.guess.data_type() == TEXT && !tally.guess.is_text())
-    }
 }

@@ -5,11 +5,11 @@ use std::ops::Range;
 use arrow::array::new_null_array;
 use arrow::datatypes::DataType;
 
-use super::index::Index;
+use super::index::{Index, QUOTE_HINT};
 use super::{Csv, Layout};
 use crate::data::types::{self, TEXT};
 use crate::data::{Batch, Emit};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Revision};
 use crate::io::blocks::{BadRows, Block, Fault, Misfits, Parser, Request};
 use crate::io::cells::{Formats, excerpt};
 
@@ -62,6 +62,12 @@ impl Parser for CsvParser<'_> {
     fn parse(&mut self, mut block: Block, layout: usize, emit: &mut Emit) -> Result<usize, Fault> {
         let layout = &self.csv.layouts[layout];
         let indexed = self.index.build(&mut block, layout, self.request.bad_rows != BadRows::Refuse)?;
+        if indexed.needs_escape {
+            let error = Error::data("a backslash escapes a quote here, and in none of the rows that were sampled")
+                .with_hint("say so with read_csv(…, escape = '\\')")
+                .with_revision(Revision::Unescape { table: self.request.table.clone() });
+            return Err(Fault::at(indexed.bytes, error));
+        }
         self.request.skipped.add(indexed.skipped);
         for rows in self.request.batches(indexed.rows, indexed.bytes) {
             emit(self.batch(&mut block, layout, rows)?)?;
@@ -79,7 +85,7 @@ impl Parser for CsvParser<'_> {
     }
 
     fn unfinished(&self) -> Error {
-        Error::data("a quote opens a field and is never closed").with_hint("quote = '' reads quotes as text")
+        Error::data("a quote opens a field and is never closed").with_hint(QUOTE_HINT)
     }
 }
 

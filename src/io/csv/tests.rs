@@ -14,7 +14,7 @@ const BY_ROWS: Tokenizer = |_, _| None;
 
 /// The good rows, and the bytes of all whole ones.
 fn cut(text: &str, width: usize, tokenizer: Tokenizer) -> (Rows, usize) {
-    let layout = Layout { dialect: Dialect::new(","), width, pads: false, fields: Vec::new() };
+    let layout = Layout { dialect: Dialect::new(","), width, pads: false, may_escape: false, fields: Vec::new() };
     let mut bytes = [text.as_bytes(), &b"\",\n\r".repeat(PADDING / 4)].concat();
     let (mut block, mut index) =
         (Block { bytes: &mut bytes, length: text.len(), is_decoded: false }, Index::new(tokenizer));

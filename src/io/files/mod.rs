@@ -29,6 +29,8 @@ pub struct Files {
     origins: Arc<[Origin]>,
     /// Columns that are text where a user may expect another type, and why.
     doubts: Vec<(String, String)>,
+    /// Whether a larger sample may well give other columns or types.
+    pub is_provisional: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -35,7 +35,8 @@ pub fn open(
     }
     let options = Options::parse(format, given, manifest.as_ref())?;
     let opening = Opening { options: &options, lessons, context };
-    let (content, Schema { mut columns, mut estimate, doubts }) = open_content(format, &inputs, &opening)?;
+    let (content, Schema { mut columns, mut estimate, doubts, is_provisional }) =
+        open_content(format, &inputs, &opening)?;
     let mut origins: Vec<_> = (0..columns.len()).map(Origin::Content).collect();
     for (column, values) in paths::columns(&inputs, &columns, &options)? {
         // A manifest knows where the query had the column.
@@ -46,7 +47,12 @@ pub fn open(
         origins.insert(at, Origin::Path(column.data_type.clone(), values));
         columns.insert(at, column);
     }
-    Ok(Source { name, columns, estimate, kind: SourceKind::Files(Files { content, origins: origins.into(), doubts }) })
+    Ok(Source {
+        name,
+        columns,
+        estimate,
+        kind: SourceKind::Files(Files { content, origins: origins.into(), doubts, is_provisional }),
+    })
 }
 
 fn open_content(format: Format, inputs: &[Input], opening: &Opening) -> Result<(Content, Schema)> {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,7 @@ use crate::io::store::{Input, StoredFile};
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ParquetTable {
     key: String,
+    binary_as_text: bool,
     files: Vec<ParquetFile>,
     /// For each of the table's columns, its position in a file. It may end early if the rest are missing.
     layouts: Vec<Vec<Option<usize>>>,
@@ -40,9 +41,15 @@ struct ParquetFile {
 #[derive(Clone)]
 struct Summary {
     data_type: DataType,
+    /// Whether they give it different types.
+    is_mixed: bool,
     bytes: f64,
     /// The sum and the greatest of the files' bounds.
     distinct: Option<(u64, u64)>,
+}
+
+impl Summary {
+    const NONE: Self = Self { data_type: DataType::Null, is_mixed: false, bytes: 0.0, distinct: Some((0, 0)) };
 }
 
 impl ParquetTable {
@@ -52,10 +59,10 @@ impl ParquetTable {
         let (mut rows, mut footer_bytes) = (0, 0);
         let files = opening.each_input(inputs, &mut |input| {
             let stored = input.to_file(context)?;
-            let footer = Footer::read(&stored.open()?, context)?;
+            let footer = Footer::read(&stored.open()?, context)?.with_binary_as_text(options.binary_as_text)?;
             let own: Vec<_> = footer.columns.iter().map(|column| column.name.clone()).collect();
             let fields = names.add(&stored.name, &unique_names(&own), opening)?;
-            summaries.resize(fields.len(), Summary { data_type: DataType::Null, bytes: 0.0, distinct: Some((0, 0)) });
+            summaries.resize(fields.len(), Summary::NONE);
             rows +=
                 summarize(&footer, &fields, &mut summaries).map_err(|e| e.within(format_args!("'{}'", stored.name)))?;
             let layout = layouts.iter().position(|known| *known == fields).unwrap_or(layouts.len());
@@ -67,13 +74,16 @@ impl ParquetTable {
         })?;
         if files.is_empty() {
             names.add("", &options.names, opening)?;
-            summaries.resize(options.names.len(), Summary { data_type: DataType::Null, bytes: 0.0, distinct: None });
+            summaries.resize(options.names.len(), Summary { distinct: None, ..Summary::NONE });
         }
         let names = names.finish(opening)?;
-        let mut columns = Vec::new();
+        let (mut columns, mut doubts) = (Vec::new(), Vec::new());
         for ((name, declared), summary) in names.iter().zip(options.declared_types(&names)?).zip(&summaries) {
             let is_text = opening.lessons.values.iter().any(|(column, _)| column == name);
             let data_type = if is_text { TEXT } else { summary.data_type.clone() };
+            if data_type == TEXT && (is_text || summary.is_mixed) {
+                doubts.push((name.clone(), "the files give it types of which none holds every value".into()));
+            }
             columns.push(Column::new(name, declared.filter(|_| data_type.is_null()).unwrap_or(data_type)));
         }
         // Files mostly either share their values or have their own, and few values suggest the former.
@@ -83,8 +93,8 @@ impl ParquetTable {
             column_bytes: summaries.iter().map(|summary| summary.bytes / rows.max(1) as f64).collect(),
             distinct: summaries.iter().map(|summary| summary.distinct.map(distinct)).collect(),
         };
-        let table = Self { key: opening.lessons.key.clone(), files, layouts };
-        Ok((table, Schema { columns, estimate, doubts: Vec::new() }))
+        let table = Self { key: opening.lessons.key.clone(), binary_as_text: options.binary_as_text, files, layouts };
+        Ok((table, Schema { columns, estimate, doubts, is_provisional: false }))
     }
 
     pub fn count(&self) -> usize {
@@ -164,6 +174,7 @@ fn summarize(footer: &Footer, fields: &[Option<usize>], summaries: &mut [Summary
     let rows = estimate.rows.unwrap_or(0);
     for (summary, field) in summaries.iter_mut().zip(fields).filter_map(|(summary, field)| Some((summary, (*field)?))) {
         let Column { name, data_type } = &footer.columns[field];
+        summary.is_mixed |= summary.data_type != *data_type && !summary.data_type.is_null() && !data_type.is_null();
         summary.data_type = widen(&summary.data_type, data_type).ok_or_else(|| {
             let (here, before) = (types::name(data_type), types::name(&summary.data_type));
             Error::data(format!("column \"{name}\" is {here}, and in earlier files {before}; no type holds both"))
@@ -181,7 +192,7 @@ fn widen(left: &DataType, right: &DataType) -> Option<DataType> {
         Some(DataType::Float32) => Some(DataType::Float64),
         Some(common) if ![left, right].contains(&&DataType::Boolean) => Some(common),
         _ if left.is_nested() || right.is_nested() => None,
-        _ => Some(if [left, right].contains(&&BLOB) { BLOB } else { TEXT }),
+        _ => Some(if [left, right] == [&BLOB, &TEXT] || [left, right] == [&TEXT, &BLOB] { BLOB } else { TEXT }),
     }
 }
 
@@ -252,7 +263,8 @@ impl ParquetTasks {
     fn open(&self, file: usize) -> Result<OpenPart> {
         let known = &self.table.files[file];
         let opened = known.stored.open()?;
-        let footer = known.footer.clone().map_or_else(|| Footer::read(&opened, &self.context).map(Arc::new), Ok)?;
+        let read = || Footer::read(&opened, &self.context)?.with_binary_as_text(self.table.binary_as_text);
+        let footer = known.footer.clone().map_or_else(|| read().map(Arc::new), Ok)?;
         let is_known = |field: &usize| *field < footer.columns.len();
         if footer.group_rows() != known.group_rows || !self.table.layouts[known.layout].iter().flatten().all(is_known) {
             return Err(Error::data(format!("'{}' was changed while the query ran", opened.name)));
@@ -286,16 +298,37 @@ impl ParquetTasks {
         Ok(Batch::new(columns, batch.rows))
     }
 
+    /// A file's column in the table's type. If that would change a value, the column has to become text.
     fn widened(&self, own: &ArrayRef, Column { name, data_type }: &Column) -> Result<ArrayRef> {
-        let wide = expr::cast_column(&crate::data::plain(own), data_type)?;
-        let is_kept = || expr::cast_column(&wide, own.data_type()).is_ok_and(|back| *back == **own);
-        if data_type.is_floating() && !own.data_type().is_floating() && !own.data_type().is_null() && !is_kept() {
-            let values = vec![(name.clone(), String::new())];
-            return Err(Error::data("a value does not fit DOUBLE, the type that other files have")
-                .with_hint("read the files apart, cast the column, and join them with UNION ALL")
-                .with_revision(Revision::Widen { table: self.table.key.clone(), values }));
+        let own = crate::data::plain(own);
+        // SQL's cast would take a backslash in the text for an escape.
+        if let Some(texts) = own.as_string_view_opt().filter(|_| *data_type == BLOB) {
+            return Ok(Arc::new(texts.clone().to_binary_view()));
         }
-        Ok(wide)
+        let is_kept = |wide: &ArrayRef| {
+            !may_round(own.data_type(), data_type)
+                || expr::cast_column(wide, own.data_type()).is_ok_and(|back| *back == *own)
+        };
+        expr::cast_column(&own, data_type).ok().filter(is_kept).ok_or_else(|| {
+            let values = vec![(name.clone(), String::new())];
+            Error::data(format!("a value does not fit {}, the type that other files need", types::name(data_type)))
+                .with_hint("read the files apart, cast the column, and join them with UNION ALL")
+                .with_revision(Revision::Widen { table: self.table.key.clone(), values })
+        })
+    }
+}
+
+/// Whether a cast to a common type can succeed and yet change a value.
+fn may_round(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    match (from, to) {
+        (List(from), List(to)) | (Map(from, _), Map(to, _)) => may_round(from.data_type(), to.data_type()),
+        (Struct(from), Struct(to)) => from.iter().any(|from| {
+            let mut namesakes = to.iter().filter(|to| to.name().eq_ignore_ascii_case(from.name()));
+            namesakes.any(|to| may_round(from.data_type(), to.data_type()))
+        }),
+        (Timestamp(from, _), Timestamp(to, _)) => from > to,
+        _ => to.is_floating() && !from.is_floating() && !from.is_null(),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::io::cells::{Formats, Guess, OwnedCells, Reading, Spelling, excerpt};
 use crate::io::opening::Options;
 use crate::io::store::Input;
 
-const NULLS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
+const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// Each with one value for each input. Where the files have a folder's column too, theirs stands.
 pub fn columns(inputs: &[Input], own: &[Column], options: &Options) -> Result<Vec<(Column, Vec<Value>)>> {
@@ -23,7 +23,7 @@ pub fn columns(inputs: &[Input], own: &[Column], options: &Options) -> Result<Ve
         // The innermost folder of a key is taken last.
         while let Some((key, value)) = folders.pop() {
             let values = keys.entry(unescape(key)).or_insert_with(|| vec![None; inputs.len()]);
-            values[file] = (!NULLS.contains(&value)).then(|| unescape(value));
+            values[file] = (value != HIVE_NULL).then(|| unescape(value));
         }
     }
     let mut columns = Vec::new();
@@ -56,7 +56,7 @@ fn typed(name: &str, texts: &[Option<String>], declared: Option<DataType>) -> Re
     let formats = Formats::new(&Spelling { nulls: Vec::new(), ..Spelling::default() })?;
     let mut guess = Guess::new(&formats, false);
     let present: Vec<_> = texts.iter().flatten().map(String::as_str).collect();
-    present.iter().for_each(|text| guess.add(text.as_bytes(), &formats));
+    present.iter().filter_map(|text| formats.value(text.as_bytes())).for_each(|text| guess.add(text, &formats));
     // As in DuckDB, `version=1.10` is text.
     let guessed =
         Some(guess.data_type()).filter(|it| matches!(it, DataType::Int64 | DataType::Date32 | DataType::Timestamp(..)));

@@ -9,9 +9,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::blocks::{
-    BadRows, Block, Extent, Fault, Look, Misfits, Parser, Request, Surveyed, Surveyor, TextFile,
-};
+use super::blocks::{BadRows, Block, Extent, Fault, Look, Misfits, Parser, Request, Surveyed, Surveyor, TextFile};
 use super::cells::{Formats, Spelling, excerpt};
 use super::opening::{Opening, Schema, unique_names};
 use super::store::Input;
@@ -20,7 +18,7 @@ use crate::data::{Batch, Column, Emit};
 use crate::error::{Error, Result};
 use rows::{ARRAY, LINES, Row, SEQUENCE};
 use shape::{Members, Shape};
-use values::{Decoder, NULL, Table};
+use values::{BAD_ROW_HINT, Decoder, NULL, Table, flaw};
 
 const MOST_COLUMNS: usize = 10_000;
 
@@ -53,7 +51,8 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Json, Surveyed)> {
     let in_order = files.iter().any(|file| file.layout != LINES);
     let spelling = Spelling { nulls: Vec::new(), ..options.spelling.clone() };
     let formats = Formats::new(&spelling)?;
-    let mut survey = Survey { formats: &formats, members: Members::default(), rows: Vec::new() };
+    let wants_keys = opening.lessons.looks_further;
+    let mut survey = Survey { formats: &formats, members: Members::default(), rows: Vec::new(), wants_keys };
     let extent = opening.survey(&files, &mut survey, in_order)?;
     let mut members = survey.members;
     for (key, value) in &opening.lessons.values {
@@ -68,23 +67,27 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Json, Surveyed)> {
         keys = if options.names_all { options.names.clone() } else { vec!["json".into()] };
     }
     let names = unique_names(&keys);
-    let (mut columns, mut read) = (Vec::new(), Vec::new());
+    let (mut columns, mut read, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
     for ((key, name), declared) in keys.into_iter().zip(&names).zip(options.declared_types(&names)?) {
         let shape = members.get(&key).clone();
         let decoder = Decoder::new(&shape, declared.as_ref(), &formats);
+        doubts.extend(shape.doubt().filter(|_| declared.is_none()).map(|doubt| (name.clone(), doubt.into())));
         columns.push(Column::new(name, decoder.data_type()));
         read.push(JsonColumn { key, decoder, shape: declared.is_none().then_some(shape) });
     }
     let long_bytes = extent.row_bytes() / columns.len() as f64;
     let estimate = extent.estimate(&files, columns.iter().map(|column| (column, long_bytes)));
     let json = Json { columns: read, is_closed: options.names_all, spelling };
-    Ok((json, Surveyed { files, extent, schema: Schema { columns, estimate, doubts: Vec::new() } }))
+    let schema = Schema { columns, estimate, doubts, is_provisional: !extent.is_whole && !options.names_all };
+    Ok((json, Surveyed { files, extent, schema }))
 }
 
 struct Survey<'a> {
     formats: &'a Formats,
     members: Members,
     rows: Vec<Row>,
+    /// Whether a key is being looked for, which any row may have.
+    wants_keys: bool,
 }
 
 impl Surveyor for Survey<'_> {
@@ -105,7 +108,7 @@ impl Surveyor for Survey<'_> {
     }
 
     fn is_undecided(&self) -> bool {
-        self.members.list.iter().any(|(_, shape)| *shape == Shape::Unknown)
+        self.wants_keys || self.members.list.iter().any(|(_, shape)| *shape == Shape::Unknown)
     }
 }
 
@@ -160,7 +163,8 @@ impl<'a> JsonParser<'a> {
                     wider.add(values[row], formats, 0);
                     wider
                 });
-                let is_bad = wider.as_ref().is_none_or(|wider| Decoder::new(wider, None, formats).data_type() == TEXT);
+                let is_bad = wider.as_ref().is_none_or(|wider| Decoder::new(wider, None, formats).data_type() == TEXT)
+                    || flaw(values[row], 0).is_some();
                 if request.bad_rows == BadRows::Ignore || (request.bad_rows == BadRows::Skip && is_bad) {
                     misfits.skip(row);
                     continue;
@@ -207,8 +211,12 @@ fn late_key(key: &str) -> Error {
 }
 
 fn misfit(key: &str, value: &str, decoder: &Decoder, is_guess: bool) -> Error {
+    let flaw = flaw(value, 0);
     let (key, value, type_name) =
         (excerpt(key.as_bytes()), excerpt(value.as_bytes()), types::name(&decoder.data_type()));
+    if let Some(flaw) = flaw {
+        return Error::data(format!("column \"{key}\" holds {value}, which has {flaw}")).with_hint(BAD_ROW_HINT);
+    }
     let (basis, hint) = match is_guess {
         true => (
             "the type guessed from other rows",

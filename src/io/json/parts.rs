@@ -9,19 +9,22 @@ use serde::de::IgnoredAny;
 /// The offset of the first byte that is not JSON.
 pub type Scanned = Result<(), usize>;
 
+/// Only this deep may an object or array hold `NaN`, since looking for one takes the stack.
+const MOST_LENIENT_DEPTH: usize = 32;
+
 /// Calls `visit` with each key, in its quotes, and value of an object.
 #[inline]
 pub fn members<'a>(object: &'a str, visit: &mut impl FnMut(&'a str, &'a str)) -> Scanned {
-    Cursor { text: object, at: 0 }.each(*b"{}", |cursor| {
-        let key = cursor.value().filter(|key| key.starts_with('"'))?;
-        cursor.eat(b':').then_some(())?;
-        cursor.value().map(|value| visit(key, value))
-    })
+    let mut cursor = Cursor { text: object, at: 0, depth: 0 };
+    let scanned = cursor.each(*b"{}", |cursor| cursor.member().map(|(key, value)| visit(key, value)));
+    cursor.finish(scanned)
 }
 
 /// Calls `visit` with each item of an array.
 pub fn items<'a>(array: &'a str, visit: &mut impl FnMut(&'a str)) -> Scanned {
-    Cursor { text: array, at: 0 }.each(*b"[]", |cursor| cursor.value().map(&mut *visit))
+    let mut cursor = Cursor { text: array, at: 0, depth: 0 };
+    let scanned = cursor.each(*b"[]", |cursor| cursor.value().map(&mut *visit));
+    cursor.finish(scanned)
 }
 
 /// A string's text, or any other value as it is. `None` if an escape is not a character.
@@ -57,25 +60,50 @@ pub fn string_end(text: &[u8], start: usize) -> Option<usize> {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Cursor<'a> {
     text: &'a str,
     at: usize,
+    depth: usize,
 }
 
 impl<'a> Cursor<'a> {
     #[inline(always)]
-    fn each(mut self, [open, close]: [u8; 2], mut part: impl FnMut(&mut Self) -> Option<()>) -> Scanned {
-        self.eat(open).then_some(()).ok_or(self.at)?;
-        if !self.eat(close) {
-            loop {
-                part(&mut self).ok_or(self.at)?;
-                if !self.eat(b',') {
-                    break;
-                }
-            }
-            self.eat(close).then_some(()).ok_or(self.at)?;
+    fn each(&mut self, [open, close]: [u8; 2], mut part: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
+        self.eat(open).then_some(())?;
+        if self.eat(close) {
+            return Some(());
         }
-        self.peek().map_or(Ok(()), |_| Err(self.at))
+        loop {
+            part(self)?;
+            if !self.eat(b',') {
+                return self.eat(close).then_some(());
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn finish(mut self, scanned: Option<()>) -> Scanned {
+        if scanned.is_some() && self.peek().is_none() { Ok(()) } else { Err(self.at) }
+    }
+
+    #[inline(always)]
+    fn member(&mut self) -> Option<(&'a str, &'a str)> {
+        let key = self.value().filter(|key| key.starts_with('"'))?;
+        self.eat(b':').then_some(())?;
+        Some((key, self.value()?))
+    }
+
+    /// The end of an object or array that the standard does not allow.
+    #[cold]
+    #[inline(never)]
+    fn lenient_end(mut self) -> Option<usize> {
+        self.depth += 1;
+        match self.peek().filter(|_| self.depth <= MOST_LENIENT_DEPTH)? {
+            b'{' => self.each(*b"{}", |cursor| cursor.member().map(drop)),
+            _ => self.each(*b"[]", |cursor| cursor.value().map(drop)),
+        }?;
+        Some(self.at)
     }
 
     /// The next byte that is not a space.
@@ -103,7 +131,7 @@ impl<'a> Cursor<'a> {
             b'"' => string_end(bytes, start)?,
             b'{' | b'[' => {
                 let mut values = serde_json::Deserializer::from_str(self.text.get(start..)?).into_iter::<IgnoredAny>();
-                values.next()?.ok().map(|_| start + values.byte_offset())?
+                values.next()?.ok().map(|_| start + values.byte_offset()).or_else(|| self.lenient_end())?
             }
             _ => number_end(bytes, start).or_else(|| {
                 let words = ["null", "true", "false", "NaN", "Infinity", "-Infinity"];

@@ -42,10 +42,18 @@ pub fn find(text: &[u8], layout: usize, rows: &mut Vec<Row>) -> usize {
     loop {
         let at = after_spaces(done);
         let Some(&first) = text.get(at) else { return at };
-        let is_led = layout == ARRAY && first == b'[';
-        let start = after_spaces(at + usize::from(is_led));
-        let is_none = is_led && text.get(start) == Some(&b']');
-        let Some(end) = (if is_none { Some(start) } else { value_end(text, start) }) else { return done };
+        let start = after_spaces(at + usize::from(layout == ARRAY && first == b'['));
+        let is_none = layout == ARRAY && text.get(start) == Some(&b']');
+        let end = match text.get(start) {
+            _ if is_none => Some(start),
+            // Such an item is no row, and must not hide the array's end.
+            Some(b'"') if layout == ARRAY => string_end(text, start),
+            Some(next) if layout == ARRAY && !b"{[".contains(next) => {
+                memchr::memchr3(b',', b']', b'\n', &text[start..]).map(|length| start + length)
+            }
+            _ => value_end(text, start),
+        };
+        let Some(end) = end else { return done };
         done = match text.get(after_spaces(end)) {
             _ if layout == SEQUENCE => end,
             Some(b']') => after_spaces(end) + 1,

@@ -8,7 +8,7 @@ use super::parts::{items, members, unquote};
 use crate::io::cells::{Formats, Guess};
 
 /// Values that nest deeper, and objects with more keys, stay JSON text.
-const MOST_DEPTH: usize = 16;
+pub const MOST_DEPTH: usize = 16;
 const MOST_FIELDS: usize = 200;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,14 @@ impl Members {
 }
 
 impl Shape {
+    /// Why the values are text, if a user may well expect another type.
+    pub fn doubt(&self) -> Option<&'static str> {
+        match self {
+            Self::Number(guess) | Self::Text(guess) => guess.doubt(),
+            _ => None,
+        }
+    }
+
     /// Takes valid JSON.
     pub fn add(&mut self, value: &str, formats: &Formats, depth: usize) {
         let first = value.bytes().next().unwrap_or(b'n');

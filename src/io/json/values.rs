@@ -1,6 +1,6 @@
 //! Turns JSON values, still text, into a column.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListArray, MapArray, StringViewBuilder, StructArray};
@@ -9,12 +9,13 @@ use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
 use super::parts::{items, members, unquote};
-use super::shape::Shape;
+use super::shape::{MOST_DEPTH, Shape};
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
 use crate::io::cells::{Converted, Formats, Guess, OwnedCells, Reading, excerpt};
 use crate::io::opening::unique_names;
 
+pub const BAD_ROW_HINT: &str = "ignore_errors = true skips such rows, and read_lines gives them as text";
 pub const NULL: &str = "null";
 /// What stands for a key that an object does not have.
 const ABSENT: &str = "";
@@ -141,9 +142,9 @@ impl Decoder {
                 let positions = keys.iter().copied().zip(0..).collect();
                 let mut table = Table::new(&keys, &positions, values.len());
                 for (row, value) in values.iter().enumerate().filter(|(_, value)| value.starts_with('{')) {
-                    table.add(row, value, &mut |_, value| {
-                        misfits.extend((!is_declared && value != NULL).then_some(row))
-                    })?;
+                    let mut has_stranger = false;
+                    let added = table.add(row, value, &mut |_, value| has_stranger |= !is_declared && value != NULL);
+                    misfits.extend((has_stranger || added.is_err()).then_some(row));
                 }
                 let mut columns = Vec::new();
                 for (field, values) in fields.iter().zip(&table.columns) {
@@ -182,6 +183,23 @@ impl Decoder {
         );
         Ok(converted.column)
     }
+}
+
+/// What keeps a value from fitting any type.
+pub fn flaw(value: &str, depth: usize) -> Option<String> {
+    let (mut found, mut keys) = (None, HashSet::new());
+    match value.bytes().next()? {
+        b'"' => return unquote(value).is_none().then(|| "an escape that stands for no character".into()),
+        _ if depth >= MOST_DEPTH => {}
+        b'[' => items(value, &mut |item| found = found.take().or_else(|| flaw(item, depth + 1))).ok()?,
+        b'{' => members(value, &mut |key, value| {
+            let repeated = (!keys.insert(unquote(key))).then(|| format!("the key {} twice", excerpt(key.as_bytes())));
+            found = found.take().or(repeated).or_else(|| flaw(value, depth + 1));
+        })
+        .ok()?,
+        _ => {}
+    }
+    found
 }
 
 /// Lets `open` add each value's parts to `all`, and gives their offsets.
@@ -236,7 +254,6 @@ impl<'k, 'a> Table<'k, 'a> {
             },
         };
         self.columns.iter_mut().for_each(|column| column[row] = ABSENT);
-        Err(Error::data(format!("{problem}: {}", excerpt(object.as_bytes())))
-            .with_hint("ignore_errors = true skips such rows, and read_lines gives them as text"))
+        Err(Error::data(format!("{problem}: {}", excerpt(object.as_bytes()))).with_hint(BAD_ROW_HINT))
     }
 }

@@ -31,6 +31,9 @@ pub struct Lessons {
     /// Values that a guessed type did not hold, each after its column's name.
     pub values: Vec<(String, String)>,
     pub in_order: bool,
+    pub escapes: bool,
+    /// Whether the statement did not bind to a provisional [`Schema`].
+    pub looks_further: bool,
 }
 
 /// What every format is given to open its files with.
@@ -46,6 +49,8 @@ pub struct Schema {
     pub estimate: Estimate,
     /// Columns that are text where a user may expect another type, and why.
     pub doubts: Vec<(String, String)>,
+    /// Whether rows past the sample may well give a column its type, or add one.
+    pub is_provisional: bool,
 }
 
 /// A table's size, for planning only. It does not depend on any setting.
@@ -61,12 +66,16 @@ pub struct Estimate {
 
 impl Lessons {
     pub fn new(key: &str) -> Self {
-        Self { key: key.into(), values: Vec::new(), in_order: false }
+        Self { key: key.into(), values: Vec::new(), in_order: false, escapes: false, looks_further: false }
     }
 
     /// False if there is nothing new in it.
     pub fn learn(&mut self, revision: &Revision) -> bool {
-        let Revision::Widen { values, .. } = revision else { return !std::mem::replace(&mut self.in_order, true) };
+        let values = match revision {
+            Revision::Widen { values, .. } => values,
+            Revision::ReadInOrder { .. } => return !std::mem::replace(&mut self.in_order, true),
+            Revision::Unescape { .. } => return !std::mem::replace(&mut self.escapes, true),
+        };
         let new: Vec<_> = values.iter().filter(|value| !self.values.contains(value)).cloned().collect();
         self.values.extend_from_slice(&new);
         !new.is_empty()
@@ -93,4 +102,3 @@ pub fn extension(name: &str) -> String {
     let bare = [".gz", ".gzip", ".zst", ".zstd"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
     bare.rsplit_once('.').map_or("", |(_, extension)| extension).into()
 }
-

@@ -20,6 +20,7 @@ const FOR_TYPED: &str = "all_varchar auto_detect columns dateformat date_format 
     timestamp_format types column_types dtypes";
 const FOR_CSV: &str = "allow_quoted_nulls comment decimal_separator delim delimiter sep escape header names \
     column_names new_line normalize_names null_padding nullstr null quote skip thousands";
+const FOR_PARQUET: &str = "binary_as_string";
 const FOR_JSON: &str = "format maximum_object_size";
 
 #[derive(Debug, Clone)]
@@ -48,6 +49,7 @@ pub struct Options {
     pub sample_rows: usize,
     pub parallel: bool,
     pub most_row_bytes: usize,
+    pub binary_as_text: bool,
     pub union_by_name: Option<bool>,
     pub filename: Option<String>,
     pub hive: bool,
@@ -78,6 +80,7 @@ impl Default for Options {
             sample_rows: 0,
             parallel: true,
             most_row_bytes: MOST_ROW_BYTES,
+            binary_as_text: false,
             union_by_name: None,
             filename: None,
             hive: true,
@@ -95,7 +98,7 @@ impl Options {
             Format::Csv => ("read_csv", &[FOR_ALL, FOR_TEXT, FOR_TYPED, FOR_CSV]),
             Format::Json => ("read_json", &[FOR_ALL, FOR_TEXT, FOR_TYPED, FOR_JSON]),
             Format::Lines => ("read_lines", &[FOR_ALL, FOR_TEXT]),
-            Format::Parquet => ("read_parquet", &[FOR_ALL]),
+            Format::Parquet => ("read_parquet", &[FOR_ALL, FOR_PARQUET]),
         };
         let known = || groups.iter().flat_map(|group| group.split_whitespace());
         let mut options = manifest.map_or_else(|| Self { hive: format != Format::Lines, ..Self::default() }, Self::of);
@@ -139,6 +142,7 @@ impl Options {
             "all_varchar" => self.all_varchar = value.flag()?,
             "allow_quoted_nulls" => self.spelling.quoted_nulls = value.flag()?,
             "auto_detect" => self.detects = value.flag()?,
+            "binary_as_string" => self.binary_as_text = value.flag()?,
             "columns" => self.declare(value.columns()?),
             "comment" => self.comment = value.byte()?,
             // The first bytes tell these, and every line end is understood.

@@ -19,6 +19,8 @@ const STANDARD_INPUT: &str = "/dev/stdin";
 #[derive(Debug, Default)]
 pub struct Store {
     pipes: Mutex<HashMap<String, Input>>,
+    /// Whether the SQL comes from standard input, which then has no table to give.
+    pub is_standard_input_taken: bool,
 }
 
 #[derive(Default)]
@@ -31,7 +33,11 @@ pub struct Listing {
 impl Store {
     pub fn list(&self, text: &str, context: &Context) -> Result<Listing> {
         let single = |input| Listing { inputs: vec![input], manifest: None };
-        if [STANDARD_INPUT, "/dev/fd/0", "-"].contains(&text) {
+        if is_standard_input(text) {
+            if self.is_standard_input_taken {
+                return Err(Error::invalid("standard input cannot be both a table and the script")
+                    .with_hint("give the SQL with -c or -f, and pipe the data in"));
+            }
             return self.remembered(STANDARD_INPUT, standard_input).map(single);
         }
         check_scheme(text, "reading from", "pipe it to '/dev/stdin'")?;
@@ -60,7 +66,13 @@ impl Store {
             }
             Ok(_) => listing.inputs.push(self.remembered(&path.to_string_lossy(), |name| pipe(name, None))?),
             Err(_) if text.contains(['*', '?', '[']) => listing.inputs = expand(&path.to_string_lossy(), context)?,
-            Err(cause) => return Err(read_error(text, &cause)),
+            Err(cause) => {
+                let error = read_error(text, &cause);
+                return Err(match nearest(&path).filter(|_| cause.kind() == io::ErrorKind::NotFound) {
+                    Some(near) => error.with_hint(format!("did you mean '{}'?", near.display())),
+                    None => error,
+                });
+            }
         }
         Ok(listing)
     }
@@ -81,6 +93,25 @@ impl Store {
         pipes.insert(name.into(), input.clone());
         Ok(input)
     }
+}
+
+pub fn is_standard_input(path: &str) -> bool {
+    [STANDARD_INPUT, "/dev/fd/0", "/proc/self/fd/0", "-"].contains(&path)
+}
+
+/// A neighbour of a missing file whose name differs by a slip, by case, or by an extension.
+fn nearest(path: &Path) -> Option<PathBuf> {
+    const MOST_NEIGHBOURS: usize = 10_000;
+    let wanted = path.file_name()?.to_str()?.to_lowercase();
+    let entries = Path::new(".").join(path.parent()?).read_dir().ok()?.take(MOST_NEIGHBOURS).flatten();
+    let close = entries.filter_map(|entry| {
+        let name = entry.file_name().into_string().ok()?;
+        let lower = name.to_lowercase();
+        let is_longer = lower.strip_prefix(&wanted).is_some_and(|rest| rest.starts_with('.'));
+        let distance = if is_longer { 1 } else { strsim::osa_distance(&lower, &wanted) };
+        (distance <= 1 + wanted.len() / 12).then_some((distance, name))
+    });
+    Some(path.with_file_name(close.min()?.1)).filter(|near| near != path)
 }
 
 /// Refuses a URL that this build cannot reach. `action` is as in `reading from`.
@@ -147,7 +178,7 @@ fn add_file(path: &Path, inputs: &mut Vec<Input>) -> Result<bool> {
 /// The files that match, or if there are none, those in the folders that match.
 fn expand(pattern: &str, context: &Context) -> Result<Vec<Input>> {
     let whole = if pattern.ends_with("**") { format!("{pattern}/*") } else { pattern.into() };
-    // A bare `*` stands for a folder's data, and not for its `_SUCCESS`.
+    // A bare `*` stands for a folder's data, and not for its `_SUCCESS`, or under `**`, its `_temporary/`.
     let is_bare = whole.rsplit('/').next() == Some("*");
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let matches = glob::glob_with(&whole, options)
@@ -157,7 +188,11 @@ fn expand(pattern: &str, context: &Context) -> Result<Vec<Input>> {
         context.check_cancelled()?;
         paths.push(path.map_err(|cause| read_error(&cause.path().to_string_lossy(), cause.error()))?);
     }
-    paths.retain(|path| !(is_bare && is_hidden(path)));
+    fn parts(path: &Path) -> impl Iterator<Item = &Path> {
+        path.iter().filter(|part| *part != ".").map(Path::new)
+    }
+    let named = parts(Path::new(&whole).parent().unwrap_or(Path::new(""))).take_while(|part| *part != "**").count();
+    paths.retain(|path| !(is_bare && parts(path).skip(named).any(is_hidden)));
     paths.sort();
     paths.dedup();
     let mut inputs = Vec::new();

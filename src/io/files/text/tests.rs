@@ -43,7 +43,7 @@ fn read(name: &str, bytes: &[u8], task_bytes: usize) -> Result<Vec<String>> {
     };
     loop {
         match attempt() {
-            Err(error) if error.revision().is_some_and(|revision| tables.revise(revision)) => {}
+            Err(error) if tables.revise(&error) => {}
             outcome => return outcome,
         }
     }

@@ -10,6 +10,7 @@ use super::convert::Leaf;
 use super::{damaged, guarded, nested, statistics};
 use crate::context::Context;
 use crate::data::Column;
+use crate::data::types::{BLOB, TEXT};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
 use crate::io::opening::Estimate;
@@ -51,11 +52,25 @@ impl Footer {
         let group_rows =
             group_rows.collect::<Result<_, _>>().map_err(|_| damaged("a row group has an impossible size"))?;
         let mut footer = Self { columns: Vec::new(), metadata, leaves, first_leaves, group_rows };
-        footer.columns = (1..footer.first_leaves.len()).map(|next| footer.column(next - 1)).collect::<Result<_>>()?;
+        footer.columns = footer.find_columns()?;
         if footer.columns.is_empty() {
             return Err(Error::data("the file has no columns"));
         }
         Ok(footer)
+    }
+
+    /// With `wanted`, byte arrays that have no annotation are text, as in the files of Impala and early Hive.
+    pub fn with_binary_as_text(mut self, wanted: bool) -> Result<Self> {
+        if wanted {
+            let is_binary = |leaf: &&mut Leaf| leaf.physical == Type::BYTE_ARRAY && leaf.data_type == BLOB;
+            self.leaves.iter_mut().filter(is_binary).for_each(|leaf| leaf.data_type = TEXT);
+            self.columns = self.find_columns()?;
+        }
+        Ok(self)
+    }
+
+    fn find_columns(&self) -> Result<Vec<Column>> {
+        (1..self.first_leaves.len()).map(|next| self.column(next - 1)).collect()
     }
 
     fn column(&self, column: usize) -> Result<Column> {
