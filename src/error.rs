@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failed statement. Its text names the cause and the place, and ends with a remedy if one is known.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Error(Box<Details>);
+#[derive(Debug, Clone)]
+pub struct Error(pub(crate) Box<Details>);
 
+/// An error as it travels between processes. Its form is no part of the API.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Details {
+pub(crate) struct Details {
     kind: ErrorKind,
     message: String,
     position: Option<Position>,

@@ -14,10 +14,14 @@ pub const MIB: usize = 1 << 20;
 
 /// From this limit up, the limit covers the whole process. Below it, only the engine's buffers.
 pub const PROCESS_LIMIT_BYTES: usize = 128 * MIB;
+/// Room to walk the deepest plan that the binder admits. Only the pages that are used take memory.
+pub const PLAN_STACK_BYTES: usize = 512 * MIB;
 /// The program's code, stacks and plan.
 const RESIDENT_BYTES: usize = 24 * MIB;
 /// A worker needs this much to run at speed, so a tight limit holds threads back.
 const LEAST_WORKER_BYTES: usize = 28 * MIB;
+/// The same under a limit that only sizes buffers. With less, a worker would spill a few rows at a time.
+const LEAST_BUFFER_BYTES: usize = 128 * KIB;
 const MOST_WORKER_BYTES: usize = 1024 * MIB;
 
 /// One job's shares of the memory limit.
@@ -35,13 +39,13 @@ pub struct Budget {
 impl Budget {
     pub fn new(settings: &Settings) -> Self {
         let limit_bytes = settings.memory_limit_bytes;
-        let (usable, workers) = if limit_bytes >= PROCESS_LIMIT_BYTES {
+        let (usable, least_bytes) = if limit_bytes >= PROCESS_LIMIT_BYTES {
             // A fifth is slack for the allocator.
-            let usable = (limit_bytes - RESIDENT_BYTES) / 5 * 4;
-            (usable, settings.threads.min(usable / 10 * 7 / LEAST_WORKER_BYTES))
+            ((limit_bytes - RESIDENT_BYTES) / 5 * 4, LEAST_WORKER_BYTES)
         } else {
-            (limit_bytes, settings.threads)
+            (limit_bytes, LEAST_BUFFER_BYTES)
         };
+        let workers = settings.threads.min(usable / 10 * 7 / least_bytes).max(1);
         let worker_bytes = (usable / 10 * 7 / workers).min(MOST_WORKER_BYTES);
         Self { workers, worker_bytes, shared_bytes: usable - worker_bytes * workers, limit_bytes }
     }

@@ -24,7 +24,7 @@ pub(crate) enum PartitionHash {
 }
 
 /// A session's settings, read and changed by the names that `SET` uses.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Settings {
     pub(crate) threads: usize,
     pub(crate) memory_limit_bytes: usize,
@@ -66,7 +66,10 @@ impl Settings {
                     bytes.ok_or_else(|| refuse("a size of 1MiB or more, such as 512MiB or 2GB"))?;
             }
             ("temp_directory", "") => return Err(refuse("the path of a folder")),
-            ("temp_directory", _) => self.temp_directory = value.into(),
+            ("temp_directory", _) => {
+                let in_home = value.strip_prefix("~/").zip(std::env::home_dir());
+                self.temp_directory = in_home.map_or(value.into(), |(rest, home)| home.join(rest));
+            }
             ("reducers", "auto") => self.reducers = None,
             ("reducers", _) => self.reducers = Some(count(1, MAX_REDUCERS)?),
             ("combiner", "true" | "on" | "1") => self.combiner = true,

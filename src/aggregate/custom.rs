@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 
 use super::state::{Cells, Rows, State};
 use super::{AggregateCall, AggregateFunction};
-use crate::data::types::BLOB;
+use crate::data::types::{self, BLOB};
 use crate::data::{Batch, Registered};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
@@ -164,5 +164,9 @@ pub fn register(name: &str, aggregate: impl Aggregate) -> CustomAggregate {
 pub fn custom_call(custom: &CustomAggregate, args: Vec<Expr>) -> Result<AggregateCall> {
     let types: Vec<_> = args.iter().map(Expr::data_type).collect();
     let data_type = custom.code.result_type(&types).map_err(|error| error.within(&custom.name))?;
+    if !types::is_sql(&data_type) {
+        return Err(Error::invalid(format!("{} returns {data_type}, which is none of SQL's types", custom.name))
+            .with_hint("return a type that a result can have, such as Utf8View for text"));
+    }
     Ok(AggregateCall::new(AggregateFunction::Custom(custom.clone()), args, data_type))
 }

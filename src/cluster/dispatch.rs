@@ -144,7 +144,7 @@ impl<'a> Dispatcher<'a> {
                     progress.seconds += std::mem::replace(&mut latest, Instant::now()).elapsed().as_secs_f64();
                     match outcome {
                         Ok(done) => progress.add(task, done, context),
-                        Err(error) => drop(failures.insert((round, task), error)),
+                        Err(details) => drop(failures.insert((round, task), Error(details))),
                     }
                 }
             }

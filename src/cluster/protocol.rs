@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::counters::Counters;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Details, Error, ErrorKind, Result};
 use crate::io::sink::{Receipt, Ticket};
 use crate::job::{Exchange, Job, Share, StageId};
 use crate::settings::Settings;
@@ -38,6 +38,7 @@ pub struct Assignment {
     /// The shuffle that the tasks reduce, and each one's share of it.
     pub shares: Option<(StageId, Vec<Share>)>,
     pub outlet: Outlet,
+    #[serde(with = "by_name")]
     pub settings: Settings,
     /// Whether to spill to the executor's own folder, and not the settings'.
     pub uses_own_temp: bool,
@@ -115,7 +116,7 @@ pub enum Route {
 pub struct Report {
     pub round: usize,
     pub task: usize,
-    pub outcome: Result<Done>,
+    pub outcome: Result<Done, Box<Details>>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -138,6 +139,25 @@ pub struct StageCounts {
     /// The reducers that had rows, and their rows.
     pub partition_rows: Vec<(usize, u64)>,
     pub boundaries: Vec<String>,
+}
+
+/// Settings travel as `SET` would spell them.
+mod by_name {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    use crate::settings::{NAMES, Settings};
+
+    pub fn serialize<S: Serializer>(settings: &Settings, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(NAMES.iter().filter_map(|name| Some((name, settings.get(name).ok()?))))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Settings, D::Error> {
+        let mut settings = Settings::default();
+        for (name, value) in Vec::<(String, String)>::deserialize(deserializer)? {
+            settings.set(&name, &value).map_err(de::Error::custom)?;
+        }
+        Ok(settings)
+    }
 }
 
 /// It fails only for what cannot leave this process.

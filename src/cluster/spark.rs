@@ -164,7 +164,7 @@ impl Failure {
     fn into_error(self) -> Error {
         let report = self.report.and_then(|report| protocol::from_json::<Report>(report.as_bytes()).ok());
         let error = match report.and_then(|report| report.outcome.err()) {
-            Some(error) => error.within("on an executor"),
+            Some(details) => Error(details).within("on an executor"),
             None => Error::new(ErrorKind::Io, self.message),
         };
         match self.hint.filter(|_| error.hint().is_none()) {

@@ -19,12 +19,9 @@ use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::expr::Expr;
 use crate::io::sink::{self, Attempt, Sink, Ticket};
 use crate::job::{Action, Exchange, Step, Work};
-use crate::memory::{self, KIB, MIB, Pool};
+use crate::memory::{self, KIB, Pool};
 use crate::runtime::{MapOutput, Meter, Runtime, Survey};
 use crate::shuffle::Sampler;
-
-/// Room to walk the deepest plan that the binder admits. Only the pages that are used take memory.
-const STACK_BYTES: usize = 512 * MIB;
 
 /// Runs a task on the standard streams, and exits: with 1 if another attempt may do better.
 pub fn main() -> ! {
@@ -32,7 +29,7 @@ pub fn main() -> ! {
         let mut out =
             BufWriter::with_capacity(64 * KIB, std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?));
         let mut input = BufReader::with_capacity(64 * KIB, io::stdin());
-        stacker::grow(STACK_BYTES, || serve(&mut input, &mut out, &move_in))
+        stacker::grow(memory::PLAN_STACK_BYTES, || serve(&mut input, &mut out, &move_in))
     };
     std::process::exit(run().inspect_err(|cause| eprintln!("mrsql: {cause}")).map_or(1, |is_final| (!is_final).into()))
 }
@@ -70,6 +67,7 @@ pub fn serve(input: &mut dyn Read, out: &mut (dyn Write + Send), ready: &dyn Fn(
         Ok(with_counts(done, &runtime))
     });
     let is_final = !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Io);
+    let outcome = outcome.map_err(|error| error.0);
     protocol::write_frame(out, LAST, &[&serde_json::to_vec(&Report { round, task, outcome })?])?;
     out.flush().map(|()| is_final)
 }

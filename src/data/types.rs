@@ -69,6 +69,27 @@ pub fn map(key: DataType, value: DataType) -> DataType {
     DataType::Map(Arc::new(Field::new("entries", entry, false)), false)
 }
 
+/// The types that have neither parameters nor parts.
+pub fn simple() -> impl Iterator<Item = DataType> {
+    use DataType::*;
+    let numbers = [Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float32, Float64];
+    let times = [Date32, TIME, TIMESTAMP, Timestamp(TimeUnit::Nanosecond, None), timestamp_tz(), INTERVAL];
+    numbers.into_iter().chain(times).chain([Null, Boolean, TEXT, BLOB])
+}
+
+/// Whether this is one of the types above, as one from outside the engine need not be.
+pub fn is_sql(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(item) => is_sql(item.data_type()) && *data_type == list(item.data_type().clone()),
+        DataType::Struct(fields) => fields.iter().all(|field| is_sql(field.data_type())),
+        DataType::Map(entries, _) => is_sql(entries.data_type()),
+        &(DataType::Decimal64(digits, scale) | DataType::Decimal128(digits, scale)) => {
+            scale >= 0 && *data_type == decimal(digits, scale)
+        }
+        _ => simple().any(|known| known == *data_type),
+    }
+}
+
 /// The type's name in SQL, as DuckDB spells it.
 pub fn name(data_type: &DataType) -> String {
     use DataType::*;

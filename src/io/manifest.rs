@@ -4,11 +4,10 @@
 //! image of the engine's types. Fields may be added, and readers ignore those that they do not know.
 //! [`VERSION`] rises only for a change that an older reader would misread.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields};
 use serde::{Deserialize, Serialize};
 
 use super::format::Compression;
@@ -109,10 +108,9 @@ impl Manifest {
         Self::parse(&text).map_err(|error| error.within(format!("'{}'", path.display())))
     }
 
-    pub fn to_json(&self) -> Vec<u8> {
-        let mut text = serde_json::to_vec_pretty(self).expect("every field has a JSON form");
-        text.push(b'\n');
-        text
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        serde_json::to_writer_pretty(&mut *out, self)?;
+        out.write_all(b"\n")
     }
 
     pub fn parse(text: &[u8]) -> Result<Option<Self>> {
@@ -190,27 +188,19 @@ impl StoredType {
                 let fields = fields.iter().map(|field| Ok(Field::new(&field.name, field.r#type.data_type()?, true)));
                 DataType::Struct(fields.collect::<Result<Fields, String>>()?)
             }
-            Self::Map { key, value } => {
-                let pair =
-                    vec![Field::new("key", key.data_type()?, false), Field::new("value", value.data_type()?, true)];
-                DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
-            }
+            Self::Map { key, value } => types::map(key.data_type()?, value.data_type()?),
             Self::Named(name) => named_type(name).ok_or_else(|| format!("unknown type '{name}'"))?,
         })
     }
 }
 
 fn named_type(name: &str) -> Option<DataType> {
-    use DataType::*;
     if let Some(digits) = name.strip_prefix("DECIMAL(") {
         let (precision, scale) = digits.strip_suffix(')')?.split_once(',')?;
         let (precision, scale): (u8, u8) = (precision.parse().ok()?, scale.parse().ok()?);
         return ((1..=38).contains(&precision) && scale <= precision).then(|| types::decimal(precision, scale as i8));
     }
-    let numbers = [Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float32, Float64];
-    let times = [Date32, types::TIME, types::TIMESTAMP, Timestamp(TimeUnit::Nanosecond, None), types::timestamp_tz()];
-    let others = [Null, Boolean, types::TEXT, types::BLOB, types::INTERVAL];
-    numbers.into_iter().chain(times).chain(others).find(|known| types::name(known) == name)
+    types::simple().find(|known| types::name(known) == name)
 }
 
 mod columns {

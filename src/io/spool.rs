@@ -75,6 +75,11 @@ impl Spool {
         Ok(())
     }
 
+    /// Sets how many more bytes it may hold in memory.
+    pub fn allow(&mut self, more_bytes: usize) {
+        self.memory_bytes = self.held_bytes + more_bytes;
+    }
+
     /// The number of batches.
     pub fn len(&self) -> usize {
         self.entries.len()

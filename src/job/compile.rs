@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
-use super::exchange::Arrangement;
+use super::arrangement::{Arrangement, Place};
+use super::explain::counted;
 use super::rows::{Ids, OrderedBy, Rows, ids_of};
-use super::{Exchange, Flow, Input, Job, JoinSpec, JoinStage, Stage, StageId, Work};
+use super::{Exchange, Flow, Input, Job, JoinSpec, JoinStage, Stage, StageId, Work, grouped};
 use crate::data::{Order, Scalar};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
 use crate::io::sink::{Layout, SortedBy};
 use crate::io::source::{Scan, Source};
 use crate::plan::{self, ColumnId, Distribution, Join, JoinKind, Names, Plan, Query};
-use crate::settings::Settings;
+use crate::settings::{PartitionHash, Settings};
 use crate::shuffle::sizing::{self, Volume};
 
 /// Past this many rows, a full sort beats keeping the best ones.
@@ -33,7 +34,10 @@ pub struct OutputShape {
 }
 
 /// Rewrites the query's plan, and cuts it into stages.
-pub fn compile(query: Query, settings: &Settings, shape: &OutputShape) -> Result<Job> {
+pub fn compile(mut query: Query, settings: &Settings, shape: &OutputShape) -> Result<Job> {
+    if shape.folder {
+        query.plan = grouped::sort_parts(query.plan);
+    }
     let Query { plan, names, .. } = plan::optimize(query)?;
     Compiler::new(names, settings, shape).job(&plan, 1)
 }
@@ -54,7 +58,7 @@ pub fn compile_orderings(query: Query, settings: &Settings) -> Result<Vec<(&'sta
             Plan::Distribute { input, by, sort_by } if !sort_by.is_empty() => (input, by, sort_by),
             _ => {
                 return Err(Error::invalid("EXPLAIN COMPARE needs a query that ends in ORDER BY or SORT BY")
-                    .with_hint("end the query with one of them, on a key that varies, and with no LIMIT"));
+                    .with_hint("end the query with one of them, and with no LIMIT"));
             }
         };
         let reducers = settings.reducers.unwrap_or_else(|| sizing::reducers(volume(&input))).max(2);
@@ -71,16 +75,6 @@ pub(super) fn volume(plan: &Plan) -> Volume {
     let size = plan::estimate(plan);
     // Far past any real input, and far short of overflow.
     Volume { rows: size.rows.min(1e15) as usize, bytes: size.bytes.min(1e17) as usize }
-}
-
-/// What the nodes above ask of the next shuffle below them.
-#[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
-    Inner,
-    /// It is the statement's last, which `reducers` and the output's shape govern.
-    Last,
-    /// It is a grouping's, which also does a sort or distribution that stands above it.
-    Fused(&'a Arrangement),
 }
 
 pub(super) struct Compiler<'a> {
@@ -224,6 +218,9 @@ impl<'a> Compiler<'a> {
                 let flows = inputs.iter().map(|input| self.whole(input)).collect::<Result<_>>()?;
                 Ok(Rows::new(Input::Union(flows), columns.clone()))
             }
+            Plan::Join(join) if self.needs_own_partitioner(join, place) => {
+                self.arrange(plan, Arrangement::by_keys_of(join), wanted)
+            }
             Plan::Join(join) => self.join(join, plan.columns(), wanted, place),
             Plan::Limit { input, offset, limit } => self.limit(input, (*offset, *limit), wanted, place),
             Plan::Aggregate { .. } => self.group(plan, place),
@@ -252,6 +249,17 @@ impl<'a> Compiler<'a> {
         Rows::new(Input::Stage(id), kept).project(&exprs, String::new())
     }
 
+    /// The part files that a join's rows must be divided among, if it is the last shuffle.
+    fn join_parts(&self, join: &Join, place: Place) -> Option<usize> {
+        self.settings.reducers.filter(|_| matches!(place, Place::Last) && self.shape.folder && !join.keys.is_empty())
+    }
+
+    /// Whether a join's parts cannot be shares of its own hash, so that another shuffle must make them.
+    fn needs_own_partitioner(&self, join: &Join, place: Place) -> bool {
+        let is_hadoop = self.settings.partition_hash == PartitionHash::Hadoop;
+        self.join_parts(join, place).is_some_and(|parts| is_hadoop || parts > sizing::MOST_HASH_REDUCERS)
+    }
+
     fn join(
         &mut self,
         join: &Join,
@@ -262,8 +270,7 @@ impl<'a> Compiler<'a> {
         columns.retain(|column| wanted.contains(&column.0));
         let spec = JoinSpec::new(join, &columns.iter().map(|column| column.0).collect::<Vec<_>>())?;
         let (right, left) = (self.whole(&join.right)?, self.whole(&join.left)?);
-        let is_divided = matches!(place, Place::Last) && self.shape.folder && !join.keys.is_empty();
-        let parts = self.settings.reducers.filter(|&parts| is_divided && parts <= sizing::MOST_HASH_REDUCERS);
+        let parts = self.join_parts(join, place);
 
         let equal = join.keys.iter().map(|key| {
             let op = if key.nulls_match { "IS NOT DISTINCT FROM" } else { "=" };
@@ -278,7 +285,7 @@ impl<'a> Compiler<'a> {
             kind => format!("{kind:?}").to_lowercase(),
         };
         let partition = match parts {
-            Some(parts) => format!("hash of the keys, {}", super::explain::counted(parts, "reducer")),
+            Some(parts) => format!("hash of the keys, {}", counted(parts, "reducer")),
             None => "broadcast the right side if it is small, else hash both by the keys".into(),
         };
         let on = if on.is_empty() { String::new() } else { format!(" on {}", on.join(" AND ")) };
@@ -298,7 +305,8 @@ impl<'a> Compiler<'a> {
         let cut = |rows: Rows| rows.within(|flow| Input::Limit { input: Box::new(flow), offset, limit });
         let Plan::Sort { input: unsorted, keys } = input else { return Ok(cut(self.rows(input, wanted, place)?)) };
         let is_last = matches!(place, Place::Last);
-        let rows = limit.map(|limit| limit.saturating_add(offset)).filter(|rows| (1..=MOST_TOP_ROWS).contains(rows));
+        let rows = limit.map(|limit| limit.saturating_add(offset));
+        let rows = rows.filter(|rows| self.settings.combiner && (1..=MOST_TOP_ROWS).contains(rows));
         let is_divided = self.shape.splits.is_some() || self.settings.reducers != Some(1);
         if is_last && self.shape.folder && is_divided && (rows.is_none() || self.settings.reducers.is_some())
             || is_last && self.shape.splits.is_some()
@@ -313,9 +321,10 @@ impl<'a> Compiler<'a> {
         let columns: Vec<_> = keys.iter().map(|key| (self.hold(&mut exprs, &key.expr), key.order)).collect();
         let map = self.select(unsorted, &exprs, Place::Inner)?.flow;
         let phases = vec![
-            ("combine".into(), format!("top-k: each worker keeps its first {rows} rows")),
+            ("combine".into(), format!("top-k: each worker keeps its first {}", counted(rows as usize, "row"))),
             ("partition".into(), "single reducer".into()),
             ("sort".into(), self.keys_sql(keys)),
+            ("reduce".into(), format!("pass the first {} on", counted(rows as usize, "row"))),
         ];
         let work = Work::Top { map, keys: columns.clone(), limit: rows as usize };
         let mut top = self.stage(Stage { work, partitioner: "single".into(), phases }, typed(&exprs));

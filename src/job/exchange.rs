@@ -2,58 +2,18 @@
 
 use arrow::datatypes::DataType;
 
-use super::compile::{Compiler, Place, passed, typed, volume};
+use super::arrangement::{Arrangement, Place, ascending, fuse};
+use super::compile::{Compiler, passed, typed, volume};
 use super::explain::counted;
+use super::partition::Choice;
 use super::rows::{Ids, Rows, by_position, ids_of};
-use super::{Exchange, Flow, Grouping, Input, Partition, Reduce, Rule, Stage, Windowing, Work, splits};
+use super::{Exchange, Flow, Grouping, Input, Partition, Reduce, Stage, Windowing, Work};
 use crate::aggregate::AggregateCall;
 use crate::data::{Order, Value};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
-use crate::plan::{ColumnId, Distribution, Plan};
-use crate::settings::PartitionHash;
-use crate::shuffle::sizing::{self, Volume};
-
-/// How a shuffle is to divide and order its rows.
-#[derive(Clone)]
-pub(super) struct Arrangement {
-    /// `None` for ranges of `keys`.
-    by: Option<Distribution>,
-    keys: Vec<SortKey>,
-    is_last: bool,
-    /// Whether the query spells it out, so that each reducer's rows must come out together.
-    is_explicit: bool,
-    /// Whether the rows must say which reducer they are from, whatever the output.
-    needs_part: bool,
-}
-
-impl Arrangement {
-    pub fn new(by: Option<&Distribution>, keys: &[SortKey], place: Place) -> Self {
-        let is_last = matches!(place, Place::Last);
-        Self { by: by.cloned(), keys: keys.to_vec(), is_last, is_explicit: true, needs_part: false }
-    }
-
-    /// What a grouping or a window does when the query asks for nothing.
-    fn hashing(columns: Vec<Expr>, keys: Vec<SortKey>, place: Place) -> Self {
-        Self { is_explicit: false, ..Self::new(Some(&Distribution::Hash(columns)), &keys, place) }
-    }
-
-    fn args(&self) -> &[Expr] {
-        match &self.by {
-            Some(Distribution::Hash(args) | Distribution::Custom(_, args)) => args,
-            Some(Distribution::Reducer(number)) => std::slice::from_ref(number),
-            None => &[],
-        }
-    }
-
-    fn args_mut(&mut self) -> &mut [Expr] {
-        match &mut self.by {
-            Some(Distribution::Hash(args) | Distribution::Custom(_, args)) => args,
-            Some(Distribution::Reducer(number)) => std::slice::from_mut(number),
-            None => &mut [],
-        }
-    }
-}
+use crate::plan::{ColumnId, Plan};
+use crate::shuffle::sizing::Volume;
 
 /// A shuffle before its partitioner is chosen.
 struct Draft<'a> {
@@ -76,10 +36,6 @@ struct Draft<'a> {
 
 fn column((id, expr): &(ColumnId, Expr)) -> Expr {
     Expr::Column(*id, expr.data_type())
-}
-
-fn ascending(expr: Expr) -> SortKey {
-    SortKey { expr, order: Order::default() }
 }
 
 impl Compiler<'_> {
@@ -245,7 +201,8 @@ impl Compiler<'_> {
         };
         let keys =
             arrangement.keys.iter().map(|key| Ok((position(&key.expr)?, key.order))).collect::<Result<Vec<_>>>()?;
-        let Choice { partition, reducers, name, text } = self.partition(&draft, arrangement, &ids)?;
+        let asked = &arrangement.keys[..draft.asked_keys];
+        let Choice { partition, reducers, name, text } = self.partition(arrangement, asked, &ids, draft.output)?;
 
         let Draft { input, map, mut types, reduce, mut columns, .. } = draft;
         let emits_part = reducers > 1 && (arrangement.needs_part || arrangement.is_last && self.shape.folder);
@@ -315,100 +272,4 @@ impl Compiler<'_> {
         self.sources.pop();
         Ok(Some(flow))
     }
-
-    fn partition(&self, draft: &Draft, arrangement: &Arrangement, ids: &[ColumnId]) -> Result<Choice> {
-        let Arrangement { by, keys, is_last, is_explicit, .. } = arrangement;
-        let setting = self.settings.reducers.filter(|_| *is_last || *is_explicit && by.is_some());
-        let reducers = setting.unwrap_or_else(|| sizing::reducers(draft.output));
-        let args = arrangement.args().iter().map(|arg| by_position(arg, ids)).collect::<Result<Vec<_>>>()?;
-        let args_sql = self.sql_list(arrangement.args());
-        let whole =
-            || if keys.is_empty() { Partition::Hash(Vec::new()) } else { Partition::Range { split_ties: false } };
-        let choice = |partition, reducers, name, what: String| {
-            Ok(Choice { partition, reducers, name, text: format!("{what}, {}", counted(reducers, "reducer")) })
-        };
-        // One reducer takes every row, so nothing need be evaluated.
-        let numbered = |rule| if reducers == 1 { whole() } else { Partition::Numbered { rule, args: args.clone() } };
-        let single = |partition| Ok(Choice { partition, reducers: 1, name: "single", text: "single reducer".into() });
-        match by {
-            None => {
-                let asked = &keys[..draft.asked_keys];
-                if let Some(splits) = self.shape.splits.as_ref().filter(|_| *is_last) {
-                    let bounds = splits::bounds(splits, &keys[0], self.settings.reducers, self.shape.split_ties)?;
-                    let (reducers, args) = (bounds.len() + 1, vec![by_position(&keys[0].expr, ids)?]);
-                    let what = format!("ranges of {} at the given splits", self.keys_sql(&keys[..1]));
-                    let rule = Rule::Splits { bounds, order: keys[0].order };
-                    return choice(Partition::Numbered { rule, args }, reducers, "range", what);
-                }
-                let partition = Partition::Range { split_ties: *is_last && self.shape.split_ties };
-                if setting == Some(1) {
-                    return single(partition);
-                }
-                choice(partition, reducers, "range", format!("sampled ranges of {}", self.keys_sql(asked)))
-            }
-            Some(Distribution::Hash(hashed)) if hashed.is_empty() => single(whole()),
-            Some(Distribution::Hash(_)) => {
-                let hash = if *is_last || *is_explicit { self.settings.partition_hash } else { PartitionHash::Fast };
-                let is_hadoop = hash == PartitionHash::Hadoop;
-                let what = format!("{}hash of {args_sql}", if is_hadoop { "Hadoop's " } else { "" });
-                let is_seen = *is_explicit || *is_last && (self.shape.folder || is_hadoop);
-                if is_seen || reducers > sizing::MOST_HASH_REDUCERS {
-                    return choice(numbered(Rule::Hash(hash)), reducers, "hash", what);
-                }
-                let columns =
-                    args.iter().filter_map(|arg| if let Expr::Column(at, _) = arg { Some(*at) } else { None });
-                choice(Partition::Hash(columns.collect()), reducers, "hash", what)
-            }
-            Some(custom) => {
-                let (rule, name) = match custom {
-                    Distribution::Custom(partitioner, _) => (Rule::Custom(partitioner.clone()), &*partitioner.name),
-                    _ => (Rule::Given, "reducer"),
-                };
-                if setting.is_none() {
-                    return Err(Error::invalid(format!("DISTRIBUTE BY {name}(…) needs the setting reducers"))
-                        .with_hint("say how many there are first, as in SET reducers = 4"));
-                }
-                choice(numbered(rule), reducers, "custom", format!("custom: {name}({args_sql})"))
-            }
-        }
-    }
-}
-
-struct Choice {
-    partition: Partition,
-    reducers: usize,
-    /// As in the profile.
-    name: &'static str,
-    text: String,
-}
-
-/// The arrangement in terms of the keys of a grouping just below it, if that grouping's shuffle can do it.
-fn fuse(mut plan: &Plan, arrangement: &Arrangement) -> Option<Arrangement> {
-    let mut fused = arrangement.clone();
-    let group_keys = loop {
-        plan = match plan {
-            Plan::Filter { input, .. } => input,
-            Plan::Project { input, exprs } => {
-                let mut inline =
-                    |id, _: &DataType| exprs.iter().find(|column| column.0 == id).map(|column| column.1.clone());
-                fused.args_mut().iter_mut().for_each(|arg| arg.replace_columns(&mut inline));
-                fused.keys.iter_mut().for_each(|key| key.expr.replace_columns(&mut inline));
-                input
-            }
-            Plan::Aggregate { keys, .. } if !keys.is_empty() => break keys,
-            _ => return None,
-        };
-    };
-    let group_ids: Ids = group_keys.iter().map(|key| key.0).collect();
-    if !ids_of(fused.args()).is_subset(&group_ids) || fused.args().iter().any(Expr::is_volatile) {
-        return None;
-    }
-    let is_group_key = |key: &&SortKey| matches!(key.expr, Expr::Column(id, _) if group_ids.contains(&id));
-    let leading = fused.keys.iter().take_while(is_group_key).count();
-    // No two groups tie on all their keys, so what follows those decides nothing.
-    if leading == fused.keys.len() || ids_of(fused.keys[..leading].iter().map(|key| &key.expr)) == group_ids {
-        fused.keys.truncate(leading);
-        return Some(fused);
-    }
-    fused.by.is_some().then_some(Arrangement { keys: Vec::new(), needs_part: true, ..fused })
 }

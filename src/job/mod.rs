@@ -1,10 +1,13 @@
 //! Compiles a plan to MapReduce stages, and explains them.
 
+mod arrangement;
 mod compile;
 mod exchange;
 mod explain;
 mod group;
+mod grouped;
 mod join;
+mod partition;
 mod rows;
 mod splits;
 mod stage;

@@ -38,13 +38,18 @@ pub fn bounds(splits: &[Scalar], key: &SortKey, reducers: Option<usize>, split_t
 }
 
 fn bound(split: &Scalar, key_type: &DataType) -> Result<Value> {
-    let convert = |scalar: &Scalar, to| expr::cast(Expr::Literal(scalar.clone()), to, false)?.constant();
+    let convert = |scalar: &Scalar, to: &DataType| expr::cast(Expr::Literal(scalar.clone()), to, false)?.constant();
     let is_text = split.data_type == types::TEXT;
+    let is_same_as =
+        |converted: &Scalar, finer: &DataType| convert(converted, finer).ok() == convert(split, finer).ok();
     let converted = convert(split, key_type).ok().filter(|converted| match &converted.value {
         Value::Null => false,
         Value::Text(_) => is_text,
-        // A number that the key's type would round is not the boundary that was asked for.
+        _ if split.data_type == DataType::Boolean => *key_type == DataType::Boolean,
+        // A number or a time that the key's type would round is not the boundary that was asked for.
         Value::Integer(_) if !is_text => convert(converted, &split.data_type).is_ok_and(|back| back == *split),
+        Value::Integer(_) if key_type.is_numeric() => is_same_as(converted, &DataType::Float64),
+        Value::Integer(_) if *key_type == DataType::Date32 => is_same_as(converted, &types::TIMESTAMP),
         _ => true,
     });
     converted.map(|scalar| scalar.value).ok_or_else(|| {

@@ -54,13 +54,13 @@ impl Runtime<'_> {
                 turns.run(&mut *worker, task, &mut |batch| {
                     meter.records.map_output_records.add(batch.rows);
                     for_each_part(batch, job.part_column, part_of(task), &mut |part, mut rows| {
-                        survey.add(&mut stretch, (task, part), &rows)?;
+                        survey.add(&mut stretch, part, &rows, &mut emit)?;
                         rows.columns.truncate(job.width);
                         encoder.push(part, rows, &mut emit)
                     })
                 })?;
                 encoder.flush(&mut emit)?;
-                survey.close(&mut stretch);
+                survey.close(stretch.take(), &mut emit)?;
                 sequencer.finish(turns, task)?;
             }
             Ok(())
@@ -69,7 +69,7 @@ impl Runtime<'_> {
             monitor.reducing.store(last.is_some(), Relaxed);
             sequencer.outcome(self.scheduler.run(scheduler::all(&*input), &work))
         })?;
-        Ok(survey.findings(parts))
+        Ok(survey.findings())
     }
 }
 

@@ -185,7 +185,8 @@ impl Reducer<'_> {
         let Self { all, sorter, hashing, output } = self;
         let (shuffled, pieces) = (&all.shuffled, all.shuffled.piece_count());
         for piece in span.pieces.clone() {
-            all.meter.count_input(piece * all.exchange.reducers / pieces, shuffled.rows_of(piece));
+            // A span may be only a share of its one piece.
+            all.meter.count_input(piece * all.exchange.reducers / pieces, shuffled.rows_of(piece).min(span.rows));
         }
         let Reduce::Group(grouping) = &all.exchange.reduce else {
             return shuffled.read_sorted(span, &all.exchange.sort, sorter, &mut |rows| output.push(0, rows, emit));

@@ -21,7 +21,7 @@ enum Compiled<'a> {
     Filter(Program, &'a [usize]),
     /// One projection, or an expansion's several.
     Project(Vec<Projection>),
-    Unnest(Vec<Program>, &'a [usize]),
+    Unnest(Projection, &'a [usize]),
 }
 
 pub fn programs(exprs: &[Expr]) -> Result<Vec<Program>> {
@@ -36,6 +36,8 @@ struct Projection {
     programs: Vec<Program>,
     /// Those that build text or lists, which may be far larger than their input.
     builders: Vec<usize>,
+    /// What the others compute for each row.
+    fixed_bytes: usize,
 }
 
 impl Projection {
@@ -45,21 +47,25 @@ impl Projection {
     fn new(exprs: &[Expr]) -> Result<Self> {
         let has_fixed_width = |data_type: DataType| data_type.is_primitive() || data_type == DataType::Boolean;
         let builds = |&at: &usize| !matches!(exprs[at], Expr::Column(..)) && !has_fixed_width(exprs[at].data_type());
-        Ok(Self { programs: programs(exprs)?, builders: (0..exprs.len()).filter(builds).collect() })
+        let computed = exprs.iter().filter(|expr| !matches!(expr, Expr::Column(..)));
+        let fixed_bytes = computed.filter_map(|expr| expr.data_type().primitive_width()).sum();
+        Ok(Self { programs: programs(exprs)?, builders: (0..exprs.len()).filter(builds).collect(), fixed_bytes })
     }
 
-    /// Emits the result, in slices if it would be much larger than a batch may be.
-    fn run(&self, batch: &Batch, budget: &Budget, emit: &mut Emit) -> Result<()> {
-        let mut rows = batch.rows;
+    /// Passes on the rows and their result, in slices if that would be much larger than a batch may be.
+    fn run(&self, batch: &Batch, budget: &Budget, mut visit: impl FnMut(&Batch, Batch) -> Result<()>) -> Result<()> {
+        let (mut rows, mut row_bytes) = (batch.rows, self.fixed_bytes);
         if !self.builders.is_empty() && rows > Self::TRIAL_ROWS {
             let trial = batch.slice(0, Self::TRIAL_ROWS).plain();
             let bytes = self.builders.iter().map(|&at| Ok(column_bytes(&self.programs[at].evaluate(&trial)?)));
-            let row_bytes = bytes.sum::<Result<usize>>()? / Self::TRIAL_ROWS;
-            if row_bytes * rows > 2 * budget.batch_bytes() {
-                rows = (budget.batch_bytes() / row_bytes).max(1);
-            }
+            row_bytes += bytes.sum::<Result<usize>>()? / Self::TRIAL_ROWS;
         }
-        batch.chunks(rows).try_for_each(|slice| emit(Batch::new(evaluate(&self.programs, &slice)?, slice.rows)))
+        if row_bytes * rows > 2 * budget.batch_bytes() {
+            rows = (budget.batch_bytes() / row_bytes).max(1);
+        }
+        batch
+            .chunks(rows)
+            .try_for_each(|slice| visit(&slice, Batch::new(evaluate(&self.programs, &slice)?, slice.rows)))
     }
 }
 
@@ -75,7 +81,7 @@ impl<'a> Stepped<'a> {
                 Action::Expand(copies) => {
                     Compiled::Project(copies.iter().map(|exprs| Projection::new(exprs)).collect::<Result<_>>()?)
                 }
-                Action::Unnest { lists, keep } => Compiled::Unnest(programs(lists)?, keep),
+                Action::Unnest { lists, keep } => Compiled::Unnest(Projection::new(lists)?, keep),
             })
         };
         Ok(Box::new(Self { input, steps: steps.iter().map(compile).collect::<Result<_>>()?, budget: *budget }))
@@ -89,10 +95,12 @@ impl<'a> Stepped<'a> {
         let mut next = |batch| self.push(rest, batch, emit);
         match step {
             Compiled::Filter(predicate, keep) => next(batch.select(keep).filter(&predicate.select(&batch)?)?),
-            Compiled::Project(copies) => copies.iter().try_for_each(|copy| copy.run(&batch, &self.budget, &mut next)),
-            Compiled::Unnest(lists, keep) => {
-                unnest(&evaluate(lists, &batch)?, &batch.select(keep), &self.budget, &mut next)
+            Compiled::Project(copies) => {
+                copies.iter().try_for_each(|copy| copy.run(&batch, &self.budget, |_, result| next(result)))
             }
+            Compiled::Unnest(lists, keep) => lists.run(&batch, &self.budget, |rows, lists| {
+                unnest(&lists.columns, &rows.select(keep), &self.budget, &mut next)
+            }),
         }
     }
 }

@@ -1,16 +1,17 @@
 //! Watches the rows that leave a job: each part's rows, its first and last key, and if asked, their order.
 //!
-//! It holds two keys for each stretch of a part that a task emits.
+//! What a task saw waits for its turn as a [`Chunk`], so the survey itself holds two keys for each part.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::DataType;
 
 use crate::context::lock;
-use crate::data::{Batch, Scalar, Value};
+use crate::data::Batch;
 use crate::error::Result;
-use crate::io::sink::KeyRange;
+use crate::io::sink::{Chunk, EmitChunk, KeyRange};
 use crate::job::Job;
+use crate::memory::KIB;
 use crate::shuffle::{Keys, SortColumn};
 
 pub struct Survey {
@@ -20,17 +21,26 @@ pub struct Survey {
     keys: Vec<SortColumn>,
     types: Vec<DataType>,
     checks_order: bool,
-    stretches: Mutex<Vec<Stretch>>,
+    seen: Arc<Mutex<Seen>>,
 }
 
 /// The rows that one task has for one part.
 pub struct Stretch {
     part: usize,
-    task: usize,
     rows: u64,
     first: Batch,
     last: Batch,
     is_sorted: bool,
+}
+
+/// The stretches whose turn has come.
+#[derive(Default)]
+struct Seen {
+    parts: Vec<(u64, KeyRange)>,
+    /// The part and the keys of the latest row.
+    last: Option<(usize, Keys)>,
+    falls_within: bool,
+    falls_between: bool,
 }
 
 /// What a survey found.
@@ -46,28 +56,25 @@ impl Survey {
         let columns: Vec<_> = job.key_columns.iter().map(|key| key.0).collect();
         let keys = job.key_columns.iter().map(|key| key.1).enumerate().collect();
         let types = columns.iter().map(|&at| job.output.types[at].clone()).collect();
-        Self { columns, keys, types, checks_order, stretches: Mutex::default() }
-    }
-
-    fn in_order(&self, before: &Batch, after: &Batch) -> bool {
-        Keys::of(before, &self.keys).compare(0, &Keys::of(after, &self.keys), 0).is_le()
+        let parts = vec![Default::default(); if columns.is_empty() { 0 } else { job.layout.parts }];
+        Self { columns, keys, types, checks_order, seen: Arc::new(Mutex::new(Seen { parts, ..Seen::default() })) }
     }
 
     /// Adds a task's next rows to its `open` stretch, or starts another.
-    pub fn add(&self, open: &mut Option<Stretch>, (task, part): (usize, usize), batch: &Batch) -> Result<()> {
+    pub fn add(&self, open: &mut Option<Stretch>, part: usize, batch: &Batch, emit: &mut EmitChunk) -> Result<()> {
         if self.columns.is_empty() {
             return Ok(());
         }
-        self.close(&mut open.take_if(|stretch| stretch.part != part));
+        self.close(open.take_if(|stretch| stretch.part != part), emit)?;
         let batch = batch.select(&self.columns);
         let row = |at: usize| batch.slice(at, 1).plain().compact();
         let stretch = match open {
             Some(stretch) => stretch,
-            None => open.insert(Stretch { part, task, rows: 0, first: row(0)?, last: row(0)?, is_sorted: true }),
+            None => open.insert(Stretch { part, rows: 0, first: row(0)?, last: row(0)?, is_sorted: true }),
         };
         if self.checks_order && stretch.is_sorted {
             let keys = Keys::of(&batch, &self.keys);
-            stretch.is_sorted = self.in_order(&stretch.last, &row(0)?)
+            stretch.is_sorted = Keys::of(&stretch.last, &self.keys).compare(0, &keys, 0).is_le()
                 && (1..batch.rows).all(|row| keys.compare(row - 1, &keys, row).is_le());
         }
         stretch.rows += batch.rows as u64;
@@ -75,28 +82,31 @@ impl Survey {
         Ok(())
     }
 
-    /// Ends a task's open stretch.
-    pub fn close(&self, open: &mut Option<Stretch>) {
-        if let Some(stretch) = open.take() {
-            lock(&self.stretches).push(stretch);
-        }
+    /// Ends a task's stretch, if it has one.
+    pub fn close(&self, stretch: Option<Stretch>, emit: &mut EmitChunk) -> Result<()> {
+        let Some(Stretch { part, rows, first, last, is_sorted }) = stretch else { return Ok(()) };
+        let key = |row: &Batch| KeyRange::key(row.columns.iter().zip(&self.types), 0);
+        let range = KeyRange { first: key(&first), last: key(&last) };
+        let bytes = first.bytes() + last.bytes() + KIB * self.keys.len();
+        let (first, last, seen) = (Keys::of(&first, &self.keys), Keys::of(&last, &self.keys), self.seen.clone());
+        let write = move || {
+            let seen = &mut *lock(&seen);
+            let fall = seen.last.replace((part, last)).filter(|(_, before)| before.compare(0, &first, 0).is_gt());
+            seen.falls_between |= fall.is_some();
+            seen.falls_within |= !is_sorted || fall.is_some_and(|(before, _)| before == part);
+            let (total, known) = &mut seen.parts[part];
+            if *total == 0 {
+                known.first = range.first;
+            }
+            (*total, known.last) = (*total + rows, range.last);
+            Ok(())
+        };
+        emit(Chunk { bytes, write: Box::new(write) })
     }
 
-    pub fn findings(&self, parts: usize) -> Findings {
-        let mut stretches = lock(&self.stretches);
-        stretches.sort_by_key(|stretch| (stretch.part, stretch.task));
-        let key = |row: &Batch| {
-            let cells = row.columns.iter().zip(&self.types);
-            cells.map(|(column, data_type)| Scalar::new(Value::at(column, 0), data_type.clone())).collect()
-        };
-        let mut found = vec![(0, KeyRange::default()); if self.columns.is_empty() { 0 } else { parts }];
-        for part in stretches.chunk_by(|one, next| one.part == next.part) {
-            let range = KeyRange { first: key(&part[0].first), last: key(&part[part.len() - 1].last) };
-            found[part[0].part] = (part.iter().map(|stretch| stretch.rows).sum(), range);
-        }
-        let falls: Vec<_> = stretches.windows(2).filter(|pair| !self.in_order(&pair[0].last, &pair[1].first)).collect();
-        let sorted_within =
-            stretches.iter().all(|stretch| stretch.is_sorted) && falls.iter().all(|pair| pair[0].part != pair[1].part);
-        Findings { parts: found, sorted_within, globally_ordered: sorted_within && falls.is_empty() }
+    /// Once every chunk has been written.
+    pub fn findings(&self) -> Findings {
+        let Seen { parts, falls_within, falls_between, .. } = std::mem::take(&mut *lock(&self.seen));
+        Findings { parts, sorted_within: !falls_within, globally_ordered: !falls_within && !falls_between }
     }
 }

@@ -16,16 +16,16 @@ use crate::io::sink::{self, KeyRange, Layout, Sink, SpoolSink};
 use crate::io::source::Source;
 use crate::io::spool::Spool;
 use crate::job::{self, Job, OutputShape};
-use crate::memory::{KIB, MIB};
+use crate::memory::{KIB, MIB, PLAN_STACK_BYTES};
 use crate::plan::Query;
 use crate::runtime;
 use crate::settings::Settings;
 use crate::sql::{self, Catalog, Definition, ExplainMode, Piece, Statement, Target};
 
-/// Room to walk the deepest plan that the binder admits. Only the pages that are used take memory.
-const STACK_BYTES: usize = 512 * MIB;
 /// What a session's table keeps in memory. Its other rows are in a spill file, outside every job's budget.
 const TABLE_BYTES: usize = 256 * KIB;
+/// What all of them keep there together.
+const ALL_TABLES_BYTES: usize = 4 * MIB;
 
 /// Where a statement's result goes.
 pub trait Destination {
@@ -97,6 +97,13 @@ impl Engine {
         report
     }
 
+    /// Lets a table's rows grow in memory as far as the other tables allow.
+    fn with_room(&self, mut rows: Spool) -> Spool {
+        let held_bytes = self.catalog.stored().filter_map(Source::spool).map(Spool::held_bytes).sum();
+        rows.allow(ALL_TABLES_BYTES.saturating_sub(held_bytes).min(TABLE_BYTES.saturating_sub(rows.held_bytes())));
+        rows
+    }
+
     /// The columns of what could follow `FROM`, without running anything.
     pub fn columns_of(&self, table: &str) -> Result<Vec<Column>> {
         let context = Context::new(&self.settings, Arc::default());
@@ -137,12 +144,13 @@ impl Attempt<'_> {
             Statement::Reset { name } => engine.settings.reset(&name)?,
             Statement::CreateView { name, view } => engine.catalog.define(&name, view),
             Statement::CreateTable { name, query } => {
-                let table = self.store(&name, query.columns.clone(), Spool::new(self.context, TABLE_BYTES), query)?;
-                engine.catalog.define(&name, table);
+                let rows = engine.with_room(Spool::new(self.context, 0));
+                engine.catalog.define(&name, self.store(&name, query.columns.clone(), rows, query)?);
             }
             Statement::Insert { name, table, query } => {
                 let rows = table.spool().ok_or_else(|| Error::internal("INSERT into a table that is not stored"))?;
-                engine.catalog.define(&name, self.store(&name, table.columns.clone(), rows.clone(), query)?);
+                let rows = engine.with_room(rows.clone());
+                engine.catalog.define(&name, self.store(&name, table.columns.clone(), rows, query)?);
             }
             Statement::Drop { names } => names.iter().for_each(|name| engine.catalog.remove(name)),
             Statement::Nothing => {}
@@ -232,5 +240,5 @@ fn deliver(rows: Batch, sink: &dyn Sink) -> Result<()> {
 
 /// Runs work that builds, walks and drops plans.
 fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_panic(|| stacker::grow(STACK_BYTES, work))
+    catch_panic(|| stacker::grow(PLAN_STACK_BYTES, work))
 }

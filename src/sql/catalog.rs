@@ -51,6 +51,13 @@ impl Catalog {
         self.definitions.values().map(|(name, _)| name.as_str())
     }
 
+    /// The tables whose rows the session keeps.
+    pub fn stored(&self) -> impl Iterator<Item = &Source> {
+        self.definitions
+            .values()
+            .filter_map(|(_, it)| if let Definition::Table(rows) = it { Some(&**rows) } else { None })
+    }
+
     pub fn set_parameter(&mut self, name: &str, value: &str) {
         self.parameters.insert(name.to_ascii_lowercase(), value.into());
     }

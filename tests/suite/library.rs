@@ -1,5 +1,6 @@
 //! The public API.
 
+use mrsql::arrow::array::{ArrayRef, new_null_array};
 use mrsql::arrow::datatypes::DataType;
 use mrsql::{ErrorKind, Session, Settings};
 
@@ -87,7 +88,7 @@ fn a_named_table_is_read_anew_by_each_statement() {
 fn a_panic_in_registered_code_is_an_error() {
     struct Broken;
     impl mrsql::Partitioner for Broken {
-        fn partition(&self, _: &[mrsql::arrow::array::ArrayRef], _: usize) -> mrsql::Result<Vec<usize>> {
+        fn partition(&self, _: &[ArrayRef], _: usize) -> mrsql::Result<Vec<usize>> {
             panic!("broken on purpose")
         }
     }
@@ -97,6 +98,38 @@ fn a_panic_in_registered_code_is_an_error() {
     assert_eq!(error.kind(), ErrorKind::Internal);
     assert!(error.message().contains("broken on purpose"));
     assert_eq!(rows(&mut session, "SELECT 1"), ["1"]);
+}
+
+#[test]
+fn an_aggregate_must_return_one_of_sqls_types() {
+    struct PlainText;
+    impl mrsql::Aggregate for PlainText {
+        type State = ();
+        fn result_type(&self, _: &[DataType]) -> mrsql::Result<DataType> {
+            Ok(DataType::Utf8)
+        }
+        fn update(&self, _: &mut [()], _: &[usize], _: &[ArrayRef]) -> mrsql::Result<()> {
+            Ok(())
+        }
+        fn merge(&self, _: &mut (), _: ()) -> mrsql::Result<()> {
+            Ok(())
+        }
+        fn finish(&self, states: Vec<()>, result_type: &DataType) -> mrsql::Result<ArrayRef> {
+            Ok(new_null_array(result_type, states.len()))
+        }
+        fn heap_bytes(&self, _: &()) -> usize {
+            0
+        }
+        fn encode(&self, _: &(), _: &mut Vec<u8>) {}
+        fn decode(&self, _: &[u8]) -> mrsql::Result<()> {
+            Ok(())
+        }
+    }
+    let mut session = Session::new();
+    session.register_aggregate("plain_text", PlainText);
+    let error = session.execute("SELECT plain_text(range) FROM range(3)").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Invalid);
+    assert!(error.to_string().contains("Utf8View"), "{error}");
 }
 
 #[test]

@@ -99,6 +99,8 @@ fn bad_splits_are_refused_and_leave_nothing() {
     let sorted = "COPY (FROM range(10) ORDER BY range";
     copy(sorted, "[7, 2]").fails(1, &["SPLITS"]);
     copy(sorted, "['h', 'o']").fails(1, &["SPLITS"]);
+    copy(sorted, "['1.4']").fails(1, &["'1.4'", "BIGINT"]);
+    copy(sorted, "[true]").fails(1, &["'true'", "BIGINT"]);
     copy(&format!("SET reducers = 5; {sorted}"), "[2, 7]").fails(1, &["SPLITS", "reducers"]);
     copy("COPY (FROM range(10)", "[2, 7]").fails(1, &["SPLITS", "ORDER BY"]);
     assert!(scratch.list("").is_empty());
@@ -140,6 +142,54 @@ fn grouping_and_ordering_or_distributing_by_the_group_key_share_one_shuffle() {
         let profile = read_json(&scratch, "profile.json");
         let stages = profile["queries"][0]["stages"].as_array().unwrap();
         assert_eq!(stages.iter().map(|stage| &stage["partitioner"]).collect::<Vec<_>>(), [partitioner]);
+    }
+}
+
+/// The two parts that a query gives under Hadoop's hash, which sends even integers to the first.
+#[track_caller]
+fn two_parts(query: &str) -> [String; 2] {
+    let scratch = Scratch::new();
+    scratch.sql(&format!("SET reducers = 2; SET partition_hash = hadoop; COPY ({query}) TO 'out/' (FORMAT text)")).ok();
+    ["out/part-r-00000", "out/part-r-00001"].map(|part| scratch.read(part).replace('\t', ",").replace('\n', " "))
+}
+
+#[test]
+fn the_parts_of_a_grouping_are_sorted_by_its_key_whatever_follows_it() {
+    let grouped = |select: &str, rest: &str| {
+        two_parts(&format!("SELECT {select} FROM (VALUES (4), (3), (1), (2), (3), (0)) t(k) GROUP BY {rest}"))
+    };
+    assert_eq!(grouped("k, count(*) * (SELECT count(*) FROM range(2))", "k"), ["0,2 2,2 4,2 ", "1,2 3,4 "]);
+    assert_eq!(grouped("-sum(k)", "k HAVING sum(k) IN (FROM range(1, 7))"), ["-2 -4 ", "-1 -6 "]);
+    assert_eq!(grouped("sum(k)", "k DISTRIBUTE BY reducer(count(*) - 1)"), ["0 1 2 4 ", "6 "]);
+    assert_eq!(grouped("k", "ROLLUP (k)"), ["0 2 4 ", r"1 3 \N "]);
+}
+
+#[test]
+fn the_parts_of_a_join_follow_hadoops_hash() {
+    let join = |kind: &str| two_parts(&format!("FROM range(4) a(k) {kind} JOIN range(5, 1, -1) b(k) USING (k)"));
+    assert_eq!(join("INNER"), ["2 ", "3 "]);
+    assert_eq!(join("RIGHT"), ["2 4 ", "3 5 "]);
+    assert_eq!(join("FULL"), ["0 2 4 ", "1 3 5 "]);
+    assert_eq!(join("ANTI"), ["0 ", "1 "]);
+}
+
+#[test]
+fn a_reducer_that_threads_share_counts_each_row_once() {
+    let scratch = Scratch::new();
+    let flags = ["--memory=1MiB", "--reducers=1", "--profile=profile.json", "-c"];
+    scratch.mrsql(&[&flags[..], &[&format!("{SCRAMBLED} DISTRIBUTE BY k")]].concat()).ok();
+    assert_eq!(read_json(&scratch, "profile.json")["queries"][0]["stages"][0]["partition_rows"], json!([20_000]));
+}
+
+#[test]
+fn without_the_combiner_a_top_k_ships_every_row() {
+    for (combiner, shipped) in [(true, 2), (false, 20_000)] {
+        let scratch = Scratch::new();
+        let sql = format!("SET threads = 1; SET combiner = {combiner}; {SCRAMBLED} ORDER BY k LIMIT 2");
+        assert_eq!(scratch.mrsql(&["--profile", "profile.json", "-c", &sql]).ok(), "k\n0\n1\n");
+        let counters = &read_json(&scratch, "profile.json")["queries"][0]["stages"][0]["counters"];
+        assert_eq!(counters["combine_output_records"], if combiner { shipped } else { 0 });
+        assert!(counters["shuffle_bytes"].as_u64().unwrap() >= shipped);
     }
 }
 

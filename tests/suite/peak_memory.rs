@@ -92,6 +92,31 @@ fn many_partitions() {
 }
 
 #[test]
+fn many_session_tables() {
+    let tables: String = (0..600).map(|number| format!("CREATE TABLE t{number} AS FROM range(24000);")).collect();
+    check_rows(&(tables + "FROM t0 UNION ALL FROM t599"), 48_000);
+}
+
+#[test]
+fn parts_with_megabyte_keys() {
+    let query = "SELECT range || repeat('x', 1000000) AS s FROM range(60) ORDER BY s";
+    let sql = format!("SET reducers = 60; COPY ({query}) TO 'out/' (FORMAT text)");
+    check_pipeline(["", "", "(cat; ls out) | wc -l"], &sql, "62");
+}
+
+#[test]
+fn many_computed_columns() {
+    let columns: Vec<_> = (0..2500).map(|number| format!("range + {number}")).collect();
+    check_rows(&format!("CREATE TABLE wide AS SELECT {} FROM range(8000); SELECT 1", columns.join(", ")), 1);
+}
+
+#[test]
+fn long_lists_to_unnest() {
+    let sql = "SELECT count(*) FROM (SELECT unnest(range(range, 10000)) FROM range(2000))";
+    check_pipeline(["", "", "cat"], sql, "18001000");
+}
+
+#[test]
 fn table_output() {
     check_pipeline(["", "--format table", "tail -n 1"], "SELECT id, left(s, 300) FROM t, range(5)", "500,000 rows");
 }

@@ -11,11 +11,10 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{Either, select};
 
-use super::folder::{Destination, Draft, Workspace};
 use super::occupant::{self, Occupant};
 use super::options::CopyOptions;
 use super::part::Outlet;
-use super::single::Commit;
+use super::workspace::{Commit, Destination, Draft, Workspace};
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::manifest::{self, Manifest, Part};
@@ -122,7 +121,8 @@ impl Destination for Prefix {
     }
 
     fn publish(&self, manifest: &Manifest) -> Result<()> {
-        let (sent, manifest, place) = (self.uploads.finish()?, manifest.to_json(), self.place.clone());
+        let (sent, mut json, place) = (self.uploads.finish()?, Vec::new(), self.place.clone());
+        manifest.write(&mut json).map_err(Error::internal)?;
         let mut watched: Option<(Option<String>, Instant)> = None;
         loop {
             let surveyed = place.clone();
@@ -131,7 +131,7 @@ impl Destination for Prefix {
             watched = watched.filter(|(tag, _)| *tag == mark).or(Some((mark.clone(), Instant::now())));
             if mark.is_none() || watched.as_ref().is_some_and(|(_, since)| since.elapsed() >= DEAD_AFTER) {
                 self.context.check_cancelled()?;
-                match self.uploads.commit(place.clone().commit(mark, sent.clone(), manifest.clone())) {
+                match self.uploads.commit(place.clone().commit(mark, sent.clone(), json.clone())) {
                     Err(error) if error.kind() == ErrorKind::Closed => {}
                     outcome => return outcome,
                 }

@@ -1,16 +1,16 @@
 //! A folder of parts on a file system, which one rename puts in place.
 
 use std::fs::{self, Permissions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::folder::{Destination, Draft, Workspace};
 use super::occupant::{self, Occupant};
 use super::options::CopyOptions;
 use super::part::{self, Outlet, write_error};
 use super::staging::{self, Staging};
+use super::workspace::{Destination, Draft, Workspace};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::io::manifest::{self, Manifest, Part};
@@ -122,7 +122,7 @@ impl Destination for Directory {
     fn publish(&self, manifest: &Manifest) -> Result<()> {
         let write_markers = || {
             let mut file = self.create(manifest::FILE_NAME)?;
-            file.write_all(&manifest.to_json())?;
+            manifest.write(&mut file)?;
             file.close()?;
             self.create(manifest::SUCCESS)?.close()
         };

@@ -4,43 +4,19 @@
 //! [`Attempt`], which writes out of sight and yields a [`Receipt`]. The driver commits one receipt
 //! for each task, so a task that ran twice still counts once.
 
-use std::io;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::columns::with_unique_names;
 use super::options::CopyOptions;
-use super::part::{self, Outlet};
 use super::parts::Parts;
+use super::workspace::{Destination, Draft};
 use super::{Encoder, KeyRange, Layout, Sink, directory};
 use crate::context::Context;
 use crate::data::Column;
 use crate::error::Result;
-use crate::io::manifest::{Manifest, Part};
-
-/// Where files wait, unseen. Dropping it discards them.
-pub trait Workspace: Send + Sync {
-    /// `path` is relative to the folder.
-    fn create(&self, path: &str) -> io::Result<Box<dyn Outlet>>;
-}
-
-/// The workspace of the process that commits.
-pub trait Destination: Workspace {
-    /// What another process needs to open a [`Draft`].
-    fn share(&self) -> String;
-
-    /// Takes the files of a draft as its own.
-    fn adopt(&self, draft: &str, parts: &[Part]) -> Result<()>;
-
-    /// Puts the files, the manifest and `_SUCCESS` in place of what is there.
-    fn publish(&self, manifest: &Manifest) -> Result<()>;
-}
-
-/// The workspace of an [`Attempt`].
-pub trait Draft: Workspace {
-    /// Leaves the files to the destination, and returns what it needs to adopt them.
-    fn hand_over(&self) -> Result<String>;
-}
+use crate::io::manifest::Part;
 
 /// A job's claim on a folder. Dropping it before the commit leaves nothing behind.
 pub struct Folder {
@@ -71,7 +47,7 @@ impl Folder {
             path if crate::io::s3::is_address(path) => Arc::new(super::bucket::Prefix::claim(options, context)?),
             _ => Arc::new(directory::Directory::claim(options, context)?),
         };
-        let parts = Parts::new(options, part::with_unique_names(columns), destination.clone(), context);
+        let parts = Parts::new(options, with_unique_names(columns), destination.clone(), context);
         Ok(Self { parts, destination })
     }
 

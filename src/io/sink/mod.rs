@@ -2,6 +2,7 @@
 
 #[cfg(feature = "s3")]
 mod bucket;
+mod columns;
 mod directory;
 mod folder;
 mod hive;
@@ -12,7 +13,10 @@ mod parts;
 mod single;
 mod staging;
 mod table;
+mod workspace;
 
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 pub use folder::{Attempt, Folder, Receipt, Ticket};
@@ -22,15 +26,16 @@ pub use staging::discard_partial_outputs;
 pub use table::SpoolSink;
 
 use crate::context::Context;
-use crate::data::{Batch, Column, Order, Scalar};
+use crate::data::{Batch, Column, Order, Scalar, Value};
 use crate::error::Result;
+use crate::memory::KIB;
 
 /// The sink of a `COPY`. It claims its place at once, so that a bad path fails before the job runs.
 pub fn open(options: &CopyOptions, columns: &[Column], context: &Context) -> Result<Box<dyn Sink>> {
     if options.is_folder() {
         return Ok(Box::new(folder::FolderSink(Folder::claim(options, columns, context)?)));
     }
-    single::open(options, part::with_unique_names(columns), context)
+    single::open(options, columns::with_unique_names(columns), context)
 }
 
 /// Takes a job's rows. Workers encode them in parallel, and the runtime writes the chunks one at
@@ -95,4 +100,19 @@ pub struct SortedBy {
 pub struct KeyRange {
     pub first: Vec<Scalar>,
     pub last: Vec<Scalar>,
+}
+
+impl KeyRange {
+    /// Every part's keys are held until the commit, so long ones are cut.
+    const MOST_VALUE_BYTES: usize = KIB;
+
+    /// One row of these key columns.
+    pub fn key<'a>(columns: impl Iterator<Item = (&'a ArrayRef, &'a DataType)>, row: usize) -> Vec<Scalar> {
+        let cut = |value| match value {
+            Value::Text(text) => Value::Text(text[..text.floor_char_boundary(Self::MOST_VALUE_BYTES)].into()),
+            Value::Blob(bytes) => Value::Blob(bytes[..bytes.len().min(Self::MOST_VALUE_BYTES)].into()),
+            other => other,
+        };
+        columns.map(|(column, data_type)| Scalar::new(cut(Value::at(column, row)), data_type.clone())).collect()
+    }
 }

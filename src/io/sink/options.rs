@@ -304,7 +304,7 @@ impl<'a> Given<'a> {
         if format != "text" {
             dialect.quote = self.character("QUOTE")?.unwrap_or(dialect.quote);
             dialect.escape = dialect.quote.and(self.character("ESCAPE")?.flatten()).or(dialect.quote);
-            let columns = super::part::with_unique_names(columns);
+            let columns = super::columns::with_unique_names(columns);
             force_quote = self.columns("FORCE_QUOTE", &columns)?.iter().map(|&at| columns[at].name.clone()).collect();
         }
         let crlf = self.take_text("NEW_LINE", r"'\n' or '\r\n'", |text| match text {

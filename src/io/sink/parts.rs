@@ -5,12 +5,12 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::folder::Workspace;
 use super::options::CopyOptions;
 use super::part::{PartWriter, write_error};
+use super::workspace::Workspace;
 use super::{Chunk, EmitChunk, Encoder, KeyRange, Layout, hive};
 use crate::context::{Context, lock};
-use crate::data::{Batch, Column, Scalar, Value};
+use crate::data::{Batch, Column};
 use crate::error::{Error, Result};
 use crate::io::format::{Block, BlockEncoder, Compression, FileFormat};
 use crate::io::manifest::{self, Manifest, Part, PartFormat};
@@ -234,10 +234,8 @@ impl Encoder for FolderEncoder<'_> {
     fn push(&mut self, reducer: usize, batch: Batch, emit: &mut EmitChunk) -> Result<()> {
         let Parts { options, columns, stored, .. } = self.sink;
         let Begun { files, key_columns, .. } = self.sink.begun();
-        let key = |row: usize| {
-            let scalar = |&at: &usize| Scalar::new(Value::at(&batch.columns[at], row), columns[at].data_type.clone());
-            key_columns.iter().map(scalar).collect()
-        };
+        let key =
+            |row: usize| KeyRange::key(key_columns.iter().map(|&at| (&batch.columns[at], &columns[at].data_type)), row);
         for rows in hive::stretches(&batch, &options.partition_by)?.into_iter().filter(|rows| !rows.is_empty()) {
             let place =
                 Place { folders: hive::path(&batch, rows.start, &options.partition_by, columns)?.into(), reducer };

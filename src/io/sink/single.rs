@@ -7,9 +7,11 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::columns::with_unique_names;
 use super::options::{CopyOptions, OutputFormat};
 use super::part::{self, Outlet, PartWriter, write_error};
 use super::staging::{self, Staging};
+use super::workspace::Commit;
 use super::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink};
 use crate::context::{Context, lock};
 use crate::data::{Batch, Column};
@@ -47,7 +49,7 @@ pub fn stream(
         StreamFormat::Ndjson => Syntax::Json { array: false },
         StreamFormat::Markdown => Syntax::Markdown { header },
     };
-    let columns = if let Syntax::Json { .. } = syntax { part::with_unique_names(columns) } else { columns.to_vec() };
+    let columns = if let Syntax::Json { .. } = syntax { with_unique_names(columns) } else { columns.to_vec() };
     let format = OutputFormat::Text(TextOptions { syntax, compression: Compression::None, level: None });
     let sink = SingleSink::new("to standard output".into(), format, columns, context);
     Ok(sink.in_place(Box::new(move || Ok(out))))
@@ -94,9 +96,6 @@ pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> R
     sink.commit = Some(Box::new(move || commit(&staging).map_err(|cause| write_error(&name, &cause))));
     Ok(Box::new(sink))
 }
-
-/// Makes a closed file visible. Dropping it before that discards the file.
-pub type Commit = Box<dyn Fn() -> Result<()> + Send + Sync>;
 
 struct SingleSink {
     /// What errors call the output.

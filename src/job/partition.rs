@@ -1,0 +1,85 @@
+//! Chooses a shuffle's partitioner, and its number of reducers.
+
+use super::arrangement::Arrangement;
+use super::compile::Compiler;
+use super::explain::counted;
+use super::rows::by_position;
+use super::{Partition, Rule, splits};
+use crate::error::{Error, Result};
+use crate::expr::{Expr, SortKey};
+use crate::plan::{ColumnId, Distribution};
+use crate::settings::PartitionHash;
+use crate::shuffle::sizing::{self, Volume};
+
+pub struct Choice {
+    pub partition: Partition,
+    pub reducers: usize,
+    /// As in the profile.
+    pub name: &'static str,
+    pub text: String,
+}
+
+impl Compiler<'_> {
+    /// For a map that emits the columns `ids`. `asked` are the leading keys that the query itself asked for.
+    pub fn partition(
+        &self,
+        arrangement: &Arrangement,
+        asked: &[SortKey],
+        ids: &[ColumnId],
+        output: Volume,
+    ) -> Result<Choice> {
+        let Arrangement { by, keys, is_last, is_explicit, .. } = arrangement;
+        let setting = self.settings.reducers.filter(|_| *is_last || *is_explicit && by.is_some());
+        let reducers = setting.unwrap_or_else(|| sizing::reducers(output));
+        let args = arrangement.args().iter().map(|arg| by_position(arg, ids)).collect::<Result<Vec<_>>>()?;
+        let args_sql = self.sql_list(arrangement.args());
+        let whole =
+            || if keys.is_empty() { Partition::Hash(Vec::new()) } else { Partition::Range { split_ties: false } };
+        let choice = |partition, reducers, name, what: String| {
+            Ok(Choice { partition, reducers, name, text: format!("{what}, {}", counted(reducers, "reducer")) })
+        };
+        // One reducer takes every row, so nothing need be evaluated.
+        let numbered = |rule| if reducers == 1 { whole() } else { Partition::Numbered { rule, args: args.clone() } };
+        let single = |partition| Ok(Choice { partition, reducers: 1, name: "single", text: "single reducer".into() });
+        match by {
+            None => {
+                if let Some(splits) = self.shape.splits.as_ref().filter(|_| *is_last) {
+                    let bounds = splits::bounds(splits, &keys[0], self.settings.reducers, self.shape.split_ties)?;
+                    let (reducers, args) = (bounds.len() + 1, vec![by_position(&keys[0].expr, ids)?]);
+                    let what = format!("ranges of {} at the given splits", self.keys_sql(&keys[..1]));
+                    let rule = Rule::Splits { bounds, order: keys[0].order };
+                    return choice(Partition::Numbered { rule, args }, reducers, "range", what);
+                }
+                let partition = Partition::Range { split_ties: *is_last && self.shape.split_ties };
+                if setting == Some(1) {
+                    return single(partition);
+                }
+                choice(partition, reducers, "range", format!("sampled ranges of {}", self.keys_sql(asked)))
+            }
+            Some(Distribution::Hash(hashed)) if hashed.is_empty() => single(whole()),
+            Some(Distribution::Hash(_)) => {
+                let hash = if *is_last || *is_explicit { self.settings.partition_hash } else { PartitionHash::Fast };
+                let is_hadoop = hash == PartitionHash::Hadoop;
+                let what = format!("{}hash of {args_sql}", if is_hadoop { "Hadoop's " } else { "" });
+                let is_seen = *is_explicit || *is_last && (self.shape.folder || is_hadoop);
+                if is_seen || reducers > sizing::MOST_HASH_REDUCERS {
+                    return choice(numbered(Rule::Hash(hash)), reducers, "hash", what);
+                }
+                let columns =
+                    args.iter().filter_map(|arg| if let Expr::Column(at, _) = arg { Some(*at) } else { None });
+                choice(Partition::Hash(columns.collect()), reducers, "hash", what)
+            }
+            Some(custom) => {
+                let (rule, name) = match custom {
+                    Distribution::Custom(partitioner, _) => (Rule::Custom(partitioner.clone()), &*partitioner.name),
+                    _ => (Rule::Given, "reducer"),
+                };
+                if setting.is_none() {
+                    return Err(Error::invalid(format!("DISTRIBUTE BY {name}(…) needs the setting reducers"))
+                        .with_hint("say how many there are first, as in SET reducers = 4"));
+                }
+                choice(numbered(rule), reducers, "custom", format!("custom: {name}({args_sql})"))
+            }
+        }
+    }
+}
