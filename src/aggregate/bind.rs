@@ -1,8 +1,6 @@
 //! Chooses an aggregate's overload: its casts, constant arguments and result type, as DuckDB does.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::DataType;
 
 use super::AggregateFunction::*;
 use super::table::{self, Binding};
@@ -26,6 +24,7 @@ pub fn call(name: &str, args: Vec<Expr>) -> Result<AggregateCall> {
         Binding::Median => arguments.median(),
         Binding::Quantile(method) => arguments.quantile(*method),
         Binding::StringAgg => arguments.string_agg(),
+        Binding::Formula(..) => Err(arguments.mismatch()),
     }
 }
 
@@ -66,10 +65,7 @@ impl Arguments<'_> {
             (Min | Max | Mode | First | Last | AnyValue, _) => (same, input),
             (List, _) => (same, types::list(input)),
             (Entropy, _) => (same, Float64),
-            (Histogram, _) => {
-                let pair = Fields::from(vec![Field::new("key", input, false), Field::new("value", UInt64, true)]);
-                (same, DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false))
-            }
+            (Histogram, _) => (same, types::map(input, UInt64)),
             _ => return Err(self.mismatch()),
         };
         Ok(AggregateCall::new(function, vec![self.cast(0, &to)?], result))

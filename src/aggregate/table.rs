@@ -3,7 +3,9 @@
 use super::AggregateFunction::{self, *};
 use super::QuantileMethod::{self, *};
 use super::Statistic::{self, *};
-use crate::expr::Function;
+use super::formula::{self, Formula};
+use crate::error::Result;
+use crate::expr::{Expr, Function};
 use Binding::{Median, Plain};
 
 /// The rows that the examples are computed on, as a FROM clause.
@@ -16,6 +18,8 @@ pub(super) enum Binding {
     Median,
     Quantile(QuantileMethod),
     StringAgg,
+    /// Made of other aggregates, given this many arguments.
+    Formula(usize, fn(Vec<Expr>) -> Result<Formula>),
 }
 
 pub fn functions() -> impl Iterator<Item = &'static Function> {
@@ -63,6 +67,12 @@ static AGGREGATES: &[(Function, Binding)] = &[
     (function!("avg" | "mean": "avg(number or time)",
         "The mean.",
         "avg(n)" => "3.0"), Plain(Avg)),
+    (function!("weighted_avg" | "wavg": "weighted_avg(number, weight)",
+        "The mean in which each number counts `weight` times.",
+        "weighted_avg(n, length(s))" => "1.6666666666666667"), Binding::Formula(2, formula::weighted_mean)),
+    (function!("geomean" | "geometric_mean": "geomean(number)",
+        "The geometric mean.",
+        "round(geomean(n), 3)" => "2.3"), Binding::Formula(1, formula::geometric_mean)),
     (function!("product": "product(number)",
         "The product, as a DOUBLE.",
         "product(n)" => "28.0"), Plain(Product)),
@@ -99,6 +109,12 @@ static AGGREGATES: &[(Function, Binding)] = &[
     (function!("string_agg" | "group_concat" | "listagg": "string_agg(text[, separator] [ORDER BY key])",
         "The values joined by a constant separator, by default a comma.",
         "string_agg(s, '-')" => "a-b-b"), Binding::StringAgg),
+    (function!("json_group_array": "json_group_array(x [ORDER BY key])",
+        "Every value, as a JSON array.",
+        "json_group_array(n)" => "[1,2,2,7]"), Binding::Formula(1, formula::json_array)),
+    (function!("json_group_object": "json_group_object(key, x [ORDER BY key])",
+        "A JSON object with a member for each row.",
+        "json_group_object(s, n) FILTER (n = 1)" => r#"{"a":1}"#), Binding::Formula(2, formula::json_object)),
     (function!("bool_and": "bool_and(condition)",
         "Whether every value is true.",
         "bool_and(n > 1)" => "false"), Plain(BoolAnd)),

@@ -50,6 +50,14 @@ pub struct Frame {
     pub exclusion: FrameExclusion,
 }
 
+/// The frame of a window that names none: the rows so far, and the current one's peers.
+impl Default for Frame {
+    fn default() -> Self {
+        let (start, end) = (FrameBound::Unbounded, FrameBound::CurrentRow);
+        Self { unit: FrameUnit::Range, start, end, exclusion: FrameExclusion::NoOthers }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FrameUnit {
     Rows,

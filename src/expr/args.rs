@@ -14,6 +14,7 @@ use arrow::datatypes::{ArrowNativeType, DataType, Field};
 use super::slices::Slices;
 use super::spell;
 use super::word::{Word, native, primitive, words};
+use crate::data::Value;
 use crate::error::{Error, Result};
 
 /// The largest text that a function builds for one row.
@@ -260,6 +261,16 @@ impl<'a> Args<'a> {
             Ok(true)
         })?;
         Ok(Arc::new(blobs.finish()))
+    }
+
+    /// A column of any type, built a value at a time, which is slow.
+    pub fn values_of(&self, data_type: &DataType, value: &mut dyn FnMut(usize) -> Result<Value>) -> Result<ArrayRef> {
+        let mut values = Vec::with_capacity(self.rows);
+        self.try_for_each(|row, valid| {
+            values.push(if valid { value(row)? } else { Value::Null });
+            Ok(true)
+        })?;
+        Value::column(&Vec::from_iter(&values), data_type)
     }
 
     /// For each row, the one of `items` that `choose` gives, or NULL.

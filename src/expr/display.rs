@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 
-use super::lambda::{is_parameter, takes_lambda};
+use super::lambda::{is_parameter, parameter_name, takes_lambda};
 use super::{Comparison, Expr, spell};
 use crate::data::{Scalar, Value, types};
 
@@ -46,15 +46,14 @@ impl Expr {
                 let branches: Vec<_> = branches.iter().map(branch).collect();
                 format!("CASE {} ELSE {} END", branches.join(" "), otherwise.to_sql(name))
             }
-            Self::Call { name, args, .. } if is_parameter(name) => {
-                let letter = if args[1].as_value() == Some(&Value::Integer(0)) { 'x' } else { 'i' };
-                format!("{letter}{}", list(args)[0])
-            }
+            Self::Call { name, args, .. } if is_parameter(name) => parameter_name(args),
+            Self::Call { name: mark, args, .. } if mark == super::json::MARK => args[0].to_sql(name),
             Self::Call { name, args, .. }
                 if takes_lambda(name)
                     && let [items, body, depth] = &list(args)[..] =>
             {
-                format!("{name}({items}, lambda x{depth}, i{depth}: {body})")
+                let state = if name == "list_reduce" { format!("s{depth}, ") } else { String::new() };
+                format!("{name}({items}, lambda {state}x{depth}, i{depth}: {body})")
             }
             Self::Coalesce(args) => call("coalesce", &list(args)),
             Self::Call { name: function, args, .. } if is_operator(function, args.len()) => {

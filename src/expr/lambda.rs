@@ -3,60 +3,98 @@
 //! A call's arguments are the list, the body, and how many lambdas are around it. The body reads
 //! the item and its index through calls of [`PARAMETER`], so that a plan never sees them as columns.
 
-use arrow::array::{ArrayRef, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::datatypes::DataType;
 
-use super::args::{Args, broadcast, take};
+use super::args::{Args, broadcast, chain, take};
 use super::word::primitive;
-use super::{Expr, Program, call, cast};
+use super::{Expr, Program, call, cast, cast_column, common_type, function, json};
 use crate::data::{Batch, Value, plain};
 use crate::error::{Error, Result};
 
-/// Its arguments are the depth of its lambda, and 0 for the item or 1 for the index.
+/// Its arguments are the depth of its lambda, and one of the three numbers below.
 const PARAMETER: &str = "lambda parameter";
+const ITEM: usize = 0;
+const INDEX: usize = 1;
+/// The result so far, in `list_reduce`.
+const STATE: usize = 2;
+
+/// Binds what follows a lambda's colon, given its parameters.
+pub type Body<'a> = dyn FnMut(Vec<Expr>) -> Result<Expr> + 'a;
 
 fn number(number: usize) -> Expr {
     Expr::literal(Value::Integer(number as i128), DataType::Int64)
 }
 
-/// Binds `name(list, lambda item, index: …)` inside `depth` other lambdas. `body` binds what
-/// follows the colon, given the two parameters.
-pub fn call_with_lambda(
-    name: &str,
-    list: Expr,
-    depth: usize,
-    body: impl FnOnce([Expr; 2]) -> Result<Expr>,
-) -> Result<Expr> {
-    let parameter =
-        |at: usize, data_type| Expr::Call { name: PARAMETER.into(), args: vec![number(depth), number(at)], data_type };
-    let body = body([parameter(0, super::function::item_type(&list.data_type())), parameter(1, DataType::Int64)])?;
-    let mut bound = call(name, vec![list, body])?;
-    match &mut bound {
-        Expr::Call { name, args, .. } if takes_lambda(name) => {
-            if name == "list_filter" {
-                args[1] = cast(args[1].clone(), &DataType::Boolean, false)?;
-            }
-            args.push(number(depth));
-            Ok(bound)
-        }
-        _ => Err(Error::invalid(format!("{name} does not take a lambda"))),
+fn parameter(depth: usize, which: usize, data_type: DataType) -> Expr {
+    Expr::Call { name: PARAMETER.into(), args: vec![number(depth), number(which)], data_type }
+}
+
+/// Binds `name(list, lambda …)` inside `depth` other lambdas. `args` are those beside the lambda.
+pub fn call_with_lambda(name: &str, mut args: Vec<Expr>, depth: usize, body: &mut Body) -> Result<Expr> {
+    let name = function::find(name)?.name();
+    let list = match &args[..] {
+        _ if !takes_lambda(name) => return Err(Error::invalid(format!("{name} does not take a lambda"))),
+        [list] => list,
+        [list, _] if name == "list_reduce" => list,
+        _ => return Err(Error::invalid(format!("{name} takes a list, and then a lambda"))),
+    };
+    let item = parameter(depth, ITEM, function::item_type(&list.data_type()));
+    let (item, index) =
+        (if json::is_json(list) { json::mark(item) } else { item }, parameter(depth, INDEX, DataType::Int64));
+    if name == "list_reduce" {
+        return bind_reduce(args, depth, [item, index], body);
     }
+    let body = body(vec![item, index])?;
+    args.push(if name == "list_filter" { cast(body, &DataType::Boolean, false)? } else { body });
+    let mut bound = call(name, args)?;
+    if let Expr::Call { args, .. } = &mut bound {
+        args.push(number(depth));
+    }
+    Ok(bound)
+}
+
+/// The call's first argument is a row of the list and any initial value.
+fn bind_reduce(mut args: Vec<Expr>, depth: usize, [item, index]: [Expr; 2], body: &mut Body) -> Result<Expr> {
+    let DataType::List(_) = args[0].data_type() else { return Err(Error::invalid("list_reduce takes a list")) };
+    let mut step = |state: &DataType| body(vec![parameter(depth, STATE, state.clone()), item.clone(), index.clone()]);
+    let first = args.get(1).unwrap_or(&item).data_type();
+    let mut next = step(&first)?;
+    let data_type = common_type(&first, &next.data_type()).unwrap_or(next.data_type());
+    if data_type != first {
+        next = step(&data_type)?;
+    }
+    if let Some(initial) = args.get_mut(1) {
+        *initial = cast(initial.clone(), &data_type, false)?;
+    }
+    let args = vec![call("row", args)?, cast(next, &data_type, false)?, number(depth)];
+    Ok(Expr::Call { name: "list_reduce".into(), args, data_type })
 }
 
 pub fn takes_lambda(name: &str) -> bool {
-    matches!(name, "list_transform" | "list_filter")
+    matches!(name, "list_transform" | "list_filter" | "list_reduce")
+}
+
+/// What a plan calls a lambda's parameter, given the arguments of its call.
+pub fn parameter_name(args: &[Expr]) -> String {
+    format!("{}{}", ['x', 'i', 's'][position(&args[1])], position(&args[0]))
+}
+
+fn position(literal: &Expr) -> usize {
+    if let Some(Value::Integer(number)) = literal.as_value() { *number as usize } else { 0 }
 }
 
 pub fn is_parameter(name: &str) -> bool {
     name == PARAMETER
 }
 
-/// A compiled body. It runs once for all the items of a batch.
+/// A compiled body. It runs once for all the items of a batch, or to reduce, once for each position in its lists.
 pub struct Lambda {
-    /// It reads the item, the index, and then the `captured` columns.
+    /// It reads the three parameters, and then the `captured` columns.
     body: Program,
     captured: Vec<usize>,
-    filters: bool,
+    name: String,
+    data_type: DataType,
 }
 
 impl Lambda {
@@ -67,14 +105,17 @@ impl Lambda {
         let (mut body, mut captured) = (body.clone(), Vec::new());
         body.replace_columns(&mut |column, data_type| {
             captured.push(column);
-            Some(Expr::Column(captured.len() + 1, data_type.clone()))
+            Some(Expr::Column(STATE + captured.len(), data_type.clone()))
         });
         read_parameters(&mut body, depth);
-        Ok(Self { body: Program::new(&body)?, captured, filters: name == "list_filter" })
+        Ok(Self { body: Program::new(&body)?, captured, name: name.into(), data_type: body.data_type() })
     }
 
     pub fn apply(&self, lists: &ArrayRef, batch: &Batch) -> Result<ArrayRef> {
         let columns = [broadcast(lists, batch.rows)?];
+        if self.name == "list_reduce" {
+            return self.reduce(columns[0].as_struct().columns(), batch);
+        }
         let args = Args { columns: &columns, rows: batch.rows, to: &DataType::Null };
         let (lists, mut positions, mut rows, mut indexes) = (args.lists(0), Vec::new(), Vec::new(), Vec::new());
         let ends = args.list_ends(&mut |row| {
@@ -84,12 +125,9 @@ impl Lambda {
             Ok(positions.len())
         })?;
         let (items, rows) = (take(lists.items(), &positions.into())?, UInt32Array::from(rows));
-        let mut columns = vec![items.clone(), primitive(indexes, None, &DataType::Int64)];
-        for &column in &self.captured {
-            columns.push(take(&batch.columns[column], &rows)?);
-        }
-        let batch = Batch::new(columns, rows.len());
-        if !self.filters {
+        let batch =
+            self.input([items.clone(), primitive(indexes, None, &DataType::Int64), items.clone()], batch, &rows)?;
+        if self.name == "list_transform" {
             return ends.of(plain(&self.body.evaluate(&batch)?));
         }
         let kept = self.body.select(&batch)?;
@@ -97,13 +135,55 @@ impl Lambda {
             out.extend((ends.offsets[row] as u32..ends.offsets[row + 1] as u32).filter(|&at| kept.value(at as usize)));
         })
     }
+
+    /// What the body reads, for items that come from these `rows` of the batch.
+    fn input(&self, parameters: [ArrayRef; 3], batch: &Batch, rows: &UInt32Array) -> Result<Batch> {
+        let captured = self.captured.iter().map(|&column| take(&batch.columns[column], rows));
+        Ok(Batch::new(parameters.into_iter().map(Ok).chain(captured).collect::<Result<_>>()?, rows.len()))
+    }
+
+    /// `columns` are the lists and any initial values.
+    fn reduce(&self, columns: &[ArrayRef], batch: &Batch) -> Result<ArrayRef> {
+        let args = Args { columns: &columns[..1], rows: batch.rows, to: &self.data_type };
+        let lists = args.lists(0);
+        let (mut states, skipped) = match columns.get(1) {
+            Some(initial) => (initial.clone(), 0),
+            None if (0..batch.rows).any(|row| lists.column.is_valid(row) && lists.at(row).is_empty()) => {
+                return Err(Error::data("list_reduce needs an initial value for an empty list"));
+            }
+            None => (cast_column(&args.pick(lists.items(), &mut |row| lists.at(row).next())?, args.to)?, 1),
+        };
+        // `open` has the row of each state. A state whose list has ended moves to `results`.
+        let mut open: Vec<_> = (0..batch.rows as u32).collect();
+        let (mut results, mut places, mut ended) = (Vec::new(), vec![0; batch.rows], 0);
+        for step in skipped.. {
+            let (going, ending): (Vec<_>, Vec<_>) =
+                (0..open.len() as u32).partition(|&at| step < lists.at(open[at as usize] as usize).len());
+            for &at in &ending {
+                places[open[at as usize] as usize] = ended;
+                ended += 1;
+            }
+            if !ending.is_empty() {
+                results.push(arrow::compute::take(&states, &UInt32Array::from(ending), None)?);
+            }
+            if going.is_empty() {
+                break;
+            }
+            open = going.iter().map(|&at| open[at as usize]).collect();
+            let positions: UInt32Array = open.iter().map(|&row| (lists.at(row as usize).start + step) as u32).collect();
+            let indexes = primitive(vec![step as i64 + 1; open.len()], None, &DataType::Int64);
+            let parameters = [take(lists.items(), &positions)?, indexes, take(&states, &going.into())?];
+            states = plain(&self.body.evaluate(&self.input(parameters, batch, &open.clone().into())?)?);
+        }
+        args.pick(&chain(&results)?.0, &mut |row| Some(places[row]))
+    }
 }
 
 /// Makes columns of the parameters of the lambda at `depth`.
 fn read_parameters(expr: &mut Expr, depth: &Expr) {
     match expr {
         Expr::Call { name, args, data_type } if is_parameter(name) && args[0] == *depth => {
-            *expr = Expr::Column(usize::from(args[1] == number(1)), data_type.clone());
+            *expr = Expr::Column(position(&args[1]), data_type.clone());
         }
         // A rewrite may put one lambda inside another of the same depth.
         Expr::Call { name, args, .. } if takes_lambda(name) && args.last() == Some(depth) => {

@@ -11,6 +11,7 @@ mod cast;
 mod coerce;
 mod display;
 mod function;
+pub mod json;
 mod lambda;
 mod member;
 mod order;
@@ -29,7 +30,7 @@ pub use cast::cast_column;
 pub use coerce::{cast, common_type, comparable, compare, in_list, unify};
 #[cfg(test)]
 pub use function::sections;
-pub use function::{Function, call, functions, is_function, seed_random, start_clock, struct_pack};
+pub use function::{Function, aggregate_named, call, functions, is_function, seed_random, start_clock, struct_pack};
 pub use lambda::call_with_lambda;
 pub use program::Program;
 pub use tree::{Comparison, Expr, SortKey};

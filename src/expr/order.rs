@@ -18,13 +18,27 @@ use crate::error::Result;
 
 impl Comparison {
     /// The comparison that gives the same answer with its sides exchanged.
-    pub(super) fn mirrored(self) -> Self {
+    pub fn mirrored(self) -> Self {
         match self {
             Self::Less => Self::Greater,
             Self::LessOrEqual => Self::GreaterOrEqual,
             Self::Greater => Self::Less,
             Self::GreaterOrEqual => Self::LessOrEqual,
             symmetric => symmetric,
+        }
+    }
+
+    /// The comparison that gives the other answer.
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Less => Self::GreaterOrEqual,
+            Self::LessOrEqual => Self::Greater,
+            Self::Greater => Self::LessOrEqual,
+            Self::GreaterOrEqual => Self::Less,
+            Self::Distinct => Self::NotDistinct,
+            Self::NotDistinct => Self::Distinct,
         }
     }
 

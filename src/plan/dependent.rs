@@ -13,7 +13,7 @@ use super::partial::or_of_no_rows;
 use super::predicate::*;
 use super::walk::*;
 use super::{ColumnId, Join, JoinKind, Names, Plan};
-use crate::aggregate::{AggregateCall, Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};
+use crate::aggregate::AggregateCall;
 use crate::error::Result;
 use crate::expr::{Comparison, Expr};
 
@@ -116,25 +116,14 @@ impl Dependent<'_> {
     }
 
     fn unnest_limit(&mut self, input: Plan, offset: u64, limit: Option<u64>) -> Result<Unnested> {
-        let (input, order_by) = match input {
+        let (input, keys) = match input {
             Plan::Sort { input, keys } => (input, keys),
             input => (Box::new(input), vec![]),
         };
-        let frame = Frame {
-            unit: FrameUnit::Range,
-            start: FrameBound::Unbounded,
-            end: FrameBound::CurrentRow,
-            exclusion: FrameExclusion::NoOthers,
-        };
-        let number = self.names.fresh("row_number()");
-        let call = WindowCall { function: WindowFunction::RowNumber, frame, data_type: DataType::Int64 };
-        let bound = |op, rows: u64| {
-            compare(op, Expr::Column(number, DataType::Int64), bigint(rows.min(i64::MAX as u64).into()))
-        };
+        let (numbered, number) = input.numbered(vec![], keys.clone(), self.names);
+        let bound = |op, rows: u64| compare(op, number.clone(), bigint(rows.min(i64::MAX as u64).into()));
         let mut bounds = vec![bound(Comparison::Greater, offset)];
         bounds.extend(limit.map(|limit| bound(Comparison::LessOrEqual, offset.saturating_add(limit))));
-        let keys = order_by.clone();
-        let numbered = Plan::Window { input, partition_by: vec![], order_by, calls: vec![(number, call)], keep: None };
         let kept = numbered.filter(bounds);
         // An aggregate above may depend on the order. If nothing does, the sort is dropped later.
         self.unnest(if keys.is_empty() { kept } else { Plan::Sort { input: Box::new(kept), keys } })

@@ -20,7 +20,7 @@ mod walk;
 
 pub use estimate::estimate;
 pub use partial::or_of_no_rows;
-pub use predicate::{bigint, exact_conjuncts, is_null, mirror, not, null, truth};
+pub use predicate::{bigint, exact_conjuncts, is_null, not, null, only_if, truth};
 pub use prune::prune;
 pub use tree::*;
 pub use walk::{ColumnSet, columns_of, pass, rename, size};

@@ -124,7 +124,7 @@ impl<'a> Across<'a> {
         if within(left, left_side) && within(right, right_side) {
             Some(Self { op: *op, left, right })
         } else if within(right, left_side) && within(left, right_side) {
-            Some(Self { op: mirror(*op), left: right, right: left })
+            Some(Self { op: op.mirrored(), left: right, right: left })
         } else {
             None
         }
@@ -132,16 +132,5 @@ impl<'a> Across<'a> {
 
     pub fn is_equality(&self) -> bool {
         matches!(self.op, Comparison::Equal | Comparison::NotDistinct)
-    }
-}
-
-/// The comparison that means the same once its operands are swapped.
-pub fn mirror(op: Comparison) -> Comparison {
-    match op {
-        Comparison::Less => Comparison::Greater,
-        Comparison::LessOrEqual => Comparison::GreaterOrEqual,
-        Comparison::Greater => Comparison::Less,
-        Comparison::GreaterOrEqual => Comparison::LessOrEqual,
-        symmetric => symmetric,
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Plan;
-use super::predicate::{all, compare, drop_repeats, exact_conjuncts, mirror, not, truth};
+use super::predicate::{all, compare, drop_repeats, exact_conjuncts, not, truth};
 use crate::data::Value;
 use crate::expr::{Comparison, Expr};
 
@@ -35,7 +35,7 @@ fn normalize(mut expr: Expr) -> Expr {
         Expr::Or(parts) => disjunction(parts),
         Expr::Not(inner) => negation(*inner),
         Expr::Compare { op, left, right } if is_literal(&left) && !is_literal(&right) => {
-            Expr::Compare { op: mirror(op), left: right, right: left }
+            Expr::Compare { op: op.mirrored(), left: right, right: left }
         }
         other => other,
     }
@@ -119,19 +119,7 @@ fn negation(inner: Expr) -> Expr {
     match inner {
         Expr::Not(twice) => *twice,
         Expr::Or(parts) => conjunction(parts.into_iter().map(negation).collect()),
-        Expr::Compare { op, left, right } => {
-            let opposite = match op {
-                Comparison::Equal => Comparison::NotEqual,
-                Comparison::NotEqual => Comparison::Equal,
-                Comparison::Less => Comparison::GreaterOrEqual,
-                Comparison::LessOrEqual => Comparison::Greater,
-                Comparison::Greater => Comparison::LessOrEqual,
-                Comparison::GreaterOrEqual => Comparison::Less,
-                Comparison::Distinct => Comparison::NotDistinct,
-                Comparison::NotDistinct => Comparison::Distinct,
-            };
-            compare(opposite, *left, *right)
-        }
+        Expr::Compare { op, left, right } => compare(op.negated(), *left, *right),
         Expr::Literal(_) => not(inner).fold(),
         other => not(other),
     }

@@ -7,8 +7,9 @@ use arrow::datatypes::DataType;
 
 use super::predicate::all;
 use super::{ColumnId, Distribution, Join, JoinKind, Names, Plan};
+use crate::aggregate::{Frame, WindowCall, WindowFunction};
 use crate::error::Result;
-use crate::expr::Expr;
+use crate::expr::{Expr, SortKey};
 
 pub type ColumnSet = BTreeSet<ColumnId>;
 
@@ -231,6 +232,15 @@ impl Plan {
 
     pub fn group_by(self, keys: Vec<(ColumnId, Expr)>) -> Plan {
         Self::Aggregate { input: Box::new(self), keys, aggregates: vec![] }
+    }
+
+    /// Appends `row_number()`, and gives its column.
+    pub fn numbered(self, partition_by: Vec<Expr>, order_by: Vec<SortKey>, names: &mut Names) -> (Plan, Expr) {
+        let id = names.fresh("row_number()");
+        let call =
+            WindowCall { function: WindowFunction::RowNumber, frame: Frame::default(), data_type: DataType::Int64 };
+        let plan = Self::Window { input: Box::new(self), partition_by, order_by, calls: vec![(id, call)], keep: None };
+        (plan, Expr::Column(id, DataType::Int64))
     }
 
     pub fn first_rows(self, rows: u64) -> Plan {

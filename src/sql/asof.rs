@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 
 use super::binder::{Binder, Bound};
 use super::scope::Field;
-use crate::aggregate::{Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};
+use crate::aggregate::{Frame, FrameUnit, WindowCall, WindowFunction};
 use crate::data::Order;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr, SortKey};
@@ -64,12 +64,7 @@ impl Binder<'_> {
         ];
         let call = WindowCall {
             function: WindowFunction::Nth { value: row.clone(), n: bigint(1), backward: true, ignore_nulls: true },
-            frame: Frame {
-                unit: FrameUnit::Rows,
-                start: FrameBound::Unbounded,
-                end: FrameBound::CurrentRow,
-                exclusion: FrameExclusion::NoOthers,
-            },
+            frame: Frame { unit: FrameUnit::Rows, ..Frame::default() },
             data_type: row.data_type(),
         };
         let found = self.fresh_field("nearest row", row.data_type());
@@ -99,7 +94,7 @@ fn tests(condition: Expr, left_ids: &ColumnSet, right_ids: &ColumnSet) -> Result
         tests.push(match op {
             Comparison::NotEqual | Comparison::Distinct => return Err(refusal()),
             _ if fits(&left, &right) => Test { op, left: *left, right: *right },
-            _ if fits(&right, &left) => Test { op: plan::mirror(op), left: *right, right: *left },
+            _ if fits(&right, &left) => Test { op: op.mirrored(), left: *right, right: *left },
             _ => return Err(refusal()),
         });
     }

@@ -11,6 +11,7 @@ use sqlparser::ast::{self, Ident};
 use sqlparser::tokenizer::Location;
 
 use super::catalog::Catalog;
+use super::columns::Expansion;
 use super::deferred::{Deferred, Pending};
 use super::place::{Locate, Place, suggest};
 use super::scope::{self, Field};
@@ -67,8 +68,10 @@ pub struct Frame {
     pub grouped: Option<plan::ColumnSet>,
     /// Where each column was first named outside an aggregate.
     pub uses: HashMap<ColumnId, Location>,
-    /// While an expression with `COLUMNS(…)` is bound once for each column: those, and the turn.
-    pub expansion: Option<(Vec<Field>, usize)>,
+    /// The keys that only some grouping sets have.
+    pub partial_keys: Vec<ast::Expr>,
+    /// Set where `COLUMNS(…)` may be used.
+    pub expansion: Option<Expansion>,
 }
 
 /// The part of a query that is being bound, and what may be called there.
@@ -100,8 +103,7 @@ impl Clause {
 
 impl Bound {
     pub fn field(&self, name: &Ident) -> Result<&Field> {
-        let at = scope::find(&self.fields, None, name)?.ok_or_else(|| scope::no_column(name, &self.fields))?;
-        Ok(&self.fields[at])
+        Ok(&self.fields[scope::require(&self.fields, name)?])
     }
 
     /// Gives these names to the first columns, and makes all names differ.
@@ -204,7 +206,8 @@ impl<'a> Binder<'a> {
                 Expr::Column(id, _) if free.remove(&id) => id,
                 _ => self.names.fresh(&field.name),
             };
-            let column = Field::new(&field.name, Expr::Column(id, field.expr.data_type()));
+            let column = Expr::Column(id, field.expr.data_type());
+            let column = Field { is_json: field.is_json, ..Field::new(&field.name, column) };
             exprs.push((id, std::mem::replace(field, column).expr));
         }
         let changes_nothing = exprs.iter().map(|item| item.0).eq(ids);
@@ -229,11 +232,12 @@ impl<'a> Binder<'a> {
     pub fn reusable(&mut self, value: Expr) -> Result<Expr> {
         self.spend(plan::size(&value))?;
         // Inside a lambda there is no row to give a column to.
-        if !value.is_volatile() || !self.lambdas.is_empty() {
-            return Ok(value);
-        }
+        Ok(if value.is_volatile() && self.lambdas.is_empty() { self.as_column(value) } else { value })
+    }
+
+    pub fn as_column(&mut self, value: Expr) -> Expr {
         let (id, data_type) = (self.names.holding(&value), value.data_type());
-        Ok(self.defer(id, data_type, Deferred::Value(value)))
+        self.defer(id, data_type, Deferred::Value(value))
     }
 
     /// `column`, `table.column`, or either followed by fields of a struct.

@@ -23,7 +23,7 @@ pub enum Deferred {
         call: WindowCall,
     },
     Unnest(Expr),
-    /// A volatile expression that must be computed once for each row.
+    /// An expression that must be computed once for each row, as a volatile one must.
     Value(Expr),
 }
 

@@ -1,20 +1,19 @@
-//! Calls of scalar and aggregate functions.
+//! Calls: their parts, which kind of function each names, and the scalar ones.
 
-use arrow::datatypes::DataType;
 use sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, FunctionArgumentClause as Modifier, FunctionArguments, Ident,
 };
 
 use super::binder::{Binder, Clause};
-use super::deferred::lift;
-use super::place::{Locate, Place, refuse, suggest};
+use super::place::{Locate, refuse, suggest};
 use super::scope::Field;
 use super::{table, title, window};
-use crate::aggregate::{self, AggregateCall};
-use crate::data::Value;
+use crate::aggregate;
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
-use crate::plan::columns_of;
+
+/// What binding a lambda counts as, toward the limit on a statement's terms.
+const LAMBDA_NODES: usize = 10;
 
 type Arguments<'a> = (Vec<&'a ast::Expr>, Vec<(&'a Ident, &'a ast::Expr)>);
 
@@ -130,6 +129,7 @@ impl Binder<'_> {
             (_, _) if let Some(over) = &call.over => self.window(&name, call, over),
             ("array", FunctionArguments::Subquery(query)) => self.list_subquery(query),
             ("columns", _) => self.expanded_column(call),
+            (super::respell::UNPACKED, _) => Err(Error::invalid("*COLUMNS must be an argument, or an item of a list")),
             ("grouping" | "grouping_id", _) => self.grouping(call),
             ("unnest", _) => match self.unnest(call)? {
                 (item, 0) => Ok(item),
@@ -144,20 +144,6 @@ impl Binder<'_> {
                 let is_first = matches!(plain_arguments(call)?[..], [_, dimension] if dimension.to_string() == "1");
                 refuse([(!is_first, "generate_subscripts for any dimension but 1")])?;
                 self.items_here(expr::call("generate_series", vec![crate::plan::bigint(1), length])?)
-            }
-            ("struct_pack", _) => {
-                let (positional, named) = arguments(call)?;
-                let mut fields = Vec::new();
-                for value in positional {
-                    let ast::Expr::Identifier(name) = value else {
-                        return Err(Error::invalid("write each field as name := value").near(value));
-                    };
-                    fields.push((name.value.clone(), self.expr(value)?));
-                }
-                for (name, value) in named {
-                    fields.push((name.value.clone(), self.expr(value)?));
-                }
-                expr::struct_pack(fields)
             }
             ("current_setting", _) if let [name] = plain_arguments(call)?[..] => {
                 let name = expr::spell::scalar(&self.constant(name, "current_setting")?);
@@ -176,20 +162,31 @@ impl Binder<'_> {
     }
 
     fn scalar_call(&mut self, name: &str, receiver: Option<Expr>, call: &ast::Function) -> Result<Expr> {
-        if !expr::is_function(name) {
+        if matches!(name, "struct_pack" | "struct_insert" | "struct_update") {
+            return self.struct_call(name, receiver, call);
+        }
+        let of_items = name.strip_prefix("list_").filter(|name| aggregate::is_aggregate(name));
+        if !expr::is_function(name) && of_items.is_none() {
             return Err(no_function(name));
         }
         let mut written = plain_arguments(call)?;
-        let lambda = written.pop_if(|last| matches!(last, ast::Expr::Lambda(_)));
+        let lambda = written.iter().position(|arg| matches!(arg, ast::Expr::Lambda(_))).map(|at| written.remove(at));
         let mut args: Vec<_> = receiver.into_iter().chain(self.exprs(written)?).collect();
         if let Some(ast::Expr::Lambda(lambda)) = lambda {
-            let list = args.pop().filter(|_| args.is_empty() && lambda.params.len() <= 2);
-            return self.lambda_call(
-                name,
-                list.ok_or_else(|| Error::invalid("expected a list, and a lambda of one or two names"))?,
-                lambda,
-            );
+            return self.lambda_call(name, args, lambda);
         }
+        // The commonest aggregates of a list are scalar functions, and the rest are subqueries.
+        if let Some(aggregate) = of_items.filter(|_| !expr::is_function(name) && !args.is_empty()) {
+            return self.list_aggregate(aggregate, args);
+        } else if let Some(aggregate) = expr::aggregate_named(name, &args).filter(|name| aggregate::is_aggregate(name))
+        {
+            args.remove(1);
+            return self.list_aggregate(&aggregate, args);
+        }
+        self.checked_call(name, args)
+    }
+
+    fn checked_call(&mut self, name: &str, args: Vec<Expr>) -> Result<Expr> {
         // A few functions, such as nullif, are spelled out with an argument twice.
         let given: usize = args.iter().map(crate::plan::size).sum();
         let bound = expr::call(name, args)?;
@@ -197,12 +194,43 @@ impl Binder<'_> {
         Ok(bound)
     }
 
-    fn lambda_call(&mut self, name: &str, list: Expr, lambda: &ast::LambdaFunction) -> Result<Expr> {
+    /// The functions whose named arguments are a struct's fields.
+    fn struct_call(&mut self, name: &str, receiver: Option<Expr>, call: &ast::Function) -> Result<Expr> {
+        let (positional, named) = arguments(call)?;
+        let (mut positional, mut fields) = (positional.into_iter(), Vec::new());
+        let whole = match receiver {
+            None if name != "struct_pack" => positional.next().map(|whole| self.expr(whole)).transpose()?,
+            receiver => receiver,
+        };
+        for value in positional {
+            let field = match value {
+                ast::Expr::Identifier(field) => field,
+                ast::Expr::CompoundIdentifier(path) => &path[path.len() - 1],
+                _ => return Err(Error::invalid("write each field as name := value").near(value)),
+            };
+            fields.push((field.value.clone(), self.expr(value)?));
+        }
+        for (field, value) in named {
+            fields.push((field.value.clone(), self.expr(value)?));
+        }
+        let fields = expr::struct_pack(fields)?;
+        if name == "struct_pack" && whole.is_none() {
+            return Ok(fields);
+        }
+        self.checked_call(name, whole.into_iter().chain([fields]).collect())
+    }
+
+    fn lambda_call(&mut self, name: &str, args: Vec<Expr>, lambda: &ast::LambdaFunction) -> Result<Expr> {
         refuse([(
             lambda.params.iter().any(|parameter| parameter.data_type.is_some()),
             "a type for a lambda's parameter",
         )])?;
-        expr::call_with_lambda(name, list, self.lambdas.len(), |values| {
+        expr::call_with_lambda(name, args, self.lambdas.len(), &mut |values| {
+            if lambda.params.len() > values.len() {
+                return Err(Error::invalid(format!("the lambda of {name} takes at most {} names", values.len())));
+            }
+            // A body may be bound twice, and so those inside it more often still.
+            self.spend(LAMBDA_NODES)?;
             let parameters =
                 lambda.params.iter().zip(values).map(|(parameter, value)| Field::new(&parameter.name.value, value));
             self.lambdas.push(parameters.collect());
@@ -210,111 +238,6 @@ impl Binder<'_> {
             self.lambdas.pop();
             body
         })
-    }
-
-    pub fn is_aggregate(&self, name: &str) -> bool {
-        aggregate::is_aggregate(name)
-            || self.catalog.aggregate(name).is_some()
-            || matches!(name, "percentile_cont" | "percentile_disc")
-    }
-
-    fn aggregate(&mut self, name: &str, written: &ast::Function) -> Result<Expr> {
-        let clause = Clause::plain("an aggregate's argument");
-        let call = self.in_clause(clause, |binder| binder.aggregate_call(name, written))?;
-        // One that reads only the columns of a query further out is that query's aggregate.
-        let (reads, innermost) = (columns_of(call.exprs()), self.frames.len() - 1);
-        let owns = |frame: &super::binder::Frame| {
-            reads.iter().any(|id| frame.pending.get(*id).is_some())
-                || !columns_of(frame.fields.iter().map(|field| &field.expr)).is_disjoint(&reads)
-        };
-        let level = if innermost == 0 { 0 } else { self.frames.iter().rposition(owns).unwrap_or(innermost) };
-        let frame = &mut self.frames[level];
-        if !frame.clause.aggregates {
-            return Err(frame.clause.refuse("an aggregate"));
-        }
-        let data_type = call.data_type.clone();
-        let known = frame.aggregates.iter().find(|known| known.1 == call && !call.exprs().any(Expr::is_volatile));
-        let id = known.map(|known| known.0).unwrap_or_else(|| {
-            let name = call.to_sql(&|arg| arg.to_sql(&|id| self.names.of(id).into()));
-            frame.aggregates.push((self.names.fresh(name), call));
-            frame.aggregates[frame.aggregates.len() - 1].0
-        });
-        Ok(Expr::Column(id, data_type))
-    }
-
-    pub fn aggregate_call(&mut self, name: &str, written: &ast::Function) -> Result<AggregateCall> {
-        let parts = Parts::of(written)?;
-        refuse([(parts.ignores_nulls, &format!("IGNORE NULLS in {name}"))])?;
-        let mut args = self.exprs(parts.args)?;
-        let mut order_by = self.sort_keys(parts.order_by, None)?;
-        order_by.extend(self.sort_keys(&written.within_group, None)?);
-        let mut name = name;
-        if matches!(name, "percentile_cont" | "percentile_disc") || name == "mode" && args.is_empty() {
-            let ([_], Some(key)) = (&written.within_group[..], order_by.pop()) else {
-                return Err(Error::invalid(format!("{name} needs WITHIN GROUP (ORDER BY one key)")));
-            };
-            if key.order.descending {
-                refuse([(args.iter().any(|arg| arg.data_type().is_nested()), "a list of fractions with DESC")])?;
-                args = args.into_iter().map(from_the_top).collect::<Result<_>>()?;
-            }
-            args.insert(0, key.expr);
-            name = match name {
-                "percentile_cont" => "quantile_cont",
-                "percentile_disc" => "quantile_disc",
-                mode => mode,
-            };
-        }
-        if parts.is_distinct {
-            let distinct: Vec<_> = args.iter().map(|arg| (usize::MAX, arg.clone())).collect();
-            for mut key in order_by.iter().map(|key| key.expr.clone()) {
-                lift(&mut key, &distinct);
-                if columns_of([&key]).iter().any(|id| *id != usize::MAX) {
-                    return Err(Error::invalid("with DISTINCT, an aggregate's ORDER BY may use only its arguments"));
-                }
-            }
-        }
-        let mut call = match self.catalog.aggregate(name) {
-            Some(custom) => aggregate::custom_call(custom, args)?,
-            None => {
-                aggregate::call(name, args.clone()).map(|call| counted_distinctly(call, args, parts.is_distinct))?
-            }
-        };
-        call.distinct = parts.is_distinct;
-        call.filter = written.filter.as_ref().map(|filter| self.condition(filter)).transpose()?;
-        if call.function.sees_order() {
-            call.order_by = order_by;
-        }
-        Ok(call)
-    }
-
-    fn grouping(&mut self, call: &ast::Function) -> Result<Expr> {
-        let clause = self.frame().clause;
-        if !clause.aggregates {
-            return Err(clause.refuse("grouping"));
-        }
-        let args = self.exprs(plain_arguments(call)?)?;
-        if !(1..64).contains(&args.len()) {
-            return Err(Error::invalid("grouping takes from 1 to 63 keys"));
-        }
-        let id = self.names.fresh(title::of_call(call));
-        self.frame().groupings.push((id, args, call.name.place()));
-        Ok(Expr::Column(id, DataType::Int64))
-    }
-}
-
-/// `count(1)` counts rows, but `count(DISTINCT 1)` still needs its argument.
-fn counted_distinctly(call: AggregateCall, args: Vec<Expr>, is_distinct: bool) -> AggregateCall {
-    if is_distinct && call.args.is_empty() { AggregateCall { args, ..call } } else { call }
-}
-
-/// A quantile's fraction counts down from the greatest value when it is negative, which 0 cannot be.
-fn from_the_top(fraction: Expr) -> Result<Expr> {
-    match super::scalar::convert(fraction, &DataType::Float64)?.constant()?.value {
-        Value::Float(fraction) => {
-            let negated = if fraction.get() == 0.0 { 1.0 } else { -fraction.get() };
-            Ok(Expr::literal(Value::float(negated), DataType::Float64))
-        }
-        other => Ok(Expr::literal(other, DataType::Float64)),
     }
 }
 

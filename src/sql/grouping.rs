@@ -94,6 +94,12 @@ impl Binder<'_> {
     fn key(&mut self, written: &ast::Expr, items: &[Field], keys: &mut Vec<Expr>) -> Result<usize> {
         let key = order::ordinal(written, items)?.map_or_else(|| self.expr(written), |item| Ok(item.expr.clone()))?;
         self.frame().check_allowed(&key).near(written)?;
+        // See `partial_keys`.
+        let stands_for_key = |(_, deferred): &(ColumnId, &Deferred)| {
+            key.is_constant() && matches!(deferred, Deferred::Value(value) if *value == key)
+        };
+        let column = self.frame().pending.iter().find(stands_for_key).map(|(id, _)| Expr::Column(id, key.data_type()));
+        let key = column.unwrap_or(key);
         Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
             keys.push(key);
             keys.len() - 1
@@ -207,6 +213,23 @@ impl Binder<'_> {
         let plan = Plan::Aggregate { input, keys, aggregates }.join(totals, JoinKind::Full, vec![same]);
         Ok((plan.extend(results), Expr::Coalesce(vec![set, total])))
     }
+}
+
+/// The keys under `ROLLUP`, `CUBE` or `GROUPING SETS`. An item that is one of them is NULL in some
+/// groups, so even a constant one has to be a column.
+pub fn partial_keys(written: &GroupByExpr) -> Result<Vec<ast::Expr>> {
+    fn keys_of(term: &ast::Expr) -> Result<Vec<ast::Expr>> {
+        Ok(match term {
+            ast::Expr::Rollup(parts) | ast::Expr::Cube(parts) => parts.concat(),
+            ast::Expr::GroupingSets(sets) => {
+                sets.iter().map(|set| keys_of(&nested_sets(set)?)).collect::<Result<Vec<_>>>()?.concat()
+            }
+            ast::Expr::Tuple(keys) => keys.clone(),
+            _ => Vec::new(),
+        })
+    }
+    let GroupByExpr::Expressions(terms, _) = written else { return Ok(Vec::new()) };
+    Ok(terms.iter().map(keys_of).collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// One item of `GROUPING SETS`. The parser takes a `ROLLUP` or a `CUBE` there for a call.

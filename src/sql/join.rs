@@ -165,9 +165,7 @@ fn relax_last(equalities: &mut Expr) {
 fn merge_columns(left: &mut Bound, right: &mut Bound, names: &[Ident], kind: JoinKind) -> Result<Expr> {
     let mut equalities = Vec::new();
     for name in names {
-        let position =
-            |fields: &[Field]| scope::find(fields, None, name)?.ok_or_else(|| scope::no_column(name, fields));
-        let (at, right_at) = (position(&left.fields)?, position(&right.fields)?);
+        let (at, right_at) = (scope::require(&left.fields, name)?, scope::require(&right.fields, name)?);
         let (ours, theirs) = (left.fields[at].expr.clone(), right.fields[right_at].expr.clone());
         equalities.push(expr::compare(Comparison::Equal, ours.clone(), theirs.clone()).near(name)?);
         let merged = match kind {

@@ -3,10 +3,13 @@
 //! [`split`] cuts a script into statements, and [`bind`] turns one into a [`Statement`]. Both the
 //! syntax tree and the plan are walked by recursion, within the limits in [`limits`].
 
+mod aggregate;
 mod asof;
 mod binder;
+mod cast;
 mod catalog;
 mod clauses;
+mod columns;
 mod copy;
 mod deferred;
 mod dialect;

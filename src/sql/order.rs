@@ -144,14 +144,16 @@ impl Binder<'_> {
 
     /// With `items`, a key may name or number one of them.
     pub fn sort_keys(&mut self, keys: &[ast::OrderByExpr], items: Option<&[Field]>) -> Result<Vec<SortKey>> {
-        let bind = |ast::OrderByExpr { expr, options, with_fill }: &ast::OrderByExpr| {
+        let mut bound = Vec::new();
+        for ast::OrderByExpr { expr, options, with_fill } in keys {
             let order = refuse([(with_fill.is_some(), "WITH FILL")]).and_then(|()| direction(options)).near(expr)?;
-            Ok(SortKey {
-                expr: if let Some(items) = items { self.item_or_expr(expr, items) } else { self.expr(expr) }?,
-                order,
-            })
-        };
-        keys.iter().map(bind).collect()
+            let exprs = match items {
+                Some(items) => self.for_each_expansion(|binder| binder.item_or_expr(expr, items))?,
+                None => vec![(None, self.expr(expr)?)],
+            };
+            bound.extend(exprs.into_iter().map(|(_, expr)| SortKey { expr, order }));
+        }
+        Ok(bound)
     }
 
     /// A key in which a bare name is first an item's, and a bare number is an item's position.

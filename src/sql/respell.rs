@@ -8,6 +8,7 @@
 //! | a frame's `EXCLUDE …` | an internal name as the first key of `PARTITION BY` |
 //! | `[f(x) FOR x IN l IF c]`, `x -> f(x)` | calls with `lambda x: f(x)` |
 //! | `FILTER (c)`, `a ** b`, `a ISNULL`, `TABLE t` | `FILTER (WHERE c)`, `a ^ b`, `a IS NULL`, `FROM t` |
+//! | `* LIKE p`, `*COLUMNS(…)`, `BY *` | `COLUMNS(lambda c: c LIKE p)`, an internal function, `BY ALL` |
 //! | `#2` | an internal name |
 
 use sqlparser::keywords::Keyword;
@@ -21,6 +22,9 @@ use crate::error::{Error, Result};
 /// Those in whose second argument `->` is no JSON operator.
 const LAMBDA_FUNCTIONS: &str =
     "list_transform list_apply array_transform array_apply apply list_filter array_filter filter";
+
+/// The internal function that stands for `*COLUMNS`.
+pub const UNPACKED: &str = "*columns";
 
 /// Works on the trees between two brackets. It may change what is just inside one of theirs.
 pub fn respell(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
@@ -94,6 +98,18 @@ pub fn respell(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
                     }
                 }
             }
+            Token::Mul if follows("by") => tree.token.token = Token::make_keyword("ALL"),
+            Token::Mul if (out.is_empty() || follows(",")) && starts_with(ahead, &["columns", "("]) => {
+                tree.token.token = Token::make_word(UNPACKED, Some(INTERNAL));
+                rest.next();
+            }
+            Token::Mul
+                if follows("select distinct ,")
+                    && let Some(length) = name_test(ahead) =>
+            {
+                out.extend(fill("COLUMNS ( lambda c : c ? )", span, [rest.by_ref().take(length).collect()]));
+                continue;
+            }
             Token::Mul if starts_with(ahead, &["*"]) && ahead[0].token.span.start == span.end => {
                 rest.next();
                 tree.token.token = Token::Caret;
@@ -120,6 +136,12 @@ pub fn respell(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
         out.push(tree);
     }
     Ok(out)
+}
+
+/// How many trees the `[NOT] LIKE 'pattern'`, or its kin, takes up that they start with.
+fn name_test(trees: &[Tree]) -> Option<usize> {
+    let at = trees.iter().take(4).position(|tree| !tree.is("not like ilike glob similar to"))?;
+    (at > 0 && matches!(trees[at].kind(), Token::SingleQuotedString(_))).then_some(at + 1)
 }
 
 /// Whether a word that the parser reserves for other dialects, or for one place, is just a name here.

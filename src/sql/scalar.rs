@@ -4,11 +4,11 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Ident, InTarget, Subscript, UnaryOperator};
 
 use super::binder::Binder;
-use super::limits;
 use super::literal::{self, text};
 use super::place::{Locate, refuse};
+use super::respell::UNPACKED;
+use super::{cast, function, limits};
 use crate::data::Value;
-use crate::data::type_names;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr, call};
 use crate::plan::{bigint, is_null, not, null, truth};
@@ -57,20 +57,6 @@ fn comparison(op: &BinaryOperator) -> Option<Comparison> {
     })
 }
 
-fn opposite(op: Comparison) -> Comparison {
-    use Comparison::*;
-    match op {
-        Equal => NotEqual,
-        NotEqual => Equal,
-        Less => GreaterOrEqual,
-        LessOrEqual => Greater,
-        Greater => LessOrEqual,
-        GreaterOrEqual => Less,
-        Distinct => NotDistinct,
-        NotDistinct => Distinct,
-    }
-}
-
 impl Binder<'_> {
     pub fn expr(&mut self, written: &ast::Expr) -> Result<Expr> {
         self.expression_levels += 1;
@@ -80,8 +66,19 @@ impl Binder<'_> {
         bound.near(written)
     }
 
+    /// `*COLUMNS(…)` among them gives one for each of its columns.
     pub fn exprs<'e>(&mut self, written: impl IntoIterator<Item = &'e ast::Expr>) -> Result<Vec<Expr>> {
-        written.into_iter().map(|written| self.expr(written)).collect()
+        let written = written.into_iter();
+        let mut bound = Vec::with_capacity(written.size_hint().0);
+        for item in written {
+            match item {
+                ast::Expr::Function(call) if function::name_of(call)? == UNPACKED => {
+                    bound.extend(self.picked_columns(call).near(item)?.0.into_iter().map(|field| field.expr));
+                }
+                _ => bound.push(self.expr(item)?),
+            }
+        }
+        Ok(bound)
     }
 
     pub fn condition(&mut self, written: &ast::Expr) -> Result<Expr> {
@@ -100,9 +97,7 @@ impl Binder<'_> {
             Sql::CompoundIdentifier(path) => self.named_value(path),
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             Sql::Value(value) => self.literal(&value.value),
-            Sql::TypedString(typed) => {
-                expr::cast(self.literal(&typed.value.value)?, &type_names::bind(&typed.data_type)?, false)
-            }
+            Sql::TypedString(typed) => cast::bind(self.literal(&typed.value.value)?, &typed.data_type, false),
             Sql::Interval(interval) => self.interval(interval),
             Sql::Nested(inner) => self.expr(inner),
             Sql::Function(function) => self.function(function),
@@ -146,15 +141,13 @@ impl Binder<'_> {
                 self.any(left, op, right)
             }
             Sql::AllOp { left, compare_op, right } if let Some(op) = comparison(compare_op) => {
-                self.any(left, opposite(op), right).map(not)
+                self.any(left, op.negated(), right).map(not)
             }
             Sql::Exists { subquery, negated } => Ok(negated_if(*negated, self.exists(subquery)?)),
             Sql::Subquery(query) => self.scalar_subquery(query),
-            Sql::Cast { kind, expr, data_type, format: None } => expr::cast(
-                self.expr(expr)?,
-                &type_names::bind(data_type)?,
-                matches!(kind, CastKind::TryCast | CastKind::SafeCast),
-            ),
+            Sql::Cast { kind, expr, data_type, format: None } => {
+                cast::bind(self.expr(expr)?, data_type, matches!(kind, CastKind::TryCast | CastKind::SafeCast))
+            }
             Sql::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
@@ -203,6 +196,9 @@ impl Binder<'_> {
                         [&**expr].into_iter().chain(trim_what.as_deref()).chain(trim_characters.iter().flatten()),
                     )?,
                 )
+            }
+            Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => {
+                self.apply("overlay", [expr, overlay_what, overlay_from].into_iter().chain(overlay_for))
             }
             Sql::AtTimeZone { timestamp, time_zone } => self.apply("timezone", [time_zone, timestamp]),
             Sql::Lambda(_) => Err(Error::invalid("a lambda must be the last argument of a function on lists")),
@@ -292,12 +288,7 @@ impl Binder<'_> {
                     return Err(Error::unsupported(format!(".{:.40}", other.to_string())).near(other));
                 }
                 AccessExpr::Subscript(Subscript::Index { index }) => {
-                    let name = match value.data_type() {
-                        DataType::Struct(_) => "struct_extract",
-                        DataType::Map(..) => "map_extract_value",
-                        _ => "list_extract",
-                    };
-                    call(name, vec![value, self.expr(index)?])?
+                    call("list_extract", vec![value, self.expr(index)?])?
                 }
                 AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
                     let stride = self.exprs(stride)?;
@@ -329,6 +320,7 @@ fn binary(left: Expr, op: &BinaryOperator, right: Expr) -> Result<Expr> {
         PGRegexMatch | PGRegexNotMatch => "regexp_full_match",
         PGLikeMatch | PGNotLikeMatch => "like",
         PGILikeMatch | PGNotILikeMatch => "ilike",
+        Glob => "~~~",
         ArrowAt => return call("list_has_all", vec![right, left]),
         _ => &symbol,
     };

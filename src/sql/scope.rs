@@ -8,7 +8,7 @@ use sqlparser::ast::Ident;
 use super::place::{Locate, suggest};
 use super::title::quoted;
 use crate::error::{Error, Result};
-use crate::expr::Expr;
+use crate::expr::{Expr, json};
 use crate::plan::ColumnId;
 
 /// A named value: a column of a table, or an item of a `SELECT`.
@@ -19,11 +19,15 @@ pub struct Field {
     pub expr: Expr,
     /// Whether only `table.name` finds it, as after `USING`.
     pub needs_table: bool,
+    /// A name that finds it too, as `range` finds the column `r` of `range(3) r`.
+    pub other_name: Option<String>,
+    /// Whether a query's column holds JSON, which its type does not tell.
+    pub is_json: bool,
 }
 
 impl Field {
     pub fn new(name: impl Into<String>, expr: Expr) -> Self {
-        Self { table: None, name: name.into(), expr, needs_table: false }
+        Self { table: None, name: name.into(), expr, needs_table: false, other_name: None, is_json: false }
     }
 
     /// For a field of a [`Bound`](super::binder::Bound) query, which is always a plain column.
@@ -32,12 +36,18 @@ impl Field {
         (*id, data_type.clone())
     }
 
+    /// What an expression that reads the field computes.
+    pub fn value(&self) -> Expr {
+        if self.is_json { json::mark(self.expr.clone()) } else { self.expr.clone() }
+    }
+
     pub fn is_of(&self, table: &str) -> bool {
         self.table.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(table))
     }
 
     pub fn is_named(&self, table: Option<&Ident>, name: &str) -> bool {
-        self.name.eq_ignore_ascii_case(name) && table.map_or(!self.needs_table, |table| self.is_of(&table.value))
+        [&self.name].into_iter().chain(&self.other_name).any(|own| own.eq_ignore_ascii_case(name))
+            && table.map_or(!self.needs_table, |table| self.is_of(&table.value))
     }
 
     fn full_name(&self) -> String {
@@ -64,6 +74,11 @@ pub fn find(fields: &[Field], table: Option<&Ident>, name: &Ident) -> Result<Opt
         }
         (first, _) => Ok(first.map(|(at, _)| at)),
     }
+}
+
+/// As [`find`], for a field that must be there.
+pub fn require(fields: &[Field], name: &Ident) -> Result<usize> {
+    find(fields, None, name)?.ok_or_else(|| no_column(name, fields))
 }
 
 /// The error for a name that none of `known` has.

@@ -8,7 +8,7 @@ use super::grouping::Grouping;
 use super::order::Arrangement;
 use super::place::{Locate, refuse};
 use super::scope::{Field, position_of};
-use super::{function, window};
+use super::{function, grouping};
 use crate::aggregate;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
@@ -39,7 +39,10 @@ impl Binder<'_> {
         let Bound { plan, fields } = tables;
         let (clauses, frame) =
             self.in_frame(fields, Clause::full("SELECT"), |binder| binder.clauses(select, order_by))?;
-        self.stack(plan, clauses, frame)
+        let are_json: Vec<_> = clauses.items.iter().map(|item| expr::json::is_json(&item.expr)).collect();
+        let mut bound = self.stack(plan, clauses, frame)?;
+        bound.fields.iter_mut().zip(are_json).for_each(|(field, is_json)| field.is_json = is_json);
+        Ok(bound)
     }
 
     /// `ORDER BY` after a body that is no `SELECT`.
@@ -52,6 +55,7 @@ impl Binder<'_> {
 
     fn clauses(&mut self, select: &ast::Select, order_by: Option<&ast::OrderBy>) -> Result<Clauses> {
         self.frame().windows.clone_from(&select.named_window);
+        self.frame().partial_keys = grouping::partial_keys(&select.group_by)?;
         let items = self.items(&select.projection)?;
         let filter = self.predicate(select.selection.as_ref(), Clause::plain("WHERE"))?;
         let mut grouping = self.group_by(&select.group_by, &items)?;
@@ -106,7 +110,7 @@ impl Binder<'_> {
             frame.pending.supply(plan, columns_of(items.iter().map(|item| &item.expr).chain(&distinct_on).chain(keys)));
         if !distinct_on.is_empty() {
             let number;
-            (plan, number) = window::number_rows(plan, distinct_on, arrangement.sort_keys(), &mut self.names);
+            (plan, number) = plan.numbered(distinct_on, arrangement.sort_keys(), &mut self.names);
             plan = plan.filter(vec![expr::compare(Comparison::Equal, number, plan::bigint(1))?]);
         }
         if is_distinct {

@@ -5,8 +5,8 @@ use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, Bound};
 use super::place::Locate;
+use super::scalar;
 use super::scope::{Field, make_names_unique, position_of};
-use super::{scalar, window};
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
@@ -41,8 +41,10 @@ impl Binder<'_> {
             let mut sides = self.align(sides, by_name).near(place)?;
             result = match op {
                 SetOperator::Union => {
-                    let fields =
-                        sides[0].fields.iter().map(|field| self.fresh_field(&field.name, field.expr.data_type()));
+                    let fields = sides[0].fields.iter().enumerate().map(|(at, field)| Field {
+                        is_json: sides.iter().all(|side| side.fields[at].is_json),
+                        ..self.fresh_field(&field.name, field.expr.data_type())
+                    });
                     let fields: Vec<_> = fields.collect();
                     let columns = fields.iter().map(Field::column).collect();
                     Bound {
@@ -66,7 +68,7 @@ impl Binder<'_> {
     pub fn without_repeats(&mut self, Bound { plan, mut fields }: Bound) -> Bound {
         let mut keys = Vec::new();
         for field in &mut fields {
-            let key = self.fresh_field(&field.name, field.expr.data_type());
+            let key = Field { is_json: field.is_json, ..self.fresh_field(&field.name, field.expr.data_type()) };
             keys.push((key.column().0, std::mem::replace(field, key).expr));
         }
         Bound { plan: plan.group_by(keys), fields }
@@ -111,7 +113,7 @@ impl Binder<'_> {
             let mut keys: Vec<_> = fields.into_iter().map(|field| field.expr).collect();
             if counts {
                 let number;
-                (plan, number) = window::number_rows(plan, keys.clone(), vec![], &mut self.names);
+                (plan, number) = plan.numbered(keys.clone(), vec![], &mut self.names);
                 keys.push(number);
             }
             (plan, keys)

@@ -1,28 +1,26 @@
-//! The items of a `SELECT`, and the forms that stand for many: `*`, `COLUMNS(…)` and `unnest` of a struct.
+//! The items of a `SELECT`, and the forms that stand for many: `*` and `unnest` of a struct.
 
 use arrow::datatypes::DataType;
-use sqlparser::ast::{
-    self, FunctionArgExpr, Ident, ObjectName, SelectItem, SelectItemQualifiedWildcardKind as Qualifier,
-};
+use sqlparser::ast::{self, Ident, ObjectName, SelectItem, SelectItemQualifiedWildcardKind as Qualifier};
 
 use super::binder::Binder;
 use super::deferred::Deferred;
 use super::literal::text;
 use super::place::{Locate, Place, refuse};
 use super::scope::{self, Field};
-use super::{function, scalar, table, title};
+use super::{columns, function, scalar, table, title};
 use crate::data::Value;
 use crate::error::{Error, Result};
-use crate::expr::{self, Expr};
+use crate::expr::{self, Expr, json};
 
 impl Binder<'_> {
     pub fn items(&mut self, written: &[SelectItem]) -> Result<Vec<Field>> {
         let mut items = Vec::new();
         for item in written {
             match item {
-                SelectItem::UnnamedExpr(value) => items.extend(self.item(value, None)?),
+                SelectItem::UnnamedExpr(value) => items.extend(self.item(value, None, items.len())?),
                 SelectItem::ExprWithAlias { expr, alias } => {
-                    let fields = self.item(expr, Some(alias))?;
+                    let fields = self.item(expr, Some(alias), items.len())?;
                     self.frame().aliases.extend(fields.iter().cloned());
                     items.extend(fields);
                 }
@@ -31,7 +29,7 @@ impl Binder<'_> {
                     items.extend(self.star(Some(name), options)?)
                 }
                 SelectItem::QualifiedWildcard(Qualifier::Expr(expr), _) => {
-                    return Err(Error::unsupported(".* of an expression").near(expr));
+                    return Err(Error::unsupported(".* of an expression").with_hint("use unnest").near(expr));
                 }
                 SelectItem::ExprWithAliases { expr, .. } => {
                     return Err(Error::unsupported("AS with several names").near(expr));
@@ -44,7 +42,8 @@ impl Binder<'_> {
         Ok(items.into_iter().map(|item| Field::new(item.name, item.expr)).collect())
     }
 
-    fn item(&mut self, written: &ast::Expr, alias: Option<&Ident>) -> Result<Vec<Field>> {
+    /// `before` counts the items before it.
+    fn item(&mut self, written: &ast::Expr, alias: Option<&Ident>, before: usize) -> Result<Vec<Field>> {
         let name = |binder: &mut Self| alias.map_or_else(|| binder.title(written), |alias| alias.value.clone());
         if let ast::Expr::Function(call) = written
             && function::name_of(call)? == "unnest"
@@ -55,11 +54,19 @@ impl Binder<'_> {
         let mut fields = Vec::new();
         for (column, value) in self.for_each_expansion(|binder| binder.expr(written))? {
             let name = match (column, alias) {
-                (Some(column), Some(alias)) => alias.value.replace(r"\0", &column),
-                (Some(column), None) => column,
+                (Some(column), Some(alias)) => column.fill(&alias.value)?,
+                (Some(column), None) => column.name,
                 (None, _) => name(self),
             };
-            fields.push(Field::new(name, if value.is_volatile() { self.reusable(value)? } else { value }));
+            let is_it = |key: &ast::Expr| match key {
+                ast::Expr::Identifier(key) => key.value.eq_ignore_ascii_case(&name),
+                ast::Expr::Value(key) if let ast::Value::Number(digits, _) = &key.value => {
+                    digits.parse() == Ok(before + 1)
+                }
+                _ => key == written,
+            };
+            let is_column = value.is_volatile() || value.is_constant() && self.frame().partial_keys.iter().any(is_it);
+            fields.push(Field::new(name, if is_column { self.as_column(value) } else { value }));
         }
         Ok(fields)
     }
@@ -83,7 +90,10 @@ impl Binder<'_> {
             _ => return title::of(written),
         };
         let field = self.frame().fields.iter().find(|field| field.is_named(table, &name.value));
-        field.map_or(&name.value, |field| &field.name).clone()
+        field
+            .filter(|field| field.name.eq_ignore_ascii_case(&name.value))
+            .map_or(&name.value, |field| &field.name)
+            .clone()
     }
 
     /// The items of a list, or with `recursive`, of its lists too. The number is how many levels of
@@ -94,13 +104,8 @@ impl Binder<'_> {
         let mut depth = 1;
         for (name, value) in named {
             depth = match (name.value.to_ascii_lowercase().as_str(), self.constant(value, "an option")?.value) {
-                ("recursive", Value::Boolean(recursive)) => {
-                    if recursive {
-                        usize::MAX
-                    } else {
-                        1
-                    }
-                }
+                ("recursive", Value::Boolean(true)) => usize::MAX,
+                ("recursive", Value::Boolean(false)) => 1,
                 ("max_depth", Value::Integer(depth @ 1..=1000)) => depth as usize,
                 _ => {
                     return Err(
@@ -142,10 +147,12 @@ impl Binder<'_> {
         let same =
             self.frame().pending.iter().find(|(_, known)| matches!(known, Deferred::Unnest(known) if *known == list));
         let id = same.map(|(id, _)| id).unwrap_or_else(|| self.names.fresh("unnest"));
-        Ok(self.defer(id, item.data_type().clone(), Deferred::Unnest(list)))
+        let is_json = json::is_json(&list);
+        let item = self.defer(id, item.data_type().clone(), Deferred::Unnest(list));
+        Ok(if is_json { json::mark(item) } else { item })
     }
 
-    fn star(&mut self, of: Option<&ObjectName>, options: &ast::WildcardAdditionalOptions) -> Result<Vec<Field>> {
+    pub fn star(&mut self, of: Option<&ObjectName>, options: &ast::WildcardAdditionalOptions) -> Result<Vec<Field>> {
         let ast::WildcardAdditionalOptions {
             wildcard_token,
             opt_ilike,
@@ -173,12 +180,11 @@ impl Binder<'_> {
             fields.retain(|field| !is_it(field));
         }
         if let Some(ilike) = opt_ilike {
-            fields = matching(fields, "ilike", &ilike.pattern).near(place)?;
+            fields =
+                columns::passing(fields, |name| expr::call("ilike", vec![name, text(&ilike.pattern)])).near(place)?;
         }
-        let position =
-            |fields: &[Field], name| scope::find(fields, None, name)?.ok_or_else(|| scope::no_column(name, fields));
         for item in opt_replace.iter().flat_map(|replace| &replace.items) {
-            let at = position(&fields, &item.column_name)?;
+            let at = scope::require(&fields, &item.column_name)?;
             let value = self.expr(&item.expr)?;
             fields[at].expr = self.reusable(value)?;
         }
@@ -187,7 +193,7 @@ impl Binder<'_> {
             Some(ast::RenameSelectItem::Multiple(pairs)) => pairs,
             None => &[],
         };
-        let positions = renamed.iter().map(|pair| position(&fields, &pair.ident)).collect::<Result<Vec<_>>>()?;
+        let positions = renamed.iter().map(|pair| scope::require(&fields, &pair.ident)).collect::<Result<Vec<_>>>()?;
         positions.into_iter().zip(renamed).for_each(|(at, pair)| fields[at].name.clone_from(&pair.alias.value));
         self.spend(fields.len())?;
         let uses = &mut self.frame().uses;
@@ -215,65 +221,6 @@ impl Binder<'_> {
             _ => Err(self.no_table_in_from(&path[0]).near(of.place())),
         }
     }
-
-    /// Binds once, or if that meets `COLUMNS(…)`, once for each of its columns, whose name comes too.
-    pub fn for_each_expansion(
-        &mut self,
-        bind: impl Fn(&mut Self) -> Result<Expr>,
-    ) -> Result<Vec<(Option<String>, Expr)>> {
-        self.frame().expansion = Some((vec![], 0));
-        let mut values = Vec::new();
-        while self.frame().expansion.is_some() {
-            let value = bind(self)?;
-            let (columns, turn) = self.frame().expansion.take().unwrap_or_default();
-            values.push((columns.get(turn).map(|column| column.name.clone()), value));
-            self.frame().expansion = (turn + 1 < columns.len()).then_some((columns, turn + 1));
-        }
-        Ok(values)
-    }
-
-    /// The column of `COLUMNS(…)` whose turn it is.
-    pub fn expanded_column(&mut self, call: &ast::Function) -> Result<Expr> {
-        let Some((known, turn)) = self.frame().expansion.take() else { return Err(Error::unsupported("COLUMNS here")) };
-        let columns = match function::argument_list(call)? {
-            [ast::FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => self.all_columns(None)?,
-            [ast::FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table))] => self.all_columns(Some(table))?,
-            [ast::FunctionArg::Unnamed(FunctionArgExpr::WildcardWithOptions(options))] => self.star(None, options)?,
-            [ast::FunctionArg::Unnamed(FunctionArgExpr::Expr(choice))] => match self.constant(choice, "COLUMNS")?.value
-            {
-                Value::Text(pattern) => matching(self.all_columns(None)?, "regexp_matches", &pattern)?,
-                names => {
-                    let all = self.all_columns(None)?;
-                    let is_listed = |field: &Field| {
-                        names.items().iter().any(|name| matches!(name, Value::Text(name) if field.is_named(None, name)))
-                    };
-                    let listed: Vec<_> = all.into_iter().filter(is_listed).collect();
-                    if listed.len() < names.items().len() {
-                        return Err(Error::invalid("COLUMNS lists a name that no column has"));
-                    }
-                    listed
-                }
-            },
-            _ => return Err(Error::invalid("COLUMNS takes *, a regular expression or a list of names")),
-        };
-        if !known.is_empty() && !known.iter().map(|field| &field.name).eq(columns.iter().map(|field| &field.name)) {
-            return Err(Error::invalid("every COLUMNS in one expression must pick the same columns"));
-        }
-        let column = columns.get(turn).ok_or_else(|| Error::invalid("COLUMNS picks no column"))?.expr.clone();
-        self.frame().expansion = Some((columns, turn));
-        Ok(column)
-    }
-}
-
-/// The fields whose names pass `test(name, pattern)`.
-fn matching(fields: Vec<Field>, test: &str, pattern: &str) -> Result<Vec<Field>> {
-    let mut kept = Vec::new();
-    for field in fields {
-        if expr::call(test, vec![text(&field.name), text(pattern)])?.constant()?.value == Value::Boolean(true) {
-            kept.push(field);
-        }
-    }
-    Ok(kept)
 }
 
 /// A struct's members, and theirs in turn, to this depth.

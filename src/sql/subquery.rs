@@ -11,7 +11,7 @@ use crate::aggregate;
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
-use crate::plan::{JoinKind, Plan, columns_of};
+use crate::plan::{JoinKind, Plan, columns_of, is_null, not, only_if};
 
 impl Binder<'_> {
     pub fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Expr> {
@@ -37,6 +37,18 @@ impl Binder<'_> {
         );
         let plan = Plan::Aggregate { input: Box::new(plan), keys: vec![], aggregates: vec![(list.column().0, call)] };
         Ok(Expr::Coalesce(vec![self.single(Bound { plan, fields: vec![list] })?, empty]))
+    }
+
+    /// An aggregate of each list's items, as a subquery over its `unnest`.
+    pub fn list_aggregate(&mut self, name: &str, mut args: Vec<Expr>) -> Result<Expr> {
+        super::place::refuse([(!self.lambdas.is_empty(), &format!("list_{name} in a lambda"))])?;
+        let list = self.reusable(args.remove(0))?;
+        let (item, mut frame) = self.in_frame(vec![], Clause::default(), |binder| binder.items_of(list.clone()))?;
+        let input = Box::new(frame.pending.supply(unit(), columns_of([&item])));
+        let call = aggregate::call(name, [vec![item], args].concat())?;
+        let result = self.fresh_field(name, call.data_type.clone());
+        let plan = Plan::Aggregate { input, keys: vec![], aggregates: vec![(result.column().0, call)] };
+        Ok(only_if(not(is_null(list)), self.single(Bound { plan, fields: vec![result] })?))
     }
 
     pub fn exists(&mut self, query: &ast::Query) -> Result<Expr> {
@@ -84,7 +96,8 @@ impl Binder<'_> {
     fn single(&mut self, Bound { plan, fields }: Bound) -> Result<Expr> {
         self.count_join()?;
         let (id, data_type) = fields[0].column();
-        Ok(self.defer(id, data_type, Deferred::Subquery { plan, kind: JoinKind::Single, condition: None }))
+        self.defer(id, data_type, Deferred::Subquery { plan, kind: JoinKind::Single, condition: None });
+        Ok(fields[0].value())
     }
 
     fn mark(&mut self, plan: Plan, condition: Option<Expr>) -> Result<Expr> {

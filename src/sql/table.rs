@@ -10,7 +10,7 @@ use super::catalog::{Definition, View};
 use super::place::{Locate, refuse, suggest};
 use super::query::unit;
 use super::scope::Field;
-use super::{dialect, function, scalar, statement, tokens, window};
+use super::{dialect, function, scalar, statement, tokens};
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
@@ -29,7 +29,7 @@ const READERS: [(&str, Format); 9] = [
     ("read_ndjson_auto", Format::Json),
     ("read_lines", Format::Lines),
 ];
-const GENERATORS: [&str; 3] = ["range", "generate_series", "unnest"];
+const GENERATORS: [&str; 4] = ["range", "generate_series", "unnest", "json_each"];
 
 /// A session has one schema, which DuckDB's names for its own also mean.
 pub fn simple_name(name: &ObjectName) -> Result<&Ident> {
@@ -246,13 +246,14 @@ impl Binder<'_> {
             // As in PostgreSQL, the alias of a single column's table names the column too.
             if let (Some(alias), 1) = (alias, bound.fields.len() - usize::from(numbered)) {
                 bound.fields[0].name.clone_from(&alias.name.value);
+                bound.fields[0].other_name = alias.columns.is_empty().then(|| name.clone());
             }
             return aliased(bound, &name, alias);
         }
         .near(written)?;
         if numbered {
             let number;
-            (bound.plan, number) = window::number_rows(bound.plan, vec![], vec![], &mut self.names);
+            (bound.plan, number) = bound.plan.numbered(vec![], vec![], &mut self.names);
             bound.fields.push(Field::new("ordinality", number));
         }
         aliased(bound, &name, alias)
@@ -271,12 +272,12 @@ impl Binder<'_> {
         self.files(Some(format), &paths, &options)
     }
 
-    /// `range`, `generate_series` or `unnest`. Their arguments may read the tables before them.
+    /// One of the [`GENERATORS`]. Their arguments may read the tables before them.
     fn generate(&mut self, name: &str, args: &[&ast::Expr], numbered: bool) -> Result<Bound> {
         let clause = Clause::plain("the arguments of a table function");
         let ((source, fields), mut frame) = self.in_frame(vec![], clause, |binder| {
             let args = args.iter().map(|arg| binder.expr(arg)).collect::<Result<Vec<_>>>()?;
-            if name != "unnest"
+            if matches!(name, "range" | "generate_series")
                 && !numbered
                 && let Some(bounds) = integer_bounds(&args)?
             {
@@ -285,10 +286,14 @@ impl Binder<'_> {
             let list = match (name, args.as_slice()) {
                 ("unnest", [list]) => list.clone(),
                 ("unnest", _) => return Err(Error::invalid("unnest takes one list")),
+                ("json_each", _) => expr::json::entries(args)?,
                 _ => expr::call(name, args)?,
             };
             let list = binder.reusable(list)?;
-            let mut fields = vec![Field::new(name, binder.items_of(list.clone())?)];
+            let item = binder.items_of(list.clone())?;
+            let mut fields =
+                if name == "json_each" { super::star::members(item, 1)? } else { vec![Field::new(name, item)] };
+            fields.iter_mut().for_each(|field| field.is_json = matches!(field.name.as_str(), "value" | "atom"));
             if numbered {
                 let numbers = expr::call("generate_series", vec![plan::bigint(1), expr::call("length", vec![list])?])?;
                 fields.push(Field::new("ordinality", binder.items_of(numbers)?));
@@ -333,6 +338,8 @@ fn aliased(bound: Bound, name: &str, alias: Option<&ast::TableAlias>) -> Result<
         Some(alias) => (bound.renamed(&alias_columns(alias)?).near(&alias.name)?, alias.name.value.as_str()),
         None => (bound.renamed(&[])?, name),
     };
-    bound.fields.iter_mut().for_each(|field| field.table = Some(name.into()));
+    for field in &mut bound.fields {
+        (field.table, field.expr, field.is_json) = (Some(name.into()), field.value(), false);
+    }
     Ok(bound)
 }

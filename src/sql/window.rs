@@ -8,19 +8,14 @@ use super::deferred::Deferred;
 use super::function::{self, Parts};
 use super::place::{Locate, refuse};
 use super::scalar::convert;
-use crate::aggregate::{self, Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};
+use crate::aggregate::{
+    self, Finish, Formula, Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction,
+};
 use crate::data::Value;
 use crate::data::types::{HUGEINT, INTERVAL, TEXT};
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr, SortKey};
-use crate::plan::{Names, Plan, bigint, null};
-
-const DEFAULT_FRAME: Frame = Frame {
-    unit: FrameUnit::Range,
-    start: FrameBound::Unbounded,
-    end: FrameBound::CurrentRow,
-    exclusion: FrameExclusion::NoOthers,
-};
+use crate::plan::{bigint, null};
 
 pub fn is_window_function(name: &str) -> bool {
     signature(name).is_some()
@@ -32,16 +27,6 @@ fn signature(name: &str) -> Option<&'static str> {
     function.map(|function| function.signature)
 }
 
-/// Appends `row_number()`, and gives its column.
-pub fn number_rows(input: Plan, partition_by: Vec<Expr>, order_by: Vec<SortKey>, names: &mut Names) -> (Plan, Expr) {
-    let id = names.fresh("row_number()");
-    let call = WindowCall { function: WindowFunction::RowNumber, frame: DEFAULT_FRAME, data_type: DataType::Int64 };
-    (
-        Plan::Window { input: Box::new(input), partition_by, order_by, calls: vec![(id, call)], keep: None },
-        Expr::Column(id, DataType::Int64),
-    )
-}
-
 impl Binder<'_> {
     pub fn window(&mut self, name: &str, written: &ast::Function, over: &WindowType) -> Result<Expr> {
         let clause = self.frame().clause;
@@ -49,8 +34,8 @@ impl Binder<'_> {
             return Err(clause.refuse("a window function"));
         }
         let inside = Clause { aggregates: clause.aggregates, ..Clause::plain("a window function") };
-        let (partition_by, order_by, call) = self.in_clause(inside, |binder| {
-            let (function, data_type) = binder.window_function(name, written)?;
+        let (partition_by, order_by, frame, (functions, finish)) = self.in_clause(inside, |binder| {
+            let functions = binder.window_functions(name, written)?;
             let known = binder.frame().windows.len();
             let mut spec = match over {
                 WindowType::NamedWindow(name) => binder.named_window(name, known)?,
@@ -60,14 +45,23 @@ impl Binder<'_> {
             let (partition_by, mut order_by) =
                 (binder.exprs(&spec.partition_by)?, binder.sort_keys(&spec.order_by, None)?);
             let frame =
-                spec.window_frame.map_or(Ok(DEFAULT_FRAME), |frame| binder.window_frame(&frame, &mut order_by))?;
-            Ok((partition_by, order_by, WindowCall { function, frame: Frame { exclusion, ..frame }, data_type }))
+                spec.window_frame.map_or(Ok(Frame::default()), |frame| binder.window_frame(&frame, &mut order_by))?;
+            Ok((partition_by, order_by, Frame { exclusion, ..frame }, functions))
         })?;
-        let data_type = call.data_type.clone();
-        let is_same = |known: &Deferred| matches!(known, Deferred::Window { partition_by: by, order_by: order, call: same } if (by, order, same) == (&partition_by, &order_by, &call));
-        let known = self.frame().pending.iter().find(|(_, known)| is_same(known)).map(|(id, _)| id);
-        let id = known.unwrap_or_else(|| self.names.fresh(format!("{name}()")));
-        Ok(self.defer(id, data_type, Deferred::Window { partition_by, order_by, call }))
+        let set_aside = |(function, data_type): (WindowFunction, DataType)| {
+            let call = WindowCall { function, frame: frame.clone(), data_type: data_type.clone() };
+            let is_same = |known: &Deferred| match known {
+                Deferred::Window { partition_by: by, order_by: order, call: same } => {
+                    (by, order, same) == (&partition_by, &order_by, &call)
+                }
+                _ => false,
+            };
+            let known = self.frame().pending.iter().find(|(_, known)| is_same(known)).map(|(id, _)| id);
+            let id = known.unwrap_or_else(|| self.names.fresh(format!("{name}()")));
+            let (partition_by, order_by) = (partition_by.clone(), order_by.clone());
+            self.defer(id, data_type, Deferred::Window { partition_by, order_by, call })
+        };
+        finish(functions.into_iter().map(set_aside).collect())
     }
 
     /// One of the first `known` windows of the `WINDOW` clause. A window may build only on an earlier one.
@@ -100,7 +94,12 @@ impl Binder<'_> {
         })
     }
 
-    fn window_function(&mut self, name: &str, written: &ast::Function) -> Result<(WindowFunction, DataType)> {
+    /// What a call computes, and how its value follows from that.
+    fn window_functions(
+        &mut self,
+        name: &str,
+        written: &ast::Function,
+    ) -> Result<(Vec<(WindowFunction, DataType)>, Finish)> {
         use WindowFunction::*;
         let Parts { args, is_distinct, order_by, ignores_nulls: ignore_nulls } = Parts::of(written)?;
         let is_plain =
@@ -119,8 +118,8 @@ impl Binder<'_> {
                     function::no_function(name)
                 });
             }
-            let call = self.aggregate_call(name, written)?;
-            return Ok((Aggregate(call.clone()), call.data_type));
+            let Formula { calls, finish } = self.formula(name, written)?;
+            return Ok((calls.into_iter().map(|call| (Aggregate(call.clone()), call.data_type)).collect(), finish));
         };
         refuse([(!is_plain, &format!("DISTINCT, ORDER BY or FILTER inside {name}"))])?;
         let count = |count: &Expr| convert(count.clone(), &DataType::Int64);
@@ -133,10 +132,10 @@ impl Binder<'_> {
             ("ntile", [buckets]) => Ntile { buckets: count(buckets)? },
             ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
                 let default = rest.get(1).cloned().unwrap_or(null(DataType::Null));
-                let mut both = expr::unify(vec![value.clone(), default])?;
-                let (value, default) = (both.remove(0), both.remove(0));
+                let to = if value.data_type().is_null() { default.data_type() } else { value.data_type() };
+                let default = convert(default, &to)?;
                 Shift {
-                    value,
+                    value: convert(value.clone(), &to)?,
                     offset: rest.first().map_or(Ok(bigint(1)), count)?,
                     default,
                     backward: name == "lag",
@@ -158,7 +157,8 @@ impl Binder<'_> {
             PercentRank | CumeDist => DataType::Float64,
             _ => DataType::Int64,
         };
-        Ok((function, data_type))
+        let is_json = matches!(&function, Shift { value, .. } | Nth { value, .. } if expr::json::is_json(value));
+        Ok((vec![(function, data_type)], aggregate::sole_result(is_json)))
     }
 
     /// A `RANGE` with an offset gives its sort key the type of the bounds.

@@ -21,7 +21,7 @@ pub struct NamedQuery {
 
 struct Body {
     plan: Arc<Plan>,
-    columns: Vec<String>,
+    fields: Vec<Field>,
     /// Whether each reader gets its own plan.
     is_copied: bool,
 }
@@ -52,8 +52,7 @@ impl Binder<'_> {
     }
 
     pub fn name_query(&mut self, name: &str, Bound { plan, fields }: Bound, is_copied: bool) {
-        let body =
-            Body { plan: Arc::new(plan), columns: fields.into_iter().map(|field| field.name).collect(), is_copied };
+        let body = Body { plan: Arc::new(plan), fields, is_copied };
         self.named_queries.push(NamedQuery { name: name.into(), body: Some(body) });
     }
 
@@ -67,12 +66,13 @@ impl Binder<'_> {
         let plan = if body.is_copied {
             body.plan.copy(&mut self.names)
         } else {
-            let columns = body.columns.iter().map(|name| self.names.fresh(name)).zip(0..).collect();
+            let columns = body.fields.iter().map(|field| self.names.fresh(&field.name)).zip(0..).collect();
             Plan::Shared { plan: body.plan.clone(), columns }
         };
-        let columns = body.columns.iter().zip(plan.columns());
-        let fields: Vec<_> =
-            columns.map(|(name, (id, data_type))| Field::new(name, Expr::Column(id, data_type))).collect();
+        let columns = body.fields.iter().zip(plan.columns());
+        let fields: Vec<_> = columns
+            .map(|(field, (id, data_type))| Field { expr: Expr::Column(id, data_type), ..field.clone() })
+            .collect();
         self.spend(nodes(&plan) * fields.len())?;
         Ok(Some(Bound { plan, fields }))
     }

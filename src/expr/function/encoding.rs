@@ -59,6 +59,20 @@ pub const TABLE: &[Builtin] = &[
         })),
 ];
 
+#[rustfmt::skip]
+pub const INTERNAL: &[Builtin] = &[
+    function("as uuid(text VARCHAR) -> VARCHAR").tries(|args| args.try_write(&mut |row, out| {
+        let text = args.texts(0).at(row);
+        let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+        out.extend(bare.chars().filter(|&next| next != '-').map(|digit| digit.to_ascii_lowercase()));
+        if out.len() != 32 || !out.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            return Err(Error::data(format!("cannot convert {} to UUID", args.show(0, row))));
+        }
+        [20, 16, 12, 8].into_iter().for_each(|at| out.insert(at, '-'));
+        Ok(true)
+    })),
+];
+
 fn of_bytes(args: &Args, write: fn(&[u8], &mut String)) -> Result<ArrayRef> {
     let bytes = args.bytes(0);
     args.write(&mut |row, out| write(bytes(row), out))

@@ -14,9 +14,6 @@ use crate::expr::Expr;
 use crate::expr::args::Args;
 use crate::expr::spell::Speller;
 
-/// The functions whose text is JSON already, and is not quoted when it goes into more.
-const MAKERS: &[&str] = &["json", "json_extract", "json_value", "to_json", "json_array", "json_object"];
-
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
     function("json_extract(json VARCHAR, path VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR").aliases(&["->", "json_extract_path"])
@@ -55,7 +52,7 @@ pub const TABLE: &[Builtin] = &[
         .binds(|Call { mut args, .. }| call("json_extract", vec![args.remove(0), text("$")])),
     function("to_json(value ANY) -> VARCHAR").aliases(&["json_quote", "row_to_json", "array_to_json"])
         .about("Any value as JSON.", "to_json({'a': [1, NULL]})", r#"{"a":[1,null]}"#)
-        .binds(|mut call| if is_json(&call.args[0]) { Ok(call.args.remove(0)) } else { call.finish() })
+        .binds(|call| crate::expr::json::embed(&call.args[0]).unwrap_or_else(|| call.finish()))
         .runs(|args| {
             let (speller, mut scratch) = (Speller::new(&args.columns[0]), Vec::new());
             args.write(&mut |row, out| {
@@ -71,12 +68,8 @@ pub const TABLE: &[Builtin] = &[
         .binds(|call| bind_parts(call, true)).sees_nulls().tries(|args| enclose(args, "{:,}")),
 ];
 
-fn is_json(expr: &Expr) -> bool {
-    matches!(expr, Expr::Call { name, data_type: TEXT, .. } if MAKERS.contains(&name.as_str()))
-}
-
 /// Leaves a path that is text.
-fn with_path(mut bound: Call) -> Result<Call> {
+pub fn with_path(mut bound: Call) -> Result<Call> {
     if bound.args.len() == 1 {
         bound.args.push(text("$"));
     } else if bound.type_of(1).is_integer() {
@@ -201,8 +194,15 @@ fn first_step(path: &str) -> Option<(Step, &str)> {
     }
 }
 
+/// An argument as JSON.
+pub fn read<'a, T: Deserialize<'a>>(args: &Args<'a>, at: usize, row: usize) -> Result<T> {
+    serde_json::from_str(args.texts(at).at(row)).map_err(|error| {
+        Error::data(format!("{} is not JSON: {error}", args.show(at, row))).with_hint("json_valid finds such text")
+    })
+}
+
 /// Follows each row's path through its JSON.
-struct Finder<'a> {
+pub struct Finder<'a> {
     args: Args<'a>,
     path: Option<&'a str>,
     steps: Vec<Step>,
@@ -210,7 +210,7 @@ struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    fn new(args: &Args<'a>) -> Self {
+    pub fn new(args: &Args<'a>) -> Self {
         Self { args: *args, path: None, steps: Vec::new(), found: Vec::new() }
     }
 
@@ -219,10 +219,7 @@ impl<'a> Finder<'a> {
         if self.path.replace(path) != Some(path) {
             self.steps = steps(path)?;
         }
-        let whole: &RawValue = serde_json::from_str(self.args.texts(0).at(row)).map_err(|error| {
-            Error::data(format!("{} is not JSON: {error}", self.args.show(0, row)))
-                .with_hint("json_valid finds such text")
-        })?;
+        let whole: &RawValue = read(&self.args, 0, row)?;
         self.found.clear();
         self.found.push(whole.get());
         for step in &self.steps {
@@ -233,7 +230,7 @@ impl<'a> Finder<'a> {
         Ok(&self.found)
     }
 
-    fn first(&mut self, row: usize) -> Result<Option<&'a str>> {
+    pub fn first(&mut self, row: usize) -> Result<Option<&'a str>> {
         let first = self.all(row)?.first().copied();
         if self.steps.iter().any(Step::is_wild) {
             return Err(Error::unsupported(format!("the * of the JSON path {} in this place", self.args.show(1, row))));
@@ -277,12 +274,12 @@ fn keys(args: &Args) -> Result<ArrayRef> {
 }
 
 /// The items of valid JSON, if it is an array.
-fn items(json: &str) -> Vec<&RawValue> {
+pub fn items(json: &str) -> Vec<&RawValue> {
     json.starts_with('[').then(|| serde_json::from_str(json).ok()).flatten().unwrap_or_default()
 }
 
 /// The keys and values of valid JSON, if it is an object.
-fn members(json: &str) -> Vec<(Cow<'_, str>, &str)> {
+pub fn members(json: &str) -> Vec<(Cow<'_, str>, &str)> {
     struct Members;
     impl<'a> Visitor<'a> for Members {
         type Value = Vec<(Cow<'a, str>, &'a str)>;
@@ -306,7 +303,7 @@ fn string(json: &str) -> Cow<'_, str> {
     json.contains('\\').then(unescape).flatten().map_or(json[1..json.len() - 1].into(), Cow::Owned)
 }
 
-fn unquote(json: &str, out: &mut String) -> bool {
+pub fn unquote(json: &str, out: &mut String) -> bool {
     if json.starts_with('"') {
         out.push_str(&string(json))
     } else {
@@ -315,7 +312,7 @@ fn unquote(json: &str, out: &mut String) -> bool {
     json != "null"
 }
 
-fn minify(json: &str, out: &mut String) {
+pub fn minify(json: &str, out: &mut String) {
     let (mut in_string, mut is_escaped) = (false, false);
     out.extend(json.chars().filter(|&next| {
         in_string ^= next == '"' && !is_escaped;
@@ -324,7 +321,7 @@ fn minify(json: &str, out: &mut String) {
     }));
 }
 
-fn kind(json: &str) -> &'static str {
+pub fn kind(json: &str) -> &'static str {
     match json.as_bytes()[0] {
         b'{' => "OBJECT",
         b'[' => "ARRAY",

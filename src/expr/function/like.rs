@@ -17,6 +17,15 @@ pub const TABLE: &[Builtin] = &[
     function("ilike(text VARCHAR, pattern VARCHAR, escape? VARCHAR) -> BOOLEAN").aliases(&["ilike_escape", "~~*"])
         .about("`text ILIKE pattern`: LIKE that ignores case.", "'ABC' ILIKE 'a%'", "true")
         .binds(bind_like).prepares(|args| like(args, true)).fails_if(|args, _| args.len() > 2),
+    function("~~~(text VARCHAR, pattern VARCHAR) -> BOOLEAN")
+        .about("`text GLOB pattern`, with a constant pattern of `*`, `?`, `[a-c]` and `[!a-c]`.", "'abc' GLOB '[a-c]*'", "true")
+        .binds(|mut call| {
+            call.constant(1)?;
+            if let Some(pattern) = call.args[1].as_text() {
+                call.args[1] = super::text(&glob_as_regex(pattern));
+            }
+            super::call("regexp_full_match", call.args)
+        }),
     function("starts_with(text VARCHAR, prefix VARCHAR) -> BOOLEAN").aliases(&["prefix", "^@"])
         .about("Whether the text begins with `prefix`.", "starts_with('abc', 'ab')", "true")
         .runs(|args| test(args, |text, prefix| text.starts_with(prefix))),
@@ -48,6 +57,32 @@ fn test(args: &Args, holds: impl Fn(&str, &str) -> bool) -> Result<ArrayRef> {
 /// The fixed text that every match of a pattern with no escape begins with.
 pub fn like_prefix(pattern: &str) -> &str {
     pattern.split(['%', '_']).next().unwrap_or_default()
+}
+
+/// A pattern with an open class or escape matches nothing.
+fn glob_as_regex(pattern: &str) -> String {
+    let literal = |next: char| format!(r"\x{{{:x}}}", u32::from(next));
+    let translate = || {
+        let (mut out, mut chars) = (String::from("(?s)"), pattern.chars().peekable());
+        while let Some(next) = chars.next() {
+            match next {
+                '*' => out.push_str(".*"),
+                '?' => out.push('.'),
+                '\\' => out += &literal(chars.next()?),
+                '[' => {
+                    out.push_str(if chars.next_if_eq(&'!').is_some() { "[^" } else { "[" });
+                    out += &literal(chars.next()?);
+                    while let Some(next) = Some(chars.next()?).filter(|&next| next != ']') {
+                        out += &if next == '-' { next.into() } else { literal(next) };
+                    }
+                    out.push(']');
+                }
+                _ => out += &literal(next),
+            }
+        }
+        Some(out)
+    };
+    translate().unwrap_or(r"\z.".into())
 }
 
 fn bind_like(mut call: Call) -> Result<Expr> {

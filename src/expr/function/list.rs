@@ -48,6 +48,9 @@ pub const TABLE: &[Builtin] = &[
         .sees_nulls(),
     function("list_filter(list LIST, lambda ANY) -> list").aliases(&["array_filter", "filter"])
         .about("The items for which the lambda is true.", "list_filter([4, 5, 6], lambda x, i: i > 1)", "[5, 6]").sees_nulls(),
+    function("list_reduce(list LIST, lambda ANY, initial? ANY) -> ANY").aliases(&["array_reduce", "reduce"])
+        .about("Folds the list. The lambda takes the result so far, an item and its index.", "list_reduce([1, 2, 3], lambda a, x: 10 * a + x)", "123")
+        .binds(|call| Err(call.mismatch())).sees_nulls().fails_if(|_, _| true),
     function("list_first(list LIST) -> ANY").about("The first item.", "list_first([4, 5])", "4")
         .binds(|call| with("list_extract", call, integer(1))),
     function("list_last(list LIST) -> ANY").about("The last item.", "list_last([4, 5])", "5")
@@ -82,6 +85,12 @@ pub const TABLE: &[Builtin] = &[
     function("list_prepend(item ANY, list LIST) -> list").aliases(&["array_prepend"])
         .about("The list with an item at its start.", "list_prepend(0, [1])", "[0, 1]")
         .binds(|Call { mut args, .. }| call("list_concat", vec![call("list_value", vec![args.remove(0)])?, args.remove(0)])),
+    function("array_push_front(list LIST, item ANY) -> list").about("The same, with the list first.", "array_push_front([1], 0)", "[0, 1]")
+        .binds(|Call { args, .. }| call("list_prepend", args.into_iter().rev().collect())),
+    function("array_pop_front(list LIST) -> list").about("The list without its first item.", "array_pop_front([1, 2])", "[2]")
+        .binds(|Call { mut args, .. }| call("list_slice", vec![args.remove(0), integer(2), integer(-1)])),
+    function("array_pop_back(list LIST) -> list").about("The list without its last item.", "array_pop_back([1, 2])", "[1]")
+        .binds(|Call { mut args, .. }| call("list_slice", vec![args.remove(0), integer(1), integer(-2)])),
     function("list_reverse(list LIST) -> list").aliases(&["array_reverse"])
         .about("The items in reverse.", "list_reverse([1, 2])", "[2, 1]").runs(|args| {
             let lists = args.lists(0);
@@ -89,7 +98,18 @@ pub const TABLE: &[Builtin] = &[
         }),
     function("list_sort(list LIST, order? VARCHAR, nulls? VARCHAR) -> list").aliases(&["array_sort"])
         .about("Sorts `'ASC'` or `'DESC'`, with `'NULLS LAST'` or `'NULLS FIRST'`.", "list_sort([2, NULL, 1])", "[1, 2, NULL]")
-        .binds(bind_sort).runs(sort),
+        .binds(bind_sort).runs(|args| args.gather(args.lists(0).items(), &mut sorter(args)?)),
+    function("list_grade_up(list LIST, order? VARCHAR, nulls? VARCHAR) -> BIGINT[]").aliases(&["array_grade_up", "grade_up"])
+        .about("The indexes of the items, in the items' sorted order.", "list_grade_up([5, 6, 4])", "[3, 1, 2]")
+        .binds(bind_sort).runs(|args| {
+            let (lists, sort, mut positions, mut indexes) = (args.lists(0), sorter(args)?, Vec::new(), Vec::new());
+            let ends = args.list_ends(&mut |row| {
+                sort(row, &mut positions);
+                indexes.extend(positions.drain(..).map(|at| i64::from(at) - lists.at(row).start as i64 + 1));
+                Ok(indexes.len())
+            })?;
+            ends.of(primitive(indexes, None, &DataType::Int64))
+        }),
     function("list_reverse_sort(list LIST, nulls? VARCHAR) -> list").aliases(&["array_reverse_sort"])
         .about("Sorts in descending order.", "list_reverse_sort([1, 2])", "[2, 1]")
         .binds(|Call { mut args, .. }| {
@@ -190,7 +210,7 @@ fn bind_extract(mut bound: Call) -> Result<Expr> {
         DataType::Struct(_) => return call("struct_extract", bound.args),
         DataType::Map(..) => return call("map_extract_value", bound.args),
         DataType::Null => return Ok(bound.args.remove(0)),
-        TEXT if !is_index => return call("->", bound.args),
+        TEXT if !is_index || crate::expr::json::is_json(&bound.args[0]) => return call("->", bound.args),
         TEXT => TEXT,
         DataType::List(item) if is_index || bound.args[1].as_text().is_some() => item.data_type().clone(),
         _ => return Err(bound.mismatch()),
@@ -293,11 +313,12 @@ fn bind_sort(mut call: Call) -> Result<Expr> {
     call.finish()
 }
 
-fn sort(args: &Args) -> Result<ArrayRef> {
+/// Appends the positions of a row's items in their order.
+fn sorter<'a>(args: &Args<'a>) -> Result<impl Fn(usize, &mut Vec<u32>) + use<'a>> {
     let lists = args.lists(0);
     let (descending, nulls_first) = (args.texts_or(1, "")(0) == "DESC", args.texts_or(2, "")(0) == "NULLS FIRST");
     let (order, is_valid) = (comparator(lists.items(), lists.items())?, validity(lists.items()));
-    args.gather(lists.items(), &mut |row, out| {
+    Ok(move |row, out: &mut Vec<u32>| {
         let start = out.len();
         out.extend(lists.at(row).map(|at| at as u32));
         out[start..].sort_by(|&a, &b| {

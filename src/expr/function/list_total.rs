@@ -27,11 +27,51 @@ pub const TABLE: &[Builtin] = &[
     function("list_sum(list LIST) -> ANY").about("The sum of the items.", "list_sum([1.5, 2])", "3.5").binds(bind_sum).tries(sum),
     function("list_avg(list LIST) -> DOUBLE").about("The mean of the items.", "list_avg([1, 2])", "1.5")
         .binds(|Call { args, .. }| call("/", vec![call("list_sum", args.clone())?, call("list_count", args)?])),
-    function("list_aggregate(list LIST, name VARCHAR, separator? VARCHAR) -> ANY")
+    function("list_aggregate(list LIST, name VARCHAR, others... ANY) -> ANY")
         .aliases(&["list_aggr", "array_aggregate", "array_aggr", "aggregate"])
-        .about("Applies `count`, `min`, `max`, `sum`, `avg`, `first`, `last` or `string_agg`.", "list_aggregate([1, 2], 'sum')", "3")
+        .about("Applies an aggregate to the items. `list_median(list)`, and so on for each, is the same.", "list_aggregate([1, 2], 'sum')", "3")
         .binds(bind_aggregate),
+    function("list_dot_product(a DOUBLE[], b DOUBLE[]) -> DOUBLE").aliases(&["list_inner_product"])
+        .about("The sum of the items' products. The lists have one length, and no NULL.", "list_dot_product([1, 2], [3, 4])", "11.0")
+        .tries(|args| of_vectors(args, dot)),
+    function("list_distance(a DOUBLE[], b DOUBLE[]) -> DOUBLE").about("The Euclidean distance.", "list_distance([0, 0], [3, 4])", "5.0")
+        .tries(|args| of_vectors(args, |a, b| a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + (a - b) * (a - b)).sqrt())),
+    function("list_cosine_similarity(a DOUBLE[], b DOUBLE[]) -> DOUBLE")
+        .about("The cosine of the angle between the two.", "list_cosine_similarity([1, 0], [2, 0])", "1.0")
+        .tries(|args| of_vectors(args, cosine)),
+    function("list_cosine_distance(a DOUBLE[], b DOUBLE[]) -> DOUBLE")
+        .about("1 less that cosine.", "list_cosine_distance([1, 0], [0, 2])", "1.0")
+        .tries(|args| of_vectors(args, |a, b| 1.0 - cosine(a, b))),
 ];
+
+const SCALAR_AGGREGATES: [&str; 8] = ["count", "min", "max", "sum", "avg", "first", "last", "string_agg"];
+
+/// The aggregate that a call of `list_aggregate` names, if no scalar function computes it.
+pub fn aggregate_named(function: &str, args: &[Expr]) -> Option<String> {
+    let name = args.get(1)?.as_text()?.to_ascii_lowercase();
+    (super::find(function).ok()?.name() == "list_aggregate" && !SCALAR_AGGREGATES.contains(&name.as_str()))
+        .then_some(name)
+}
+
+fn of_vectors(args: &Args, measure: fn(&[f64], &[f64]) -> f64) -> Result<ArrayRef> {
+    let sides = [0, 1].map(|at| (args.lists(at), native::<f64>(args.lists(at).items())));
+    args.try_map(|row| {
+        let [a, b] = sides.each_ref().map(|(lists, items)| &items[lists.at(row)]);
+        if a.len() != b.len() || sides.iter().any(|(lists, _)| lists.at(row).any(|at| lists.items().is_null(at))) {
+            let (a, b) = (args.show(0, row), args.show(1, row));
+            return Err(Error::data(format!("expected lists of one length and with no NULL, not {a} and {b}")));
+        }
+        Ok(Some(measure(a, b)))
+    })
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
+}
+
+fn cosine(a: &[f64], b: &[f64]) -> f64 {
+    (dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()).clamp(-1.0, 1.0)
+}
 
 fn bind_item(call: Call) -> Result<Expr> {
     let item = item_type(&call.type_of(0));
@@ -52,9 +92,8 @@ fn bind_sum(mut call: Call) -> Result<Expr> {
 fn bind_aggregate(mut bound: Call) -> Result<Expr> {
     bound.constant(1)?;
     let name = bound.args.remove(1).as_text().unwrap_or("NULL").to_ascii_lowercase();
-    if !["count", "min", "max", "sum", "avg", "first", "last", "string_agg"].contains(&name.as_str()) {
-        return Err(Error::unsupported(format!("list_aggregate with {name:?}"))
-            .with_hint("unnest the list, and group its items"));
+    if !SCALAR_AGGREGATES.contains(&name.as_str()) {
+        return Err(Error::invalid(format!("there is no aggregate named {name:?}")));
     } else if name == "string_agg" && bound.args.len() == 1 {
         bound.args.push(text(","));
     }

@@ -8,11 +8,15 @@ mod encoding;
 mod format;
 mod general;
 mod json;
+mod json_nested;
+mod json_whole;
 mod like;
 mod list;
+mod list_shape;
 mod list_total;
 mod number;
 mod operators;
+mod path;
 mod record;
 mod regex;
 mod signature;
@@ -29,6 +33,7 @@ use foldhash::HashMap;
 pub use general::{seed_random, start_clock, struct_pack};
 pub(super) use like::like_prefix;
 pub(super) use list::item_type;
+pub use list_total::aggregate_named;
 
 use super::Expr;
 use super::args::Args;
@@ -44,15 +49,22 @@ const SECTIONS: &[(&str, &[Builtin])] = &[
     ("Text", text::TABLE),
     ("Patterns", like::TABLE),
     ("Regular expressions", regex::TABLE),
+    ("Paths", path::TABLE),
     ("Formatting", format::TABLE),
     ("Encodings", encoding::TABLE),
     ("Dates, times and intervals", time::TABLE),
     ("Parts of dates and times", time_part::TABLE),
     ("Lists", list::TABLE),
+    ("Reshaping lists", list_shape::TABLE),
     ("Aggregates of a list", list_total::TABLE),
     ("Structs and maps", record::TABLE),
     ("JSON", json::TABLE),
+    ("Whole JSON values", json_whole::TABLE),
+    ("JSON as lists and structs", json_nested::TABLE),
 ];
+
+/// The steps of casts and of table functions, which the manual leaves out.
+const INTERNAL: [&[Builtin]; 2] = [json_nested::INTERNAL, encoding::INTERNAL];
 
 /// What users are told of a function.
 #[derive(Debug, Clone, Copy)]
@@ -147,6 +159,10 @@ impl Builtin {
         Self { is_volatile: true, ..self }
     }
 
+    pub fn name(&self) -> &'static str {
+        self.about.name
+    }
+
     pub fn can_fail(&self, args: &[Expr], data_type: &DataType) -> bool {
         (self.can_fail)(args, data_type)
     }
@@ -231,7 +247,10 @@ fn builtins() -> impl Iterator<Item = &'static Builtin> {
 
 static BY_NAME: LazyLock<HashMap<&str, &Builtin>> = LazyLock::new(|| {
     let names = |function: &'static Builtin| function.about.aliases.iter().chain([&function.about.name]);
-    builtins().flat_map(|function| names(function).map(move |&name| (name, function))).collect()
+    builtins()
+        .chain(INTERNAL.into_iter().flatten())
+        .flat_map(|function| names(function).map(move |&name| (name, function)))
+        .collect()
 });
 
 /// Every scalar function and operator.
@@ -251,16 +270,7 @@ pub fn is_function(name: &str) -> bool {
 
 /// The function with this name in lower case.
 pub fn find(name: &str) -> Result<&'static Builtin> {
-    BY_NAME.get(name).copied().ok_or_else(|| {
-        let error = Error::invalid(format!("there is no function named {}", name.escape_debug()));
-        let distance = |known: &&str| (strsim::damerau_levenshtein(name, known), known.to_string());
-        match BY_NAME.keys().filter(|known| known.len() > 2).map(distance).min() {
-            Some((distance, nearest)) if distance <= 1 + name.len() / 4 => {
-                error.with_hint(format!("did you mean {nearest}?"))
-            }
-            _ => error,
-        }
-    })
+    BY_NAME.get(name).copied().ok_or_else(|| Error::invalid(format!("there is no function named {name:?}")))
 }
 
 /// Binds a call of a function or an operator, by any of its names in any case.

@@ -10,10 +10,10 @@ use super::list::item_type;
 use super::{Builtin, Call, call, function, struct_pack};
 use crate::data::{Value, types};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 use crate::expr::args::{Args, ListEnds, broadcast, take};
 use crate::expr::coerce::position_of;
 use crate::expr::order::comparator;
+use crate::expr::{Expr, call_with_lambda};
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -34,6 +34,26 @@ pub const TABLE: &[Builtin] = &[
                 None => Ok(field.clone()),
             }
         }),
+    function("struct_concat(struct STRUCT, others... STRUCT) -> STRUCT").aliases(&["struct_insert"])
+        .about("The fields of all. `struct_insert` takes new ones as `name := value`.", "struct_insert({'a': 1}, b := 2)", "{'a': 1, 'b': 2}")
+        .binds(|call| struct_pack(call.args.iter().map(members).collect::<Result<Vec<_>>>()?.concat())),
+    function("struct_update(struct STRUCT, fields STRUCT) -> STRUCT")
+        .about("Sets fields, given as `name := value`.", "struct_update({'a': 1, 'b': 2}, a := 3)", "{'a': 3, 'b': 2}")
+        .binds(|call| {
+            let mut all = members(&call.args[0])?;
+            for (name, value) in members(&call.args[1])? {
+                match all.iter().position(|known| known.0.eq_ignore_ascii_case(&name)) {
+                    Some(at) => all[at].1 = value,
+                    None => all.push((name, value)),
+                }
+            }
+            struct_pack(all)
+        }),
+    function("struct_keys(struct STRUCT) -> VARCHAR[]").about("The names of the fields.", "struct_keys({'a': 1})", "[a]")
+        .runs(|args| {
+            let names = Value::Nested(fields(args.data_type(0)).iter().map(|field| Value::Text(field.name().clone())).collect());
+            args.values_of(args.to, &mut |_| Ok(names.clone()))
+        }),
     function("map(keys? LIST, values? LIST) -> MAP")
         .about("A map from two lists of one length. Keys are distinct and not NULL.", "map(['a', 'b'], [1, 2])", "{a=1, b=2}")
         .binds(|mut bound| {
@@ -44,6 +64,17 @@ pub const TABLE: &[Builtin] = &[
             bound.returns(types::map(key, value))
         })
         .tries(map),
+    function("map_from_entries(entries LIST) -> MAP")
+        .about("A map from structs of a key and a value.", "map_from_entries([('a', 1)])", "{a=1}")
+        .binds(|bound| {
+            let side = |at| call_with_lambda("list_transform", bound.args.clone(), 0, &mut |mut parameters| {
+                call("struct_extract", vec![parameters.remove(0), super::integer(at)])
+            });
+            if fields(&item_type(&bound.type_of(0))).len() == 2 { call("map", vec![side(1)?, side(2)?]) } else { Err(bound.mismatch()) }
+        }),
+    function("map_concat(map MAP, others... MAP) -> map")
+        .about("The entries of all. A later value replaces an earlier one.", "map_concat(MAP {'a': 1}, MAP {'a': 2, 'b': 3})", "{a=2, b=3}")
+        .binds(super::list::bind_alike).sees_nulls().runs(concat_maps),
     function("map_keys(map MAP) -> LIST").about("The keys.", "map_keys(map(['a'], [1]))", "[a]")
         .binds(|call| bind_side(call, 0)).runs(|args| as_lists(args, MapArray::keys)),
     function("map_values(map MAP) -> LIST").about("The values.", "map_values(map(['a'], [1]))", "[1]")
@@ -64,6 +95,9 @@ pub const TABLE: &[Builtin] = &[
     function("map_contains(map MAP, key ANY) -> BOOLEAN")
         .about("Whether the map has the key.", "map_contains(map(['a'], [1]), 'b')", "false")
         .binds(|Call { mut args, .. }| call("list_contains", vec![call("map_keys", vec![args.remove(0)])?, args.remove(0)])),
+    function("map_contains_value(map MAP, value ANY) -> BOOLEAN")
+        .about("Whether the map has the value.", "map_contains_value(map(['a'], [1]), 1)", "true")
+        .binds(|Call { mut args, .. }| call("list_contains", vec![call("map_values", vec![args.remove(0)])?, args.remove(0)])),
     function("map_extract_value(map MAP, key ANY) -> ANY")
         .about("`map[key]`: the key's value, or NULL.", "map(['a'], [1])['a']", "1")
         .binds(|call| values_and_position(call.args).and_then(|args| super::call("list_extract", args.into()))),
@@ -78,6 +112,28 @@ pub const TABLE: &[Builtin] = &[
 
 fn fields(data_type: &DataType) -> Fields {
     if let DataType::Struct(fields) = data_type { fields.clone() } else { Fields::empty() }
+}
+
+/// A struct's fields, with their names.
+fn members(whole: &Expr) -> Result<Vec<(String, Expr)>> {
+    let member = |(number, field): (i64, &Arc<Field>)| {
+        Ok((field.name().clone(), call("struct_extract", vec![whole.clone(), super::integer(number)])?))
+    };
+    (1..).zip(&fields(&whole.data_type())).map(member).collect()
+}
+
+fn concat_maps(args: &Args) -> Result<ArrayRef> {
+    args.only(0..0).values_of(args.to, &mut |row| {
+        let maps: Vec<_> = (0..args.count()).map(|at| Value::at(&args.columns[at], args.any(at).index(row))).collect();
+        let (mut entries, mut places) = (Vec::new(), std::collections::HashMap::new());
+        for entry in maps.iter().flat_map(Value::items) {
+            match *places.entry(entry.items().first()).or_insert(entries.len()) {
+                at if at < entries.len() => entries[at] = entry.clone(),
+                _ => entries.push(entry.clone()),
+            }
+        }
+        Ok(if maps.iter().all(|map| *map == Value::Null) { Value::Null } else { Value::Nested(entries) })
+    })
 }
 
 /// A map's key and value.

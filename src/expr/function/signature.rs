@@ -1,7 +1,7 @@
 //! Matching arguments to a signature such as `lpad(text VARCHAR, width BIGINT, fill? VARCHAR) -> VARCHAR`.
 //!
 //! `;` separates overloads and `|` a parameter's types. A parameter named `x?` may be left out, and
-//! `x...` takes any number of arguments. `ANY`, `NUMBER`, `LIST` and `MAP` leave an argument's
+//! `x...` takes any number of arguments. `ANY`, `NUMBER`, `LIST`, `STRUCT` and `MAP` leave an argument's
 //! type as it is. The result is a type, or the name of the parameter whose type it shares.
 
 use arrow::datatypes::DataType;
@@ -38,7 +38,9 @@ fn try_overload(overload: &str, args: &[Expr]) -> Option<(usize, Vec<DataType>, 
 fn convert(arg: &Expr, wanted: &str) -> Option<(usize, DataType)> {
     let own = arg.data_type();
     match (wanted, &own) {
-        ("ANY", _) | ("LIST", DataType::List(_)) | ("MAP", DataType::Map(..)) => Some((0, own)),
+        ("ANY", _) | ("LIST", DataType::List(_)) | ("STRUCT", DataType::Struct(_)) | ("MAP", DataType::Map(..)) => {
+            Some((0, own))
+        }
         ("NUMBER", number) if number.is_numeric() => Some((0, own)),
         ("NUMBER", DataType::Null) => Some((1, DataType::Int64)),
         ("NUMBER", _) => arg.as_text().map(|_| (2, DataType::Float64)),

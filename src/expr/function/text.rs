@@ -114,6 +114,16 @@ pub const TABLE: &[Builtin] = &[
                 out.push_str(&text[start..]);
             })
         }),
+    function("overlay(text VARCHAR, new VARCHAR, start BIGINT, length? BIGINT) -> VARCHAR")
+        .about("Puts `new` in place of `length` characters, by default as many as it has.", "overlay('hello' PLACING 'ipp' FROM 2)", "hippo")
+        .runs(|args| {
+            let (texts, news, starts, lengths) = (args.texts(0), args.texts(1), args.values::<i64>(2), args.integers_or(3, -1));
+            args.write(&mut |row, out| {
+                let (text, new, start) = (texts.at(row), news.at(row), starts.at(row).saturating_sub(1));
+                let end = start.saturating_add(if lengths.at(row) < 0 { count_chars(new) } else { lengths.at(row) });
+                out.extend([&text[..after_chars(text, start)], new, &text[after_chars(text, end)..]]);
+            })
+        }),
     function("translate(text VARCHAR, old VARCHAR, new VARCHAR) -> VARCHAR")
         .about("Swaps each character of `old` for its match in `new`, or drops it.", "translate('abc', 'ab', 'x')", "xc")
         .runs(|args| args.write(&mut |row, out| {
@@ -160,6 +170,11 @@ pub const TABLE: &[Builtin] = &[
         .tries(|args| args.try_map(|row| match strsim::hamming(args.texts(0).at(row), args.texts(1).at(row)) {
             Ok(places) => Ok(Some(places as i64)),
             Err(_) => Err(Error::data(format!("hamming needs equal lengths: {} and {}", args.show(0, row), args.show(1, row)))),
+        })),
+    function("jaccard(a VARCHAR, b VARCHAR) -> DOUBLE")
+        .about("The share of their distinct bytes that both texts have.", "jaccard('abc', 'abd')", "0.5").runs(|args| args.map(|row| {
+            let [a, b] = [0, 1].map(|at| std::collections::BTreeSet::from_iter(args.texts(at).at(row).bytes()));
+            a.intersection(&b).count() as f64 / a.union(&b).count() as f64
         })),
     function("jaro_similarity(a VARCHAR, b VARCHAR) -> DOUBLE")
         .about("The Jaro similarity, from 0 to 1.", "jaro_similarity('ab', 'ab')", "1.0")

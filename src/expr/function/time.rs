@@ -60,6 +60,10 @@ pub const TABLE: &[Builtin] = &[
                 Date { day: date.month_length(), ..date }.days()
             })
         }),
+    function("days_in_month(x DATE|TIMESTAMP) -> BIGINT").about("The length of the month.", "days_in_month(DATE '2024-02-09')", "29")
+        .binds(|bound| call("day", vec![call("last_day", bound.args)?])),
+    function("ago(span INTERVAL) -> TIMESTAMPTZ").about("`now() - span`.", "ago(INTERVAL 1 DAY) < now()", "true")
+        .binds(|mut bound| call("-", vec![call("now", Vec::new())?, bound.args.remove(0)])),
     function("date(x ANY) -> DATE").about("`CAST(x AS DATE)`.", "date('2024-03-09 14:05')", "2024-03-09")
         .binds(|Call { mut args, data_type, .. }| cast(args.remove(0), &data_type, false)),
     function("age(end TIMESTAMP, start? TIMESTAMP) -> INTERVAL")
@@ -111,6 +115,12 @@ pub const TABLE: &[Builtin] = &[
             }
             let (date, time) = (dates(args), times(&args.only(3..6)));
             args.checked("make_timestamp", |row| calendar::join(date(row)?, time(row)?))
+        }),
+    function("make_timestamptz(year BIGINT, month BIGINT, day BIGINT, hour BIGINT, minute BIGINT, seconds DOUBLE, zone? VARCHAR) -> TIMESTAMPTZ")
+        .about("The moment at which a zone's clocks, or UTC's, show these fields.", "make_timestamptz(2024, 3, 9, 9, 0, 0, 'Asia/Tokyo')", "2024-03-09 00:00:00+00")
+        .binds(|Call { mut args, .. }| {
+            let zone = args.split_off(6).pop().unwrap_or(text("UTC"));
+            call("timezone", vec![zone, call("make_timestamp", args)?])
         }),
     function("make_timestamp_ms(milliseconds BIGINT) -> TIMESTAMP")
         .about("A timestamp from milliseconds since 1970.", "make_timestamp_ms(1500)", "1970-01-01 00:00:01.5")

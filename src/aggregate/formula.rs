@@ -1,0 +1,66 @@
+//! An aggregate as the calls that compute it, and an expression of their results.
+
+use arrow::datatypes::DataType;
+
+use super::table::{self, Binding};
+use super::{AggregateCall, AggregateFunction, call};
+use crate::data::Value;
+use crate::data::types::TEXT;
+use crate::error::Result;
+use crate::expr::{self, Expr, json};
+
+/// Makes a function's value of its calls' results.
+pub type Finish = fn(Vec<Expr>) -> Result<Expr>;
+
+pub struct Formula {
+    pub calls: Vec<AggregateCall>,
+    pub finish: Finish,
+}
+
+/// Binds any aggregate of this lowercase name.
+pub fn formula(name: &str, args: Vec<Expr>) -> Result<Formula> {
+    match table::find(name) {
+        Some((_, Binding::Formula(count, build))) if args.len() == *count => build(args),
+        _ => call(name, args).map(Formula::of),
+    }
+}
+
+/// The value of a function that is one call.
+pub fn sole_result(is_json: bool) -> Finish {
+    if is_json { |mut results| Ok(json::mark(results.remove(0))) } else { |mut results| Ok(results.remove(0)) }
+}
+
+impl Formula {
+    pub fn of(call: AggregateCall) -> Self {
+        use AggregateFunction::*;
+        let keeps_values =
+            matches!(call.function, First | Last | AnyValue | List | Min | Max | Arg { .. } | Top { .. });
+        Self { finish: sole_result(keeps_values && json::is_json(&call.args[0])), calls: vec![call] }
+    }
+}
+
+pub(super) fn geometric_mean(args: Vec<Expr>) -> Result<Formula> {
+    Ok(Formula { calls: vec![call("avg", vec![expr::call("ln", args)?])?], finish: |mean| expr::call("exp", mean) })
+}
+
+pub(super) fn weighted_mean(args: Vec<Expr>) -> Result<Formula> {
+    let zero = Expr::literal(Value::Integer(0), DataType::Int32);
+    let weight = expr::call("if", vec![Expr::IsNull(args[0].clone().into()), zero, args[1].clone()])?;
+    let calls = vec![call("sum", vec![expr::call("*", args)?])?, call("sum", vec![weight])?];
+    Ok(Formula { calls, finish: |sums| expr::call("/", sums) })
+}
+
+pub(super) fn json_array(args: Vec<Expr>) -> Result<Formula> {
+    let calls = vec![call("list", vec![expr::call("to_json", args)?])?];
+    Ok(Formula { calls, finish: |mut items| expr::call("to_json", vec![json::mark(items.remove(0))]) })
+}
+
+pub(super) fn json_object(args: Vec<Expr>) -> Result<Formula> {
+    let position = |at| Expr::literal(Value::Integer(at), DataType::Int64);
+    let member = expr::call("list_slice", vec![expr::call("json_object", args)?, position(2), position(-2)])?;
+    let finish = |mut members: Vec<Expr>| {
+        let [open, close] = ["{", "}"].map(|brace| Expr::literal(Value::Text(brace.into()), TEXT));
+        expr::call("||", vec![expr::call("||", vec![open, members.remove(0)])?, close]).map(json::mark)
+    };
+    Ok(Formula { calls: vec![call("string_agg", vec![member])?], finish })
+}

@@ -1,0 +1,123 @@
+//! Calls of aggregate functions, and of `grouping`.
+
+use arrow::datatypes::DataType;
+use sqlparser::ast;
+
+use super::binder::{Binder, Clause, Frame};
+use super::deferred::lift;
+use super::function::{Parts, plain_arguments};
+use super::place::{Place, refuse};
+use super::scalar::convert;
+use super::title;
+use crate::aggregate::{self, AggregateCall, Formula};
+use crate::data::Value;
+use crate::error::{Error, Result};
+use crate::expr::Expr;
+use crate::plan::columns_of;
+
+impl Binder<'_> {
+    pub fn is_aggregate(&self, name: &str) -> bool {
+        aggregate::is_aggregate(name)
+            || self.catalog.aggregate(name).is_some()
+            || matches!(name, "percentile_cont" | "percentile_disc")
+    }
+
+    pub fn aggregate(&mut self, name: &str, written: &ast::Function) -> Result<Expr> {
+        let clause = Clause::plain("an aggregate's argument");
+        let Formula { calls, finish } = self.in_clause(clause, |binder| binder.formula(name, written))?;
+        // One that reads only the columns of a query further out is that query's aggregate.
+        let (reads, innermost) = (columns_of(calls.iter().flat_map(AggregateCall::exprs)), self.frames.len() - 1);
+        let owns = |frame: &Frame| {
+            reads.iter().any(|id| frame.pending.get(*id).is_some())
+                || !columns_of(frame.fields.iter().map(|field| &field.expr)).is_disjoint(&reads)
+        };
+        let level = if innermost == 0 { 0 } else { self.frames.iter().rposition(owns).unwrap_or(innermost) };
+        let frame = &mut self.frames[level];
+        if !frame.clause.aggregates {
+            return Err(frame.clause.refuse("an aggregate"));
+        }
+        let set_aside = |call: AggregateCall| {
+            let data_type = call.data_type.clone();
+            let known = frame.aggregates.iter().find(|known| known.1 == call && !call.exprs().any(Expr::is_volatile));
+            let id = known.map(|known| known.0).unwrap_or_else(|| {
+                let id = self.names.fresh(call.to_sql(&|arg| arg.to_sql(&|id| self.names.of(id).into())));
+                frame.aggregates.push((id, call));
+                id
+            });
+            Expr::Column(id, data_type)
+        };
+        finish(calls.into_iter().map(set_aside).collect())
+    }
+
+    pub fn formula(&mut self, mut name: &str, written: &ast::Function) -> Result<Formula> {
+        let parts = Parts::of(written)?;
+        refuse([(parts.ignores_nulls, &format!("IGNORE NULLS in {name}"))])?;
+        let mut args = self.exprs(parts.args)?;
+        let mut order_by = self.sort_keys(parts.order_by, None)?;
+        order_by.extend(self.sort_keys(&written.within_group, None)?);
+        if matches!(name, "percentile_cont" | "percentile_disc") || name == "mode" && args.is_empty() {
+            let ([_], Some(key)) = (&written.within_group[..], order_by.pop()) else {
+                return Err(Error::invalid(format!("{name} needs WITHIN GROUP (ORDER BY one key)")));
+            };
+            if key.order.descending {
+                refuse([(args.iter().any(|arg| arg.data_type().is_nested()), "a list of fractions with DESC")])?;
+                args = args.into_iter().map(from_the_top).collect::<Result<_>>()?;
+            }
+            args.insert(0, key.expr);
+            name = match name {
+                "percentile_cont" => "quantile_cont",
+                "percentile_disc" => "quantile_disc",
+                mode => mode,
+            };
+        }
+        if parts.is_distinct {
+            let distinct: Vec<_> = args.iter().map(|arg| (usize::MAX, arg.clone())).collect();
+            for mut key in order_by.iter().map(|key| key.expr.clone()) {
+                lift(&mut key, &distinct);
+                if columns_of([&key]).iter().any(|id| *id != usize::MAX) {
+                    return Err(Error::invalid("with DISTINCT, an aggregate's ORDER BY may use only its arguments"));
+                }
+            }
+        }
+        let mut formula = match self.catalog.aggregate(name) {
+            Some(custom) => Formula::of(aggregate::custom_call(custom, args.clone())?),
+            None => aggregate::formula(name, args.clone())?,
+        };
+        refuse([(parts.is_distinct && formula.calls.len() > 1, &format!("DISTINCT in {name}"))])?;
+        let filter = written.filter.as_ref().map(|filter| self.condition(filter)).transpose()?;
+        for call in &mut formula.calls {
+            (call.distinct, call.filter) = (parts.is_distinct, filter.clone());
+            // `count(1)` counts rows, but `count(DISTINCT 1)` still needs its argument.
+            if call.distinct && call.args.is_empty() {
+                call.args.clone_from(&args);
+            }
+            if call.function.sees_order() {
+                call.order_by.clone_from(&order_by);
+            }
+        }
+        Ok(formula)
+    }
+
+    pub fn grouping(&mut self, call: &ast::Function) -> Result<Expr> {
+        let clause = self.frame().clause;
+        if !clause.aggregates {
+            return Err(clause.refuse("grouping"));
+        }
+        let args = self.exprs(plain_arguments(call)?)?;
+        if !(1..64).contains(&args.len()) {
+            return Err(Error::invalid("grouping takes from 1 to 63 keys"));
+        }
+        let id = self.names.fresh(title::of_call(call));
+        self.frame().groupings.push((id, args, call.name.place()));
+        Ok(Expr::Column(id, DataType::Int64))
+    }
+}
+
+/// A quantile's fraction counts down from the greatest value when it is negative, which 0 cannot be.
+fn from_the_top(fraction: Expr) -> Result<Expr> {
+    let value = match convert(fraction, &DataType::Float64)?.constant()?.value {
+        Value::Float(fraction) => Value::float(if fraction.get() == 0.0 { 1.0 } else { -fraction.get() }),
+        other => other,
+    };
+    Ok(Expr::literal(value, DataType::Float64))
+}
