@@ -279,7 +279,7 @@ class Driver:
             self.application = Application(start, self.replies)
             while True:
                 self.obey(self.application, *self.commands.get())
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - any failure must reach the user as a message, not a trace
             self.give_up(explain(error, f"use the master {start['master']}"))
 
     def obey(self, application: Application, command: dict[str, Any], payload: bytes) -> None:
@@ -295,7 +295,7 @@ class Driver:
                 if self.finished >= self.cancelled:
                     application.context.setJobGroup(str(self.finished + 1), "mrsql")
                     application.collect(command["collect"], command["windows"])
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001 - it ends the statement, and the session goes on
                 reason = explain(error, "run the job") if self.finished >= self.cancelled else reason
             self.finished += 1
             self.replies.send(ENDED, reason)

@@ -54,7 +54,7 @@ impl<'a> Script<'a> {
 
     /// Says which statement failed, if there could be any doubt.
     pub fn name_line(self, piece: Piece, error: Error) -> Error {
-        let is_alone = self.file.is_none() && sql::split(self.text).nth(1).is_none();
+        let is_alone = self.file.is_none() && self.line_of(piece.offset) == 1 && sql::split(self.text).nth(1).is_none();
         if is_alone || matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Closed) {
             return error;
         }

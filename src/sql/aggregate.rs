@@ -13,7 +13,7 @@ use crate::aggregate::{self, AggregateCall, Formula};
 use crate::data::Value;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
-use crate::plan::columns_of;
+use crate::plan::{columns_of, only_if};
 
 impl Binder<'_> {
     pub fn is_aggregate(&self, name: &str) -> bool {
@@ -87,6 +87,12 @@ impl Binder<'_> {
         let filter = written.filter.as_ref().map(|filter| self.condition(filter)).transpose()?;
         for call in &mut formula.calls {
             (call.distinct, call.filter) = (parts.is_distinct, filter.clone());
+            // A row that the filter drops must not fail the query.
+            if let Some(filter) = filter.as_ref().filter(|filter| !filter.is_volatile()) {
+                for arg in call.args.iter_mut().filter(|arg| arg.can_fail()) {
+                    *arg = only_if(filter.clone(), arg.clone());
+                }
+            }
             // `count(1)` counts rows, but `count(DISTINCT 1)` still needs its argument.
             if call.distinct && call.args.is_empty() {
                 call.args.clone_from(&args);

@@ -71,7 +71,9 @@ class Case(unittest.TestCase):
 
     def mrsql(self, *arguments: str, stdin: str = "", **environment: str) -> subprocess.CompletedProcess[str]:
         command, env = [MRSQL, *SETTINGS, *arguments], os.environ | environment
-        return subprocess.run(command, input=stdin, cwd=self.folder, env=env, capture_output=True, text=True, timeout=240)
+        return subprocess.run(
+            command, check=False, input=stdin, cwd=self.folder, env=env, capture_output=True, text=True, timeout=240
+        )
 
     def local(self, sql: str) -> str:
         done = self.mrsql("-c", sql)
@@ -172,7 +174,9 @@ class Jobs(Case):
         profile = (self.folder / "profile.json").read_text()
         sorts = [stage for query in json.loads(profile)["queries"] for stage in query["stages"]]
         sorts = [stage["counters"] for stage in sorts if stage["partitioner"] == "range"]
-        self.assertEqual([(sort["map_input_records"], sort["reduce_output_records"]) for sort in sorts], [(150000,) * 2] * 2)
+        self.assertEqual(
+            [(sort["map_input_records"], sort["reduce_output_records"]) for sort in sorts], [(150000,) * 2] * 2
+        )
         self.assertNotIn(os.environ.get("AWS_SECRET_ACCESS_KEY", "no key"), shown + profile)
 
         def count(state: Any) -> int:
@@ -219,7 +223,9 @@ class Session(Case):
     def test_a_local_master_runs_from_spark_home(self) -> None:
         home = subprocess.check_output([sys.executable, "-c", "import pyspark; print(pyspark.__path__[0])"], text=True)
         sql = "EXPLAIN ANALYZE SELECT range % 3, count(*) FROM range(1000) GROUP BY 1"
-        done = self.mrsql("--cluster", "local[2]", "-c", sql, SPARK_HOME=home.strip(), PYSPARK_PYTHON=self.bare_python())
+        done = self.mrsql(
+            "--cluster", "local[2]", "-c", sql, SPARK_HOME=home.strip(), PYSPARK_PYTHON=self.bare_python()
+        )
         self.assertEqual((done.stderr, done.returncode), ("", 0))
         self.assertRegex(done.stdout, r"map.input.records\D+1,?000")
 

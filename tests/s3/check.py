@@ -203,7 +203,9 @@ class S3Test(unittest.TestCase):
     def test_credentials_never_show(self) -> None:
         self.put("a.csv", "n\n1\n")
         shown = "".join(self.ok("EXPLAIN ANALYZE COPY (FROM '@/a.csv') TO '@/out/'", "--profile", "profile.json"))
-        shown += (self.folder / "profile.json").read_text() + "".join(self.ok("FROM read_lines('@/out/_manifest.json')"))
+        shown += (self.folder / "profile.json").read_text() + "".join(
+            self.ok("FROM read_lines('@/out/_manifest.json')")
+        )
         for sql in ["FROM '@/a.csv'", "COPY (SELECT 1) TO '@/b.csv'"]:
             shown += self.fails(sql, "SignatureDoesNotMatch", AWS_SECRET_ACCESS_KEY="wrong-secret")
             shown += self.fails(sql, "AWS_ACCESS_KEY_ID", AWS_ACCESS_KEY_ID="WRONGKEYID", AWS_SESSION_TOKEN="a-token")

@@ -55,7 +55,9 @@ class Server:
         return answer
 
     def keys(self, prefix: str) -> list[str]:
-        return sorted(re.findall("<Key>(.*?)</Key>", self.ask("GET", "", {"list-type": "2", "prefix": prefix}).decode()))
+        return sorted(
+            re.findall("<Key>(.*?)</Key>", self.ask("GET", "", {"list-type": "2", "prefix": prefix}).decode())
+        )
 
     def uploads(self, prefix: str) -> list[str]:
         """The keys of the uploads that are neither completed nor aborted."""

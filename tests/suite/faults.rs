@@ -35,7 +35,8 @@ fn start_writing(scratch: &Scratch, job: &str, target: &str, options: &str) -> C
     let sql = format!("COPY (SELECT '{job}' AS job FROM read_lines('/dev/stdin')) TO '{target}' ({options})");
     let mut command = scratch.program(BINARY);
     let mut child = command.args(["-c", &sql]).stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    child.stdin.as_mut().unwrap().write_all(format!("{}\n", "x".repeat(1023)).repeat(512).as_bytes()).unwrap();
+    // More than the sample that is read before a job starts.
+    child.stdin.as_mut().unwrap().write_all(format!("{}\n", "x".repeat(1023)).repeat(4096).as_bytes()).unwrap();
     let start = Instant::now();
     while hidden() == before {
         assert!(start.elapsed() < Duration::from_secs(60), "the job never claimed its output");

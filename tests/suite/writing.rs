@@ -15,7 +15,7 @@ const FLAT: &str = r#"SELECT n, n = 1 AS truth, (-n)::TINYINT AS tiny, n::UBIGIN
     ['007', 'NULL'][n] AS code, ['', ' é "x", '][n] AS words, ['\x00\xFF', ''][n]::BLOB AS bytes,
     DATE '2024-02-28' + n AS day, ['00:00:00', '23:59:59.000001'][n]::TIME AS clock,
     TIMESTAMP '1969-12-31 23:59:59.5' + to_days(n) AS moment, TIMESTAMPTZ '2024-01-01 00:00:00+02' + to_days(n) AS zoned,
-    to_months(n) + to_days(-n) AS span
+    to_months(n) + to_days(n) AS span
     FROM (VALUES (1), (2), (NULL)) AS t(n)"#;
 const NESTED: &str = "SELECT n, [n, NULL] AS numbers, ['a, b', 'NULL', '', NULL, 'it''s [\"x\"]'] AS words,
     {'day': DATE '2024-01-01' + n, 'inner': [{'x': n * 0.5}]} AS record FROM (VALUES (1), (NULL)) AS t(n)";

@@ -45,6 +45,7 @@ fn convert(arg: &Expr, wanted: &str) -> Option<(usize, DataType)> {
         ("NUMBER", DataType::Null) => Some((1, DataType::Int64)),
         ("NUMBER", _) => arg.as_text().map(|_| (2, DataType::Float64)),
         ("LIST", DataType::Null) => Some((1, types::list(DataType::Null))),
+        ("MAP", DataType::Null) => Some((1, types::map(DataType::Null, DataType::Null))),
         _ => match named(wanted)? {
             to if to == own => Some((0, to)),
             to if is_implicit(&own, &to) => Some((1, to)),

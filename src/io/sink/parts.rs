@@ -103,7 +103,7 @@ impl Parts {
         let (format, compression, csv) = self.options.format.of_parts()?;
         let name = |at: usize| self.columns[at].name.clone();
         let sort_keys = layout.sort_keys.iter().map(|key| manifest::SortKey {
-            expression: key.text.clone(),
+            expression: key.column.map_or_else(|| key.text.clone(), name),
             column: key.column.map(name),
             descending: key.order.descending,
             nulls_first: key.order.nulls_first,
