@@ -105,6 +105,7 @@ class S3Test(unittest.TestCase):
         self.assertTrue(any("continuation-token" in request.path for request in self.relay.requests))
         self.assertEqual(self.ok("SELECT n FROM '@/logs/*/000[0-3].csv'"), ["0", "3", "1", "2"])
         self.assertEqual(self.ok("SELECT n FROM '@/**/109?.csv' ORDER BY n LIMIT 1"), ["1090"])
+        self.assertEqual(self.ok("SELECT count(*) FROM '@/logs/day=*/*.csv'"), ["1100"])
         self.assertEqual(self.ok("SELECT n FROM '@/logs[2]'"), ["-1"])
         self.fails("FROM '@/logs/*.csv'", "no file matches")
         self.fails("FROM '@/log'", "no such object or folder")

@@ -20,6 +20,7 @@ use crate::context::lock;
 use crate::error::{Error, Result};
 
 const DEFAULT_ATTEMPTS: usize = 8;
+const LISTINGS_AT_ONCE: usize = 16;
 /// The library's 30 seconds suit a read, which resumes where it stopped. A part must go in one piece.
 const UPLOAD_TIMEOUT: &str = "10min";
 
@@ -106,7 +107,27 @@ impl Bucket {
 
     /// The objects whose keys begin with `prefix`: all of them, or unless `deep`, those with no `/` after it.
     pub async fn list(&self, prefix: &str, deep: bool, keep: impl Fn(&Entry) -> bool) -> Result<Vec<Entry>> {
-        let (mut entries, mut page_token) = (Vec::new(), None);
+        if !deep || prefix.is_empty() || prefix.ends_with('/') {
+            return Ok(self.list_pages(prefix, deep, &keep).await?.0);
+        }
+        // After the first page of a prefix that ends inside a name, SeaweedFS leaves out the later folders.
+        let (mut entries, folders) = self.list_pages(prefix, false, &keep).await?;
+        let listings: Vec<_> = folders.iter().map(|folder| self.list_pages(folder, true, &keep)).collect();
+        let mut listings = stream::iter(listings).buffered(LISTINGS_AT_ONCE);
+        while let Some((inside, _)) = listings.try_next().await? {
+            entries.extend(inside);
+        }
+        Ok(entries)
+    }
+
+    /// The objects of one listing, and unless it is `deep`, its folders.
+    async fn list_pages(
+        &self,
+        prefix: &str,
+        deep: bool,
+        keep: &impl Fn(&Entry) -> bool,
+    ) -> Result<(Vec<Entry>, Vec<String>)> {
+        let (mut entries, mut folders, mut page_token) = (Vec::new(), Vec::new(), None);
         loop {
             let options =
                 PaginatedListOptions { delimiter: (!deep).then(|| "/".into()), page_token, ..Default::default() };
@@ -114,9 +135,10 @@ impl Bucket {
             let page = page.map_err(|cause| explain(&format!("list '{}'", self.address(prefix)), &cause))?;
             let listed = page.result.objects.into_iter().map(Entry::from);
             entries.extend(listed.filter(|entry| entry.key.starts_with(prefix) && !entry.is_folder() && keep(entry)));
+            folders.extend(page.result.common_prefixes.iter().map(|folder| format!("{folder}/")));
             page_token = page.page_token;
             if page_token.is_none() {
-                return Ok(entries);
+                return Ok((entries, folders));
             }
         }
     }
