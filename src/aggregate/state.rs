@@ -8,6 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use bytemuck::Pod;
 
+use crate::data::cpu::prefetch_ahead;
 use crate::error::Result;
 
 /// Up to this many groups, a batch is first folded into [`LANES`] partial results for each. Neighbouring
@@ -101,11 +102,13 @@ impl Rows<'_> {
         match &self.valid {
             None => {
                 for (row, &id) in self.ids.iter().enumerate() {
+                    prefetch_ahead(cells.words, self.ids, row, |id| id as usize * cells.stride);
                     step(cells.get(id as usize), value(row), id as usize);
                 }
             }
             Some(valid) => {
                 for row in valid.set_indices() {
+                    prefetch_ahead(cells.words, self.ids, row, |id| id as usize * cells.stride);
                     let group = self.ids[row] as usize;
                     step(cells.get(group), value(row), group);
                 }

@@ -46,6 +46,39 @@ pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// How many rows ahead a loop asks for its line: enough to hide a trip to memory.
+const PREFETCH_ROWS: usize = 48;
+/// A table of up to this size stays in a core's own cache.
+const CACHED_BYTES: usize = 256 << 10;
+
+/// For a loop that reads `table` at each row's `place`: asks at `row` for the line that a later row will need.
+/// Left to itself, a processor overlaps only a few such misses.
+#[inline(always)]
+pub fn prefetch_ahead<T, R: Copy>(table: &[T], rows: &[R], row: usize, place: impl FnOnce(R) -> usize) {
+    if size_of_val(table) > CACHED_BYTES
+        && let Some(&later) = rows.get(row + PREFETCH_ROWS)
+    {
+        prefetch(table, place(later));
+    }
+}
+
+/// Appends what `read` makes of each row, where that reads `table` at the row's `place`.
+#[inline(always)]
+pub fn extend_prefetching<T, R: Copy, V>(
+    out: &mut Vec<V>,
+    table: &[T],
+    rows: &[R],
+    place: impl Fn(R) -> usize,
+    read: impl Fn(R) -> V,
+) {
+    let early = if size_of_val(table) > CACHED_BYTES { rows.len().saturating_sub(PREFETCH_ROWS) } else { 0 };
+    out.extend(rows.iter().zip(&rows[rows.len() - early..]).map(|(&row, &later)| {
+        prefetch(table, place(later));
+        read(row)
+    }));
+    out.extend(rows[early..].iter().map(|&row| read(row)));
+}
+
 /// Asks for the cache line of `items[at]`, which need not exist.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T], at: usize) {
@@ -56,4 +89,21 @@ pub fn prefetch<T>(items: &[T], at: usize) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
     let _ = address;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prefetching_reads_each_row_once_and_in_order() {
+        for size in [7, CACHED_BYTES] {
+            let table = Vec::from_iter((0..size).rev());
+            for count in 0..3 * PREFETCH_ROWS {
+                let (rows, mut out) = (Vec::from_iter((0..count).map(|row| row * 7919 % size)), vec![0]);
+                extend_prefetching(&mut out, &table, &rows, |row| row, |row| table[row]);
+                assert!(out.into_iter().eq([0].into_iter().chain(rows.iter().map(|&row| table[row]))));
+            }
+        }
+    }
 }

@@ -352,6 +352,30 @@ fn a_chunks_batches_share_their_dictionary() {
 }
 
 #[test]
+fn rows_are_skipped_across_the_pieces_of_a_page() {
+    let rows = 60_000;
+    let text = |row: i64| "é".repeat(if row == 20_000 { 100_000 } else { row as usize % 23 });
+    let columns: Vec<ArrayRef> = vec![
+        Arc::new(Int32Array::from_iter_values((0..rows as i32).map(|row| row % 14_009))),
+        Arc::new(StringViewArray::from_iter((0..rows).map(|row| (row % 5 > 0 || row == 20_000).then(|| text(row))))),
+        Arc::new(Int64Array::from_iter((0..rows).map(|row| (row % 7 > 0).then_some(row * row)))),
+    ];
+    let table = Batch::new(columns, rows as usize);
+    let filter = test_of(&table, 0, Comparison::Equal, Value::at(&table.columns[0], 11));
+    let expected = table.take(&UInt32Array::from_iter_values((11..rows as u32).step_by(14_009))).unwrap();
+    let versions = [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0];
+    for (version, is_coded) in versions.into_iter().flat_map(|version| [(version, false), (version, true)]) {
+        let properties = WriterProperties::builder()
+            .set_writer_version(version)
+            .set_compression(Codec::SNAPPY)
+            .set_dictionary_enabled(is_coded)
+            .set_data_page_row_count_limit(usize::MAX);
+        let found = scan(&write_with_crate(&table, properties.build()), Some(&filter), None, 32 * MIB).unwrap();
+        assert!(Batch::concat(&found).unwrap().plain().columns == expected.columns);
+    }
+}
+
+#[test]
 fn nan_passes_a_filter_that_the_bounds_fail() {
     let table = single(Float64Array::from(vec![1.0, f64::NAN, 2.0]));
     let filter = test_of(&table, 0, Comparison::Greater, Value::float(5.0));

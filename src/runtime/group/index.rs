@@ -4,6 +4,8 @@
 //! its cache misses overlap. The second checks the guesses, and only a new key or a rare
 //! collision goes on to a full search.
 
+use crate::data::cpu::extend_prefetching;
+
 const EMPTY: u32 = u32::MAX;
 /// The slots that a guess looks at.
 const WINDOW: usize = 4;
@@ -78,11 +80,12 @@ impl HashIndex {
     pub fn guess(&self, hashes: &[u32], ids: &mut Vec<u32>) {
         let (slots, mask) = (self.slots.as_slice(), self.mask);
         ids.clear();
-        ids.extend(hashes.iter().map(|&hash| {
-            let (window, tag) = (&slots[(hash & mask) as usize..][..WINDOW], hash & !mask);
+        let place = move |hash: u32| (hash & mask) as usize;
+        extend_prefetching(ids, slots, hashes, place, move |hash| {
+            let (window, tag) = (&slots[place(hash)..][..WINDOW], hash & !mask);
             // A matching tag cancels out and leaves the id, which is less than anything else.
             (window[0] ^ tag).min(window[1] ^ tag).min((window[2] ^ tag).min(window[3] ^ tag))
-        }));
+        });
     }
 
     /// The id for which `is_key` holds, or else the next one, which is then taken.

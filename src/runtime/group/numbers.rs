@@ -7,6 +7,7 @@
 use arrow::buffer::ScalarBuffer;
 
 use super::index::{HashIndex, mix, narrow};
+use crate::data::cpu::{extend_prefetching, prefetch_ahead};
 
 /// An array of this many ids is always worth having. A larger one must not be too sparse.
 const FREE_SLOTS: usize = 1 << 18;
@@ -178,7 +179,7 @@ impl NumberTable {
         if !self.direct.is_empty() {
             let direct = self.direct.as_mut_slice();
             ids.clear();
-            ids.extend(first.iter().map(|&key| direct[key as usize].wrapping_sub(1)));
+            extend_prefetching(ids, direct, first, |key| key as usize, |key| direct[key as usize].wrapping_sub(1));
             if ids.iter().fold(0, |all, id| all | id) != u32::MAX {
                 return;
             }
@@ -196,7 +197,10 @@ impl NumberTable {
         if width == 1 {
             hashes.extend(first.iter().map(|&key| narrow(mix(key, 0))));
             index.guess(hashes, ids);
-            for (row, (id, &key)) in ids.iter_mut().zip(first).enumerate() {
+            let ids = &mut ids[..rows];
+            for (row, &key) in first.iter().enumerate() {
+                prefetch_ahead(keys, ids, row, |id| id as usize);
+                let id = &mut ids[row];
                 if keys.get(*id as usize) != Some(&key) {
                     *id = index.find_or_add(hashes[row], |id| keys[id] == key);
                     if *id as usize == keys.len() {
@@ -210,7 +214,9 @@ impl NumberTable {
         let words = |row: usize| (0..width).map(move |word| word * rows + row).map(|at| packed[at]);
         hashes.extend((0..rows).map(|row| narrow(words(row).fold(0, |hash, word| mix(hash ^ word, 0)))));
         index.guess(hashes, ids);
-        for (row, id) in ids.iter_mut().enumerate() {
+        for row in 0..rows {
+            prefetch_ahead(keys, ids, row, |id| id as usize * width);
+            let id = &mut ids[row];
             let is_key = |id: usize| {
                 let stored = keys.get(id * width..(id + 1) * width);
                 stored.is_some_and(|stored| stored.iter().zip(words(row)).all(|(&stored, word)| stored == word))

@@ -10,6 +10,7 @@ use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use foldhash::fast::FixedState;
 
 use super::index::{HashIndex, mix, narrow};
+use crate::data::cpu::{extend_prefetching, prefetch_ahead};
 use crate::data::key::ByteCells;
 use crate::error::Result;
 use crate::memory::{KIB, MIB};
@@ -124,7 +125,7 @@ impl TextTable {
     ) {
         let memo = self.memo.as_mut_slice();
         ids.clear();
-        ids.extend(codes.iter().map(|&code| memo[code as usize]));
+        extend_prefetching(ids, memo, codes, |code| code as usize, |code| memo[code as usize]);
         if ids.iter().fold(0, |all, id| all | id) != UNSEEN {
             return;
         }
@@ -228,7 +229,8 @@ impl TextTable {
 #[inline(always)]
 fn first_wrong_guess(stored: &[u128], views: &[u128], ids: &[u32]) -> Option<usize> {
     let last = stored.len().checked_sub(1);
-    views.iter().zip(ids).position(|(&view, &id)| {
+    views.iter().zip(ids).enumerate().position(|(row, (&view, &id))| {
+        prefetch_ahead(stored, ids, row, |id| id as usize);
         let wrong = last.is_none_or(|last| (id as usize > last) | (stored[last.min(id as usize)] != view));
         std::hint::select_unpredictable(view as u32 <= INLINE_BYTES, wrong, false)
     })

@@ -3,14 +3,12 @@
 use arrow::array::ArrayRef;
 
 use super::packing::{OUTSIDE, Packing};
-use crate::data::cpu::prefetch;
+use crate::data::cpu::prefetch_ahead;
 use crate::data::hash::hash_rows;
 use crate::data::key::{Cells, KeyColumn};
 
 /// The group of a built row that nothing can match, because of a NULL in its key.
 pub const NO_GROUP: u32 = u32::MAX;
-/// How far ahead a search asks for its slot.
-const PREFETCH_ROWS: usize = 24;
 
 /// A bitmap serves while it has no more bits than this for each row, or is tiny.
 const MOST_BITS_PER_ROW: u64 = 128;
@@ -227,9 +225,7 @@ impl Slots {
         let hash = |row: u32| scatter(words[row as usize]);
         found.build.resize(found.probe.len(), 0);
         for (at, (&row, first)) in found.probe.iter().zip(&mut found.build).enumerate() {
-            if let Some(&later) = found.probe.get(at + PREFETCH_ROWS) {
-                prefetch(&self.slots, place(hash(later), self.slots.len()));
-            }
+            prefetch_ahead(&self.slots, &found.probe, at, |later| place(hash(later), self.slots.len()));
             *first = self.search(hash(row), |_| true).unwrap_or(NO_GROUP);
         }
         let mut kept = 0;

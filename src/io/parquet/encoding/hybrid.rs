@@ -99,6 +99,14 @@ impl Decoder {
         (width <= 32).then(|| Self { width, ..Self::default() })
     }
 
+    /// Passes over the next `count` numbers.
+    pub fn skip(&mut self, bytes: &[u8], mut count: usize) -> Option<()> {
+        while count > 0 {
+            count -= self.take(bytes, count)?.1;
+        }
+        Some(())
+    }
+
     /// Fills `out` with the next numbers.
     pub fn read(&mut self, bytes: &[u8], mut out: &mut [u32]) -> Option<()> {
         while !out.is_empty() {

@@ -1,5 +1,7 @@
 //! Dictionary codes turned into values of four or eight bytes.
 
+use crate::data::cpu::extend_prefetching;
+
 /// The entry for each code, which must be in range.
 pub fn look_up<T: bytemuck::Pod>(entries: &[T], codes: &[i32]) -> Vec<T> {
     let mut values = Vec::with_capacity(codes.len());
@@ -9,7 +11,14 @@ pub fn look_up<T: bytemuck::Pod>(entries: &[T], codes: &[i32]) -> Vec<T> {
         unsafe { look_up_in_registers(entries, codes, &mut values) };
     }
     let Some(last) = entries.len().checked_sub(1) else { return values };
-    values.extend(codes[values.len()..].iter().map(|&code| entries[(code as usize).min(last)]));
+    let rest = &codes[values.len()..];
+    extend_prefetching(
+        &mut values,
+        entries,
+        rest,
+        |code| code as usize,
+        move |code| entries[(code as usize).min(last)],
+    );
     values
 }
 

@@ -123,6 +123,16 @@ impl Body {
         self.window.advance(length);
     }
 
+    /// Consumes the next `length` bytes, a piece at a time.
+    pub fn skip(&mut self, mut length: usize) -> Result<()> {
+        while length > 0 {
+            let held = self.peek(1)?.len().min(length);
+            self.consume(held);
+            length -= held;
+        }
+        Ok(())
+    }
+
     /// Consumes and returns the next `length` bytes.
     pub fn take(&mut self, length: usize) -> Result<Buffer> {
         let bytes = self.peek(length)?.slice_with_length(0, length);

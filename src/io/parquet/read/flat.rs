@@ -125,11 +125,9 @@ impl FlatReader {
         let valid_in = |start, count| page.valid.as_ref().map(|valid| NullBuffer::new(valid.slice(start, count)));
         let values_in = |nulls: &Option<NullBuffer>, count| count - nulls.as_ref().map_or(0, NullBuffer::null_count);
 
-        let mut skipped = values_in(&valid_in(page.done, start - page.done), start - page.done);
+        let skipped = values_in(&valid_in(page.done, start - page.done), start - page.done);
         let step = (body.extent.step_bytes / (header.size_bytes / header.values + 1)).clamp(1, 4096);
-        while skipped > 0 {
-            skipped -= page.values.read(body, skipped.min(step), leaf)?.len();
-        }
+        page.values.skip(body, skipped, step, leaf)?;
         page.done = start + count;
 
         let nulls = valid_in(start, count).filter(|nulls| nulls.null_count() > 0);

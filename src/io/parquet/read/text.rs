@@ -106,6 +106,21 @@ impl Views {
     }
 }
 
+/// Passes over `count` values, each after its length.
+pub fn skip_plain(body: &mut Body, mut count: usize) -> Result<()> {
+    while count > 0 {
+        let (bytes, mut at) = (body.peek(4)?.as_slice(), 0);
+        while count > 0
+            && let Some(length) = bytes.get(at..).and_then(<[u8]>::first_chunk)
+        {
+            at += 4 + u32::from_le_bytes(*length) as usize;
+            count -= 1;
+        }
+        body.skip(at)?;
+    }
+    Ok(())
+}
+
 /// For a value of this length, the masks of what its view keeps: of the length and the bytes that
 /// follow it, and of its place.
 #[inline(always)]

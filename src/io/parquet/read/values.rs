@@ -10,7 +10,7 @@ use parquet::basic::{Encoding, Type};
 use super::body::Body;
 use super::convert::Leaf;
 use super::damaged;
-use super::text::{Listed, Views};
+use super::text::{Listed, Views, skip_plain};
 use crate::error::{Error, Result};
 use crate::io::parquet::encoding::{delta, hybrid};
 
@@ -61,6 +61,16 @@ impl Values {
             _ => return Err(Error::unsupported(format_args!("the {encoding} encoding of {}", leaf.physical))),
         };
         decoded.map(Self::Decoded).ok_or_else(undecodable)
+    }
+
+    /// Passes over `count` values, which the page must have. Those that must be decoded go `step` at a time.
+    pub fn skip(&mut self, body: &mut Body, count: usize, step: usize, leaf: &Leaf) -> Result<()> {
+        match self {
+            Self::Plain if leaf.physical == Type::BYTE_ARRAY => skip_plain(body, count),
+            Self::Plain => body.skip(count * leaf.width),
+            Self::Codes(decoder, bytes) => decoder.skip(bytes, count).ok_or_else(undecodable),
+            _ => (0..count).step_by(step).try_for_each(|done| self.read(body, step.min(count - done), leaf).map(drop)),
+        }
     }
 
     /// The next `count` values, which the page must have.
