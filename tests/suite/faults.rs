@@ -54,26 +54,30 @@ fn a_full_disk_at_each_write_in_turn_is_reported_and_changes_nothing() {
     for (target, options) in
         [("out.csv", "FORMAT csv"), ("out/", "OVERWRITE true"), ("out/", "OVERWRITE true, PARTITION_BY (k)")]
     {
-        let scratch = with_old_output(target);
         let query = "SELECT range % 2 AS k, repeat(range::VARCHAR, 80) AS text FROM range(1500) ORDER BY text";
         let sql = format!("COPY ({query}) TO '{target}' ({options})");
-        let (old, mut causes) = (snapshot(&scratch.path("")), BTreeMap::new());
-        for write in 0.. {
-            let mut command = scratch.program(BINARY);
-            command.env("LD_PRELOAD", tools.path("failing_write.so")).env("FAILING_WRITE", write.to_string());
-            let run =
-                Run::of(command.args(["--memory=1MiB", "--threads=2", "--reducers=2", "--temp-dir=.", "-c", &sql]));
-            if !run.stderr.contains("injected") {
-                run.ok();
-                break;
+        let mut causes = BTreeMap::new();
+        // On two threads the number of spills varies between runs, so a sweep may step past the output's writes.
+        for threads in ["--threads=1", "--threads=2"] {
+            let scratch = with_old_output(target);
+            let old = snapshot(&scratch.path(""));
+            for write in 0.. {
+                let mut command = scratch.program(BINARY);
+                command.env("LD_PRELOAD", tools.path("failing_write.so")).env("FAILING_WRITE", write.to_string());
+                let run = Run::of(command.args(["--memory=1MiB", threads, "--reducers=2", "--temp-dir=.", "-c", &sql]));
+                if !run.stderr.contains("injected") {
+                    run.ok();
+                    break;
+                }
+                run.fails(1, &["No space left on device", "hint: "]);
+                assert!(snapshot(&scratch.path("")) == old, "write {write} to {target} left a trace");
+                let cause =
+                    ["cannot spill to", "cannot write 'out"].into_iter().find(|cause| run.stderr.contains(cause));
+                *causes.entry(cause.expect(&run.stderr)).or_insert(0) += 1;
             }
-            run.fails(1, &["No space left on device", "hint: "]);
-            assert!(snapshot(&scratch.path("")) == old, "write {write} to {target} left a trace");
-            let cause = ["cannot spill to", "cannot write 'out"].into_iter().find(|cause| run.stderr.contains(cause));
-            *causes.entry(cause.expect(&run.stderr)).or_insert(0) += 1;
+            assert_eq!(scratch.sql(&format!("SELECT count(*) AS n FROM '{target}'")).ok(), "n\n1500\n");
         }
         assert_eq!(causes.len(), 2, "{causes:?}");
-        assert_eq!(scratch.sql(&format!("SELECT count(*) AS n FROM '{target}'")).ok(), "n\n1500\n");
     }
 }
 
