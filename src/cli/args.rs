@@ -8,8 +8,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, ValueHint};
 
 use super::output::Format;
 use super::screen::harmless;
-use crate::io::store::is_standard_input;
 use crate::settings::Settings;
+use crate::storage::is_standard_input;
 
 const STDIN: &str = "/dev/stdin";
 const EXAMPLES: &str = "\

@@ -14,8 +14,8 @@ use super::table::{Look, Table};
 use crate::context::Context;
 use crate::data::Column;
 use crate::error::{Error, Result};
-use crate::io::sink::{self, Sink, StreamFormat};
 use crate::session::{ConsumerSink, Destination};
+use crate::sink::{self, Sink, StreamFormat};
 
 const DEFAULT_MAX_ROWS: usize = 40;
 

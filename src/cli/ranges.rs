@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 use super::screen::{Screen, Style, clip, counted, harmless, padding};
 use crate::data::{Scalar, Value};
 use crate::expr::spell;
-use crate::io::sink::KeyRange;
+use crate::sink::KeyRange;
 
 /// A reducer's rows and key range.
 type Reducer = (u64, KeyRange);

@@ -14,7 +14,7 @@ use signal_hook::iterator::Signals;
 use super::screen::{Screen, tell};
 use crate::context::{Monitor, lock};
 use crate::error::{Error, Result};
-use crate::io::sink::discard_partial_outputs;
+use crate::sink::discard_partial_outputs;
 
 /// A statement that is still running this long after Ctrl-C is stuck, and the next one ends the REPL.
 const STUCK_AFTER: Duration = Duration::from_secs(2);

@@ -15,11 +15,11 @@ use super::protocol::{Reader, Route, Target};
 use crate::data::Batch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
-use crate::io::source::SourceKind;
 use crate::job::{Action, Exchange, Flow, Input, Partition, Reduce, Rule, Share, StageId, Work};
 use crate::runtime::{MapOutput, Runtime};
 use crate::shuffle::segment::Codec;
 use crate::shuffle::{Ranges, SortColumn};
+use crate::table::source::SourceKind;
 
 /// A piece that a cut falls in is sent to both sides, so a partition has many.
 const PIECES_PER_PARTITION: usize = 64;

@@ -12,12 +12,12 @@ use super::protocol::{self, BLOCK_HEADER_BYTES, LAST, Label};
 use crate::context::{Context, lock};
 use crate::data::{Emit, Tasks, Worker};
 use crate::error::{Error, Result};
-use crate::io::source::{Scan, ScanOptions};
-use crate::io::spill::SpillFile;
 use crate::job::Fed;
 use crate::memory::{Budget, Lease, Pool};
 use crate::runtime::{Feed, Opened, Reading, Runs};
 use crate::shuffle::segment::{self, Codec};
+use crate::storage::spill::SpillFile;
+use crate::table::source::{Scan, ScanOptions};
 
 /// A task's whole input: its blocks, and its share of a scan.
 pub struct Inbox {

@@ -8,10 +8,10 @@ use super::protocol::{Outlet, Reader, Route, Target};
 use super::task;
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
-use crate::io::source::Scan;
 use crate::job::{Action, Input, JoinSide, JoinStage, StageId, Step, Work};
 use crate::memory::{MIB, format_size};
 use crate::runtime::Runtime;
+use crate::table::source::Scan;
 
 /// The driver and every task's launcher hold an attachment whole.
 const MOST_BROADCAST_BYTES: usize = 64 * MIB;

@@ -13,11 +13,11 @@ use super::protocol::{Assignment, Outlet, Reader, Route, Target};
 use super::transport::{Round, Transport};
 use crate::context::Context;
 use crate::error::Result;
-use crate::io::source::{Scan, ScanOptions, SourceKind};
 use crate::job::{Exchange, Fed, Flow, Input, Job, Share, Stage, StageId, Work};
 use crate::memory::{self, MIB};
 use crate::settings::Settings;
 use crate::shuffle::sizing::{self, Volume};
+use crate::table::source::{Scan, ScanOptions, SourceKind};
 
 /// The most tasks of one scan or shuffle. Every map task may have a block for every partition.
 pub const MOST_TASKS: usize = 4096;

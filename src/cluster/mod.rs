@@ -27,9 +27,9 @@ use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::Column;
 use crate::error::Result;
-use crate::io::sink::{CopyOptions, Folder, Sink};
-use crate::io::source::SourceKind;
 use crate::job::{Flow, Input, Job, Work};
+use crate::sink::{CopyOptions, Folder, Sink};
+use crate::table::source::SourceKind;
 
 /// The only argument of a process that is a task.
 pub const TASK_FLAG: &str = "--cluster-task";

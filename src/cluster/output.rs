@@ -11,10 +11,10 @@ use crate::context::{Context, lock};
 use crate::counters::Profile;
 use crate::data::{Emit, Order};
 use crate::error::Result;
-use crate::io::sink::{Folder, Sink};
 use crate::job::{Exchange, Fed, Flow, Input, Job};
 use crate::runtime::{Feed, OneTask, Opened, Reading, Runtime, Survey};
 use crate::shuffle::segment::Codec;
+use crate::sink::{Folder, Sink};
 
 impl Coordinator<'_> {
     pub fn fetch_into(mut self, sink: &dyn Sink) -> Result<Profile> {

@@ -19,10 +19,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::counters::Counters;
 use crate::error::{Details, Error, ErrorKind, Result};
-use crate::io::sink::{Receipt, Ticket};
 use crate::job::{Exchange, Job, Share, StageId};
 use crate::settings::Settings;
 use crate::shuffle::{Ranges, SortColumn};
+use crate::sink::{Receipt, Ticket};
 
 pub const LAST: u32 = u32::MAX;
 pub const BLOCK_HEADER_BYTES: usize = 12;

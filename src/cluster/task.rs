@@ -17,11 +17,11 @@ use crate::context::{Context, lock};
 use crate::data::Value;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::expr::Expr;
-use crate::io::sink::{self, Attempt, Sink, Ticket};
 use crate::job::{Action, Exchange, Step, Work};
 use crate::memory::{self, KIB, Pool};
 use crate::runtime::{MapOutput, Meter, Runtime, Survey};
 use crate::shuffle::Sampler;
+use crate::sink::{self, Attempt, Sink, Ticket};
 
 /// Runs a task on the standard streams, and exits: with 1 if another attempt may do better.
 pub fn main() -> ! {

@@ -12,11 +12,11 @@ use super::{Exchange, Flow, Input, Job, JoinSpec, JoinStage, Stage, StageId, Wor
 use crate::data::{Order, Scalar};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
-use crate::io::sink::{Layout, SortedBy};
-use crate::io::source::{Scan, Source};
 use crate::plan::{self, ColumnId, Distribution, Join, JoinKind, Names, Plan, Query};
 use crate::settings::{PartitionHash, Settings};
 use crate::shuffle::sizing::{self, Volume};
+use crate::sink::{Layout, SortedBy};
+use crate::table::source::{Scan, Source};
 
 /// Past this many rows, a full sort beats keeping the best ones.
 const MOST_TOP_ROWS: u64 = 1 << 17;

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::{Grouping, JoinSpec, Windowing};
 use crate::data::{Order, Registered, Value};
 use crate::expr::Expr;
-use crate::io::sink::Layout;
-use crate::io::source::Scan;
 use crate::settings::PartitionHash;
 use crate::shuffle::sizing::Volume;
 use crate::shuffle::{Partitioner, SortColumn};
+use crate::sink::Layout;
+use crate::table::source::Scan;
 
 /// A position in [`Job::stages`].
 pub type StageId = usize;

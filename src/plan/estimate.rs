@@ -8,7 +8,7 @@ use super::predicate::{compare, conjuncts};
 use super::walk::{columns_of, deep};
 use super::{ColumnId, Join, JoinKind, Plan};
 use crate::expr::{Comparison, Expr};
-use crate::io::source::Source;
+use crate::table::source::Source;
 
 /// A pipe of unknown length is taken to be large, so that it is streamed and not held.
 const PIPE_ROWS: f64 = 1e7;

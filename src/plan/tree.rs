@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::aggregate::{AggregateCall, WindowCall};
 use crate::data::{Column, Registered};
 use crate::expr::{Expr, SortKey};
-use crate::io::source::Source;
 use crate::shuffle::Partitioner;
+use crate::table::source::Source;
 
 /// Names a column throughout a query. One node alone defines each.
 pub type ColumnId = usize;

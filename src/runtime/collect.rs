@@ -11,9 +11,9 @@ use super::sequencer::Sequencer;
 use crate::context::lock;
 use crate::data::{Batch, Tasks, Worker};
 use crate::error::{Error, Result};
-use crate::io::spool::Spool;
 use crate::job::Flow;
 use crate::memory::{Lease, MIB};
+use crate::table::spool::Spool;
 
 pub struct Kept {
     pub spool: Spool,

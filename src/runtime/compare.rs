@@ -8,9 +8,9 @@ use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::{Batch, Column, Value, types};
 use crate::error::Result;
-use crate::io::sink::{EmitChunk, Encoder, KeyRange, Layout, Sink};
 use crate::job;
 use crate::plan::Query;
+use crate::sink::{EmitChunk, Encoder, KeyRange, Layout, Sink};
 
 pub struct Comparison {
     pub columns: Vec<Column>,

@@ -12,10 +12,10 @@ use crate::context::Context;
 use crate::counters::{LiveCounters, Profile};
 use crate::data::{Emit, Tasks, Worker};
 use crate::error::Result;
-use crate::io::source::{RowHint, Scan, ScanOptions};
 use crate::job::{Fed, Flow, Input, Job, StageId, Work};
 use crate::memory::{self, Pool};
 use crate::shuffle::{SortColumn, sizing};
+use crate::table::source::{RowHint, Scan, ScanOptions};
 
 /// One run of a job.
 pub struct Runtime<'a> {

@@ -14,9 +14,9 @@ use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::Batch;
 use crate::error::Result;
-use crate::io::sink::{Chunk, Layout, Sink};
 use crate::job::Job;
 use crate::memory::MIB;
+use crate::sink::{Chunk, Layout, Sink};
 
 /// Runs the job into the sink, and commits it.
 pub fn run(job: &Job, context: &Context, sink: &dyn Sink) -> Result<Profile> {

@@ -9,10 +9,10 @@ use arrow::datatypes::DataType;
 use crate::context::lock;
 use crate::data::Batch;
 use crate::error::Result;
-use crate::io::sink::{Chunk, EmitChunk, KeyRange};
 use crate::job::Job;
 use crate::memory::KIB;
 use crate::shuffle::{Keys, SortColumn};
+use crate::sink::{Chunk, EmitChunk, KeyRange};
 
 pub struct Survey {
     /// Where the keys are in the output's rows.

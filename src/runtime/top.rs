@@ -16,8 +16,8 @@ use crate::counters::LiveCounters;
 use crate::data::{Batch, Emit, Operator, Order, Value};
 use crate::error::{Error, Result};
 use crate::expr::{Comparison, Expr};
-use crate::io::source::RowHint;
 use crate::shuffle::{Keys, SortColumn, Sorter, sort_indices};
+use crate::table::source::RowHint;
 
 /// What the workers of one top-k share.
 pub struct Top {

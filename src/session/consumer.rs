@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use crate::context::lock;
 use crate::data::Batch;
 use crate::error::Result;
-use crate::io::sink::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink};
+use crate::sink::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink};
 
 /// Takes a result's batches, one at a time and in order.
 pub trait Consumer: Send + 'static {

@@ -12,15 +12,15 @@ use crate::context::{Context, Monitor, lock};
 use crate::counters::Profile;
 use crate::data::{Batch, Column, types};
 use crate::error::{Error, Result, catch_panic};
-use crate::io::sink::{self, KeyRange, Layout, Sink, SpoolSink};
-use crate::io::source::Source;
-use crate::io::spool::Spool;
 use crate::job::{self, Job, OutputShape};
 use crate::memory::{KIB, MIB, PLAN_STACK_BYTES};
 use crate::plan::Query;
 use crate::runtime;
 use crate::settings::Settings;
+use crate::sink::{self, KeyRange, Layout, Sink, SpoolSink};
 use crate::sql::{self, Catalog, Definition, ExplainMode, Piece, Statement, Target};
+use crate::table::source::Source;
+use crate::table::spool::Spool;
 
 /// What a session's table keeps in memory. Its other rows are in a spill file, outside every job's budget.
 const TABLE_BYTES: usize = 256 * KIB;

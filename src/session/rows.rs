@@ -18,7 +18,7 @@ use crate::context::{Context, Monitor, lock};
 use crate::counters::Profile;
 use crate::data::{Batch, Column};
 use crate::error::{Error, Result};
-use crate::io::sink::Sink;
+use crate::sink::Sink;
 
 /// The batches of a running query, in the query's order. Dropping it stops the query.
 ///

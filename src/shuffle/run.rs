@@ -7,8 +7,8 @@ use arrow::buffer::Buffer;
 
 use super::segment::{self, Extent};
 use crate::error::Result;
-use crate::io::spill::SpillFile;
 use crate::memory::Lease;
+use crate::storage::spill::SpillFile;
 
 /// A run's place in the input: its map task, and which of that task's buffers it was.
 pub type Place = (usize, usize);

@@ -16,8 +16,8 @@ use super::sort::RowSorter;
 use crate::context::Context;
 use crate::data::{Batch, Emit, Operator};
 use crate::error::Result;
-use crate::io::spill::SpillFile;
 use crate::memory::KIB;
+use crate::storage::spill::SpillFile;
 
 /// Takes rows in any order, and emits them sorted when it is flushed.
 pub struct Sorter {

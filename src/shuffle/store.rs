@@ -8,8 +8,8 @@ use super::run::{Place, Run, Stored};
 use super::segment::{self, Extent, Staging};
 use crate::context::Context;
 use crate::error::Result;
-use crate::io::spill::SpillFile;
 use crate::memory::{self, MIB, Pool};
+use crate::storage::spill::SpillFile;
 
 /// Compressing costs more than writing to the page cache, and less than writing to a disk. So
 /// it starts once a job has spilled about as much as that cache will take without stalling.

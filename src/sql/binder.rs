@@ -22,8 +22,8 @@ use crate::context::Context;
 use crate::data::{Column, Scalar};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
-use crate::io::spool::Spool;
 use crate::plan::{self, ColumnId, Names, Plan, Query};
+use crate::table::spool::Spool;
 
 /// Runs a query on whose rows the rest of a statement's plan depends.
 pub type Run<'a> = dyn Fn(Query) -> Result<Spool> + 'a;

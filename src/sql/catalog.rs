@@ -7,9 +7,9 @@ use sqlparser::tokenizer::TokenWithSpan;
 
 use crate::aggregate::CustomAggregate;
 use crate::data::Registered;
-use crate::io::Tables;
-use crate::io::source::Source;
 use crate::shuffle::Partitioner;
+use crate::table::Tables;
+use crate::table::source::Source;
 
 /// Every map's key is a name in lower case.
 #[derive(Default)]

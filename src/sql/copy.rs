@@ -12,9 +12,9 @@ use super::statement::{Statement, column_names, expect_end, table_name};
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
-use crate::io::Format;
-use crate::io::sink::CopyOptions;
+use crate::format::Format;
 use crate::plan::truth;
+use crate::sink::CopyOptions;
 
 /// Where and how a `COPY` writes.
 pub struct Target {

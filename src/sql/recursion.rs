@@ -12,9 +12,9 @@ use super::scalar::convert;
 use super::scope::Field;
 use crate::data::Column;
 use crate::error::{Error, Result};
-use crate::io::source::Source;
-use crate::io::spool::Spool;
 use crate::plan::JoinKind;
+use crate::table::source::Source;
+use crate::table::spool::Spool;
 
 impl Binder<'_> {
     /// A named query under `RECURSIVE`, whether or not it reads itself.

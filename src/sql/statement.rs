@@ -18,8 +18,8 @@ use super::{dialect, scalar, table};
 use crate::context::Context;
 use crate::data::type_names;
 use crate::error::{Error, Result};
-use crate::io::source::Source;
 use crate::plan::{self, Plan, Query};
+use crate::table::source::Source;
 
 /// What a session is to do.
 pub enum Statement {

@@ -14,9 +14,9 @@ use super::{dialect, function, scalar, statement, tokens};
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
-use crate::io::Format;
-use crate::io::source::Source;
+use crate::format::Format;
 use crate::plan::{self, Plan, columns_of};
+use crate::table::source::Source;
 
 const READERS: [(&str, Format); 9] = [
     ("read_csv", Format::Csv),

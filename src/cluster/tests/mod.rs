@@ -17,10 +17,10 @@ use crate::context::{Context, lock};
 use crate::counters::Profile;
 use crate::data::{Batch, Column, Value};
 use crate::error::{ErrorKind, Result};
-use crate::io::sink::Sink;
 use crate::session::{Consumer, ConsumerSink, Destination, Engine, Script};
 use crate::settings::Settings;
 use crate::shuffle::Partitioner;
+use crate::sink::Sink;
 use crate::sql;
 
 const ROWS: usize = 12_000;

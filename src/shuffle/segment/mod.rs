@@ -22,7 +22,7 @@ use arrow::datatypes::DataType;
 use self::dictionary::Dictionary;
 pub use self::encode::{Extent, Staging};
 use crate::error::{Error, Result};
-use crate::io::spill::SpillFile;
+use crate::storage::spill::SpillFile;
 
 const HEADER_BYTES: usize = 16;
 const SPARE_BYTES: usize = 16;

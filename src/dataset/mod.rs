@@ -1,0 +1,3 @@
+//! Folders of parts.
+
+pub mod manifest;

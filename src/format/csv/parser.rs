@@ -1,0 +1,106 @@
+//! Turns blocks of CSV into batches, converting only the columns that a scan asks for.
+
+use std::ops::Range;
+
+use arrow::array::new_null_array;
+use arrow::datatypes::DataType;
+
+use super::index::{Index, QUOTE_HINT};
+use super::{Csv, Layout};
+use crate::data::types::{self, TEXT};
+use crate::data::{Batch, Emit};
+use crate::error::{Error, Result, Revision};
+use crate::format::text::blocks::{BadRows, Block, Fault, Misfits, Parser, Request};
+use crate::format::text::cells::{Formats, excerpt};
+
+pub struct CsvParser<'a> {
+    csv: &'a Csv,
+    request: &'a Request,
+    formats: Formats,
+    index: Index,
+}
+
+impl<'a> CsvParser<'a> {
+    pub fn new(csv: &'a Csv, request: &'a Request) -> Result<Self> {
+        Ok(Self { csv, request, formats: Formats::new(&csv.spelling)?, index: Index::default() })
+    }
+
+    fn batch(&mut self, block: &mut Block, layout: &Layout, rows: Range<usize>) -> Result<Batch, Fault> {
+        let (mut columns, mut misfits) = (Vec::new(), Misfits::default());
+        for &column in &self.request.columns {
+            let (name, reading) = &self.csv.columns[column];
+            let Some(field) = layout.fields.get(column).copied().flatten() else {
+                columns.push(new_null_array(&reading.data_type, rows.len()));
+                continue;
+            };
+            let cells = self.index.cells(block.bytes, layout, field, rows.clone());
+            let converted = reading.convert(cells, &self.formats)?;
+            let mut widest = reading.clone();
+            for row in converted.misfits {
+                let cell = cells.get(row);
+                let wider = reading.widened(cell, &self.formats).map(|wider| wider.data_type);
+                // With `ignore_errors`, a stray word is a bad row, and no reason to give up a column's type.
+                let is_bad = wider.as_ref().is_none_or(|wider| *wider == TEXT);
+                if self.request.bad_rows == BadRows::Ignore || (self.request.bad_rows == BadRows::Skip && is_bad) {
+                    misfits.skip(row);
+                    continue;
+                }
+                misfits.refuse(row, || misfit(name, cell, &reading.data_type, wider.as_ref()));
+                if let Some(wider) = widest.widened(cell, &self.formats).filter(|wider| *wider != widest) {
+                    misfits.teach(name, cell);
+                    widest = wider;
+                }
+            }
+            columns.push(converted.column);
+        }
+        let batch = Batch::new(columns, rows.len());
+        misfits.settle(batch, self.request, &|row| self.index.row_start(layout, rows.start + row))
+    }
+}
+
+impl Parser for CsvParser<'_> {
+    fn parse(&mut self, mut block: Block, layout: usize, emit: &mut Emit) -> Result<usize, Fault> {
+        let layout = &self.csv.layouts[layout];
+        let indexed = self.index.build(&mut block, layout, self.request.bad_rows != BadRows::Refuse)?;
+        if indexed.needs_escape {
+            let error = Error::data("a backslash escapes a quote here, and in none of the rows that were sampled")
+                .with_hint("say so with read_csv(…, escape = '\\')")
+                .with_revision(Revision::Unescape { table: self.request.table.clone() });
+            return Err(Fault::at(indexed.bytes, error));
+        }
+        self.request.skipped.add(indexed.skipped);
+        for rows in self.request.batches(indexed.rows, indexed.bytes) {
+            emit(self.batch(&mut block, layout, rows)?)?;
+        }
+        Ok(indexed.bytes)
+    }
+
+    fn whole_rows(&mut self, block: &Block, layout: usize) -> usize {
+        self.index.whole_rows(block, &self.csv.layouts[layout].dialect)
+    }
+
+    fn guess_row_start(&self, window: &[u8], layout: usize) -> Option<usize> {
+        let layout = &self.csv.layouts[layout];
+        layout.dialect.guess_row_start(window, layout.width)
+    }
+
+    fn unfinished(&self) -> Error {
+        Error::data("a quote opens a field and is never closed").with_hint(QUOTE_HINT)
+    }
+}
+
+fn misfit(column: &str, cell: &[u8], data_type: &DataType, wider: Option<&DataType>) -> Error {
+    let (column, type_name) = (excerpt(column.as_bytes()), types::name(data_type));
+    let basis = if wider.is_some() { "the type guessed from other rows" } else { "its declared type" };
+    let error =
+        Error::data(format!("column \"{column}\" holds '{}', which does not fit {type_name}, {basis}", excerpt(cell)));
+    error.with_hint(match wider {
+        Some(wider) => {
+            format!("say so with read_csv(…, types = {{'{}': '{}'}})", column.replace('\'', "''"), types::name(wider))
+        }
+        None if data_type.is_temporal() => {
+            "set dateformat or timestampformat, or skip such rows with ignore_errors = true".into()
+        }
+        None => "declare a wider type, name the value in nullstr, or skip such rows with ignore_errors = true".into(),
+    })
+}

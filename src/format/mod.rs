@@ -1,0 +1,10 @@
+//! File formats: bytes to batches, and back.
+
+pub mod csv;
+pub mod json;
+pub mod opening;
+pub mod parquet;
+pub mod text;
+pub mod writer;
+
+pub use opening::Format;

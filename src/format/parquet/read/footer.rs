@@ -1,0 +1,182 @@
+//! A file's schema and row groups, and what they tell of its size.
+
+use std::ops::Range;
+
+use arrow::datatypes::DataType;
+use parquet::basic::Type;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+
+use super::convert::Leaf;
+use super::{damaged, guarded, nested, statistics};
+use crate::context::Context;
+use crate::data::Column;
+use crate::data::types::{BLOB, TEXT};
+use crate::error::{Error, ErrorKind, Result};
+use crate::expr::Expr;
+use crate::format::opening::Estimate;
+use crate::format::parquet::{MAGIC, thrift};
+use crate::memory::Budget;
+use crate::storage::OpenFile;
+
+/// About how many times larger a footer is in memory than in its file.
+const FOOTER_GROWTH: usize = 6;
+
+/// A file's schema and row groups. It holds no descriptor.
+#[derive(Debug)]
+pub struct Footer {
+    pub columns: Vec<Column>,
+    pub(super) metadata: ParquetMetaData,
+    pub(super) leaves: Vec<Leaf>,
+    /// The first leaf of each column, then the number of leaves.
+    first_leaves: Vec<usize>,
+    group_rows: Vec<usize>,
+}
+
+impl Footer {
+    pub fn read(file: &OpenFile, context: &Context) -> Result<Self> {
+        read_metadata(file, &context.budget).and_then(Self::new).map_err(|error| match error.kind() {
+            ErrorKind::Io => error,
+            _ => error.within(format_args!("cannot read '{}'", file.name)),
+        })
+    }
+
+    fn new(metadata: ParquetMetaData) -> Result<Self> {
+        let schema = metadata.file_metadata().schema_descr();
+        let leaves: Vec<_> = schema.columns().iter().map(|column| Leaf::new(column)).collect();
+        let root = |leaf| schema.get_column_root_idx(leaf);
+        let starts_column = |&leaf: &usize| leaf == 0 || leaf == leaves.len() || root(leaf - 1) != root(leaf);
+        let first_leaves: Vec<_> = (0..=leaves.len()).filter(starts_column).collect();
+        // The file's own count of rows is wrong in some files, so only the groups' counts are used.
+        let group_rows =
+            metadata.row_groups().iter().map(|group| u32::try_from(group.num_rows()).map(|rows| rows as usize));
+        let group_rows =
+            group_rows.collect::<Result<_, _>>().map_err(|_| damaged("a row group has an impossible size"))?;
+        let mut footer = Self { columns: Vec::new(), metadata, leaves, first_leaves, group_rows };
+        footer.columns = footer.find_columns()?;
+        if footer.columns.is_empty() {
+            return Err(Error::data("the file has no columns"));
+        }
+        Ok(footer)
+    }
+
+    /// With `wanted`, byte arrays that have no annotation are text, as in the files of Impala and early Hive.
+    pub fn with_binary_as_text(mut self, wanted: bool) -> Result<Self> {
+        if wanted {
+            let is_binary = |leaf: &&mut Leaf| leaf.physical == Type::BYTE_ARRAY && leaf.data_type == BLOB;
+            self.leaves.iter_mut().filter(is_binary).for_each(|leaf| leaf.data_type = TEXT);
+            self.columns = self.find_columns()?;
+        }
+        Ok(self)
+    }
+
+    fn find_columns(&self) -> Result<Vec<Column>> {
+        (1..self.first_leaves.len()).map(|next| self.column(next - 1)).collect()
+    }
+
+    fn column(&self, column: usize) -> Result<Column> {
+        let leaves = self.leaves_of(column);
+        let field = self.metadata.file_metadata().schema_descr().get_column_root_ptr(leaves.start);
+        let Some(leaf) = self.flat_leaf(column) else {
+            return Ok(Column::new(field.name(), nested::data_type(&field, &self.leaves[leaves])?));
+        };
+        if self.metadata.row_groups().iter().any(|group| group.column(leaf).num_values() != group.num_rows()) {
+            return Err(damaged(format_args!("column '{}' and its row group differ in length", field.name())));
+        }
+        Ok(Column::new(field.name(), self.leaves[leaf].data_type.clone()))
+    }
+
+    pub(super) fn leaves_of(&self, column: usize) -> Range<usize> {
+        self.first_leaves[column]..self.first_leaves[column + 1]
+    }
+
+    /// The only leaf of a column that is not nested.
+    pub(super) fn flat_leaf(&self, column: usize) -> Option<usize> {
+        let leaf = &self.metadata.file_metadata().schema_descr().columns()[self.first_leaves[column]];
+        (leaf.path().parts().len() == 1 && leaf.max_rep_level() == 0).then_some(self.first_leaves[column])
+    }
+
+    /// The rows of each row group.
+    pub fn group_rows(&self) -> &[usize] {
+        &self.group_rows
+    }
+
+    /// About how many bytes these columns of a row group take when decoded.
+    pub fn group_bytes(&self, group: usize, columns: &[usize]) -> usize {
+        let leaves = columns.iter().flat_map(|&column| self.leaves_of(column));
+        let chunks = self.metadata.row_group(group).columns();
+        leaves.map(|leaf| decoded_bytes(&chunks[leaf], &self.leaves[leaf].data_type)).sum::<f64>() as usize
+    }
+
+    /// How many rows of these columns make a batch.
+    pub(super) fn batch_rows(&self, group: usize, columns: &[usize], budget: &Budget) -> usize {
+        let row_bytes = self.group_bytes(group, columns) / self.group_rows[group].max(1);
+        let rows = (budget.batch_bytes() / row_bytes.max(1)).clamp(1, budget.batch_rows());
+        // Whole words of bits, and whole groups of packed numbers, are quicker.
+        if rows > 64 { rows / 64 * 64 } else { rows }
+    }
+
+    pub fn estimate(&self) -> Estimate {
+        let rows = self.group_rows.iter().sum::<usize>() as u64;
+        let bytes =
+            |column| (0..self.group_rows.len()).map(|group| self.group_bytes(group, &[column]) as f64).sum::<f64>();
+        let distinct = |column| Some(statistics::distinct(self, self.flat_leaf(column)?)?.min(rows));
+        Estimate {
+            rows: Some(rows),
+            column_bytes: (0..self.columns.len()).map(|column| bytes(column) / rows.max(1) as f64).collect(),
+            distinct: (0..self.columns.len()).map(distinct).collect(),
+        }
+    }
+
+    /// False if statistics show that no row of the group passes `filter`.
+    pub fn may_match(&self, group: usize, filter: &Expr) -> bool {
+        filter.may_match(&|column| statistics::bounds(self, group, self.flat_leaf(column)?))
+    }
+
+    /// The memory that the footer holds.
+    pub fn bytes(&self) -> usize {
+        self.metadata.memory_size()
+    }
+}
+
+fn read_metadata(file: &OpenFile, budget: &Budget) -> Result<ParquetMetaData> {
+    let mut tail = [[0; 4]; 2];
+    if file.size >= 12 {
+        file.read_at(tail.as_flattened_mut(), file.size - 8)?;
+    }
+    let length = u32::from_le_bytes(tail[0]) as usize;
+    match &tail[1] {
+        MAGIC if length as u64 <= file.size - 12 => {}
+        MAGIC => return Err(damaged("its footer is longer than the file")),
+        b"PARE" => return Err(Error::unsupported("encrypted Parquet")),
+        _ => {
+            return Err(Error::data("it does not end as a Parquet file does")
+                .with_hint("it may be cut short, still being written, or in another format"));
+        }
+    }
+    budget.admit(|| "its footer".into(), FOOTER_GROWTH * length)?;
+    let mut bytes = vec![0; length];
+    file.read_at(&mut bytes, file.size - 8 - length as u64)?;
+    let decode = |bytes: &[u8]| guarded(|| ParquetMetaDataReader::decode_metadata(bytes));
+    decode(&bytes).or_else(|_| {
+        // Dremio keeps a list of its own under an id of `ColumnMetaData` that the format has since given to a number.
+        thrift::hide_lists(&mut bytes, &[4, 0, 1, 0, 3, 15]);
+        decode(&bytes)
+    })
+}
+
+fn decoded_bytes(chunk: &ColumnChunkMetaData, data_type: &DataType) -> f64 {
+    let values = chunk.num_values().max(1) as f64;
+    let length = match (data_type.primitive_width(), chunk.unencoded_byte_array_data_bytes()) {
+        (Some(width), _) => return values * width as f64,
+        _ if chunk.column_type() == Type::BOOLEAN => return values / 8.0,
+        (_, Some(bytes)) => bytes as f64 / values,
+        _ => {
+            // A dictionary hides how long the values are, so the least and the greatest stand in for them.
+            let bounds = chunk.statistics().and_then(|known| known.min_bytes_opt().zip(known.max_bytes_opt()));
+            let typical = bounds.map_or(0, |(least, greatest)| (least.len() + greatest.len()) / 2);
+            (chunk.uncompressed_size() as f64 / values - 4.5).max(typical as f64)
+        }
+    };
+    // Damaged sizes must not overflow the sums that callers make.
+    (values * if length > 12.0 { 16.0 + length } else { 16.0 }).min(2f64.powi(40))
+}

@@ -1,0 +1,334 @@
+//! Reads row groups as filtered batches.
+//!
+//! The filter's terms run in turn, each on the columns that it needs. The other columns are
+//! decoded last, and only where rows are left.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{FilterBuilder, FilterPredicate};
+use parquet::basic::Encoding;
+
+use super::convert::StoredAs;
+use super::flat::FlatReader;
+use super::footer::Footer;
+use super::nested::NestedReader;
+use super::pages::{Access, first_page};
+use crate::context::Context;
+use crate::data::{Batch, Emit};
+use crate::error::{Error, ErrorKind, Result};
+use crate::expr::{Expr, Program};
+use crate::memory::KIB;
+use crate::storage::OpenFile;
+
+/// A hint that drops few rows is left out for this many batches before it is tried again.
+const HINT_PAUSE: usize = 8;
+
+/// One column of one row group. Each call is for rows after those of the call before.
+pub trait ChunkReader: Send {
+    /// How many rows from `start` can be read within about `bytes`, where the chunk's average may mislead.
+    fn rows_within(&mut self, _start: usize, _bytes: usize) -> Result<usize> {
+        Ok(usize::MAX)
+    }
+
+    /// Those of `rows` that `keep` selects.
+    fn read(&mut self, rows: Range<usize>, keep: Option<&FilterPredicate>) -> Result<ArrayRef>;
+}
+
+/// One worker's way into one file. Columns and expressions go by position in [`Footer::columns`].
+///
+/// Rows come in the file's order. Each column that is read holds its dictionary and a piece of a
+/// page, sized so that all of them fit the budget's `reader_bytes`.
+pub struct Reader {
+    chunks: Chunks,
+    columns: Vec<usize>,
+    filter: Option<Expr>,
+    terms: Vec<Term>,
+    hint: Option<(Expr, Term)>,
+    hint_pause: usize,
+    /// The columns that are emitted or filtered on.
+    needed: Vec<usize>,
+}
+
+/// A part of a filter, over its `inputs` by their position there.
+struct Term {
+    inputs: Vec<usize>,
+    program: Program,
+    /// Whether it may also run on rows that earlier terms have dropped.
+    is_harmless: bool,
+}
+
+/// The open columns of one row group.
+struct Chunks {
+    footer: Arc<Footer>,
+    access: Access,
+    context: Context,
+    group: usize,
+    /// The row before which they cannot go back.
+    position: usize,
+    readers: Vec<Option<Box<dyn ChunkReader>>>,
+}
+
+impl Reader {
+    pub fn new(
+        file: OpenFile,
+        footer: Arc<Footer>,
+        columns: &[usize],
+        filter: Option<&Expr>,
+        context: &Context,
+    ) -> Result<Self> {
+        let terms = filter.map_or(Ok(Vec::new()), Term::split)?;
+        let mut needed: Vec<_> = columns.iter().chain(terms.iter().flat_map(|term| &term.inputs)).copied().collect();
+        needed.sort_unstable();
+        needed.dedup();
+        let mut leaves = 0;
+        for &column in &needed {
+            leaves += footer.leaves_of(column).len();
+            if footer.leaves[footer.leaves_of(column)].iter().any(|leaf| leaf.stored_as == StoredAs::Nanoseconds) {
+                context.notice(format!(
+                    "column '{}' holds nanoseconds, which are read as microseconds",
+                    footer.columns[column].name
+                ));
+            }
+        }
+        // A column holds a step of the file and two pieces of twice that; the rest is for dictionaries.
+        let step_bytes = (context.budget.reader_bytes() / 8 / leaves.max(1)).clamp(4 * KIB, 128 * KIB);
+        let access = Access { file, budget: context.budget, step_bytes };
+        let readers = footer.columns.iter().map(|_| None).collect();
+        let chunks = Chunks { footer, access, context: context.clone(), group: 0, position: 0, readers };
+        Ok(Self {
+            chunks,
+            columns: columns.to_vec(),
+            filter: filter.cloned(),
+            terms,
+            hint: None,
+            hint_pause: 0,
+            needed,
+        })
+    }
+
+    /// Emits those of a group's `rows` that pass the filter. It may also drop those that fail what
+    /// `hint` gives, which it asks before each batch.
+    pub fn read(
+        &mut self,
+        group: usize,
+        mut rows: Range<usize>,
+        hint: &dyn Fn() -> Option<Expr>,
+        emit: &mut Emit,
+    ) -> Result<()> {
+        let (footer, budget) = (self.chunks.footer.clone(), self.chunks.context.budget);
+        let mut known = self.filter.iter().chain(self.hint.iter().map(|(hint, _)| hint));
+        if !known.all(|filter| footer.may_match(group, filter)) {
+            return Ok(());
+        }
+        self.chunks.move_to(group, &rows);
+        self.chunks.expect(&self.needed, rows.end);
+        let batch_rows = footer.batch_rows(group, &self.needed, &budget);
+        while !rows.is_empty() {
+            self.chunks.context.check_cancelled()?;
+            if let Some(hint) = hint().filter(|hint| self.hint.as_ref().is_none_or(|(known, _)| known != hint)) {
+                let term = Term::new(&hint)?;
+                if !footer.may_match(group, &self.hint.insert((hint, term)).0) {
+                    break;
+                }
+            }
+            let mut count = batch_rows.min(rows.len());
+            for &column in &self.needed {
+                count =
+                    count.min(self.chunks.with(column, |reader| reader.rows_within(rows.start, budget.batch_bytes()))?);
+            }
+            self.chunks.context.counters.map_input_records.add(count);
+            if let Some(batch) = self.read_batch(rows.start..rows.start + count)? {
+                emit_within(batch, budget.batch_bytes(), emit)?;
+            }
+            rows.start += count;
+        }
+        Ok(())
+    }
+
+    fn read_batch(&mut self, rows: Range<usize>) -> Result<Option<Batch>> {
+        let mut left = Survivors { rows, mask: None, keep: None, decoded: Vec::new(), count: 0 };
+        left.count = left.rows.len();
+        self.hint_pause = self.hint_pause.saturating_sub(1);
+        let hint = self.hint.as_ref().filter(|_| self.hint_pause == 0).map(|(_, term)| term);
+        // The rows that have passed so far. While they are many, that is cheaper than dropping the others.
+        let mut passed: Option<BooleanBuffer> = None;
+        let terms = || self.terms.iter().chain(hint);
+        for (done, term) in terms().enumerate() {
+            if let Some(passed) =
+                passed.take_if(|passed| !term.is_harmless || passed.count_set_bits() < passed.len() / 8)
+            {
+                let is_wanted = |column| {
+                    self.columns.contains(&column) || terms().skip(done).any(|term| term.inputs.contains(&column))
+                };
+                left.narrow(passed, &is_wanted)?;
+            }
+            if left.count == 0 {
+                return Ok(None);
+            }
+            let selected = term.program.select(&left.batch(&term.inputs, &mut self.chunks)?)?;
+            let selected =
+                selected.nulls().map_or(selected.values().clone(), |valid| valid.inner() & selected.values());
+            if done == self.terms.len() && selected.count_set_bits() > selected.len() / 2 {
+                self.hint_pause = HINT_PAUSE;
+            } else {
+                passed = Some(passed.map_or(selected.clone(), |passed| &passed & &selected));
+            }
+        }
+        if let Some(passed) = passed {
+            left.narrow(passed, &|column| self.columns.contains(&column))?;
+        }
+        (left.count > 0).then(|| left.batch(&self.columns, &mut self.chunks)).transpose()
+    }
+}
+
+/// Halves a batch until each part is near `bytes`, since a footer may understate the size of text.
+fn emit_within(batch: Batch, bytes: usize, emit: &mut Emit) -> Result<()> {
+    let pinned = || batch.columns.iter().map(|column| column.get_buffer_memory_size()).sum::<usize>();
+    let is_coded = |column: &ArrayRef| matches!(column.data_type(), arrow::datatypes::DataType::Dictionary(..));
+    if batch.rows == 1 || (pinned() <= 2 * bytes && !batch.columns.iter().any(is_coded)) || batch.bytes() <= 2 * bytes {
+        return emit(batch);
+    }
+    batch.chunks(batch.rows.div_ceil(2)).try_for_each(|half| emit_within(half, bytes, emit))
+}
+
+impl Term {
+    fn new(filter: &Expr) -> Result<Self> {
+        let (mut inputs, mut filter) = (Vec::new(), filter.clone());
+        filter.replace_columns(&mut |column, data_type| {
+            let place = inputs.iter().position(|&input| input == column).unwrap_or(inputs.len());
+            inputs.resize(inputs.len().max(place + 1), column);
+            Some(Expr::Column(place, data_type.clone()))
+        });
+        let mut is_harmless = !filter.can_fail();
+        filter.replace_columns(&mut |_, data_type| {
+            // Text and nested values cost too much to test for nothing.
+            is_harmless &= data_type.is_primitive();
+            None
+        });
+        Ok(Self { inputs, program: Program::new(&filter)?, is_harmless })
+    }
+
+    /// The terms of an `AND`, in order. One that reads no new column stays with the one before.
+    fn split(filter: &Expr) -> Result<Vec<Self>> {
+        let Expr::And(parts) = filter else { return Ok(vec![Self::new(filter)?]) };
+        let (mut groups, mut seen) = (Vec::<Vec<Expr>>::new(), std::collections::HashSet::new());
+        for part in parts {
+            let mut is_new = false;
+            part.for_each_column(&mut |column| is_new |= seen.insert(column));
+            match groups.last_mut().filter(|_| !is_new) {
+                Some(group) => group.push(part.clone()),
+                None => groups.push(vec![part.clone()]),
+            }
+        }
+        groups
+            .into_iter()
+            .map(|group| if let [only] = &group[..] { Self::new(only) } else { Self::new(&Expr::And(group)) })
+            .collect()
+    }
+}
+
+/// The rows of one batch that are still wanted, and their columns as far as those are decoded.
+struct Survivors {
+    /// From the first of them to the last.
+    rows: Range<usize>,
+    /// Which of `rows` they are, unless all are.
+    mask: Option<BooleanBuffer>,
+    keep: Option<FilterPredicate>,
+    count: usize,
+    decoded: Vec<(usize, ArrayRef)>,
+}
+
+impl Survivors {
+    fn batch(&mut self, columns: &[usize], chunks: &mut Chunks) -> Result<Batch> {
+        let mut arrays = Vec::with_capacity(columns.len());
+        for &column in columns {
+            let place = self.decoded.partition_point(|&(decoded, _)| decoded < column);
+            if self.decoded.get(place).is_none_or(|&(decoded, _)| decoded != column) {
+                let array = chunks.with(column, |reader| reader.read(self.rows.clone(), self.keep.as_ref()))?;
+                self.decoded.insert(place, (column, array));
+            }
+            arrays.push(self.decoded[place].1.clone());
+        }
+        Ok(Batch::new(arrays, self.count))
+    }
+
+    /// Keeps the survivors that `passed`, and of their columns those that are still wanted.
+    fn narrow(&mut self, passed: BooleanBuffer, is_wanted: &dyn Fn(usize) -> bool) -> Result<()> {
+        self.count = passed.count_set_bits();
+        if self.count == passed.len() || self.count == 0 {
+            return Ok(());
+        }
+        let predicate = |mask: &BooleanBuffer| FilterBuilder::new(&BooleanArray::from(mask.clone())).optimize().build();
+        self.decoded.retain(|&(column, _)| is_wanted(column));
+        self.keep = (!self.decoded.is_empty()).then(|| predicate(&passed));
+        if let Some(keep) = &self.keep {
+            self.decoded.iter_mut().try_for_each(|(_, array)| keep.filter(array).map(|kept| *array = kept))?;
+        }
+        let mut mask = passed;
+        if let Some(earlier) = &self.mask {
+            let mut both = BooleanBufferBuilder::new(earlier.len());
+            both.append_n(earlier.len(), false);
+            earlier.set_indices().zip(&mask).filter(|&(_, passed)| passed).for_each(|(row, _)| both.set_bit(row, true));
+            (mask, self.keep) = (both.finish(), None);
+        }
+        // A few rows may well lie in fewer pages than the batch does.
+        if self.count < 16 {
+            let (first, last) = mask.set_indices().fold((usize::MAX, 0), |(first, _), row| (first.min(row), row));
+            self.rows = self.rows.start + first..self.rows.start + last + 1;
+            (mask, self.keep) = (mask.slice(first, self.rows.len()), None);
+        }
+        self.keep.get_or_insert_with(|| predicate(&mask));
+        self.mask = Some(mask);
+        Ok(())
+    }
+}
+
+impl Chunks {
+    /// Prepares to read `rows`. Open columns are kept if they can go on to there.
+    fn move_to(&mut self, group: usize, rows: &Range<usize>) {
+        if group != self.group || rows.start < self.position {
+            self.readers.fill_with(|| None);
+            self.access.file.expect([]);
+        }
+        (self.group, self.position) = (group, rows.end);
+    }
+
+    /// Tells the file that these columns will be read, up to this row.
+    fn expect(&self, columns: &[usize], end_row: usize) {
+        let Self { footer, group, .. } = self;
+        let share = end_row as f64 / footer.group_rows()[*group].max(1) as f64;
+        let leaves = columns.iter().flat_map(|&column| footer.leaves_of(column));
+        self.access.file.expect(leaves.map(|leaf| {
+            let chunk = footer.metadata.row_group(*group).column(leaf);
+            // Reading a header looks a little past it.
+            let (start, bytes) = (first_page(chunk), chunk.compressed_size().max(0) as u64 + 4 * KIB as u64);
+            (start..start.saturating_add(bytes), start.saturating_add((bytes as f64 * share) as u64))
+        }));
+    }
+
+    fn with<T>(&mut self, column: usize, call: impl FnOnce(&mut dyn ChunkReader) -> Result<T>) -> Result<T> {
+        let reader = self.readers[column].take().map_or_else(|| self.open(column), Ok);
+        let outcome = reader.and_then(|reader| call(self.readers[column].insert(reader).as_mut()));
+        outcome.map_err(|error| match error.kind() {
+            ErrorKind::Io => error,
+            _ => error.within(format_args!(
+                "cannot read column '{}' of '{}'",
+                self.footer.columns[column].name, self.access.file.name
+            )),
+        })
+    }
+
+    fn open(&self, column: usize) -> Result<Box<dyn ChunkReader>> {
+        let chunk = self.footer.metadata.row_group(self.group).column(self.footer.leaves_of(column).start);
+        if chunk.file_path().is_some_and(|path| !path.is_empty()) {
+            return Err(Error::unsupported("a column that is kept in another file"));
+        }
+        Ok(match self.footer.flat_leaf(column).filter(|_| !chunk.encodings_mask().is_set(Encoding::ALP)) {
+            Some(leaf) => Box::new(FlatReader::new(chunk, self.footer.leaves[leaf].clone(), &self.access)),
+            None => Box::new(NestedReader::new(&self.footer, self.group, column, &self.access)?),
+        })
+    }
+}

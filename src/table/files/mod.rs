@@ -1,0 +1,164 @@
+//! One table from many files: their columns matched by name, and the columns that their paths give.
+
+mod open;
+mod parquet;
+mod paths;
+mod text;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+
+use crate::context::Context;
+use crate::data::{Batch, Scalar, Tasks, Value};
+use crate::error::Result;
+use crate::expr::{Expr, Program};
+use crate::format::text::cells::excerpt;
+use crate::memory::format_size;
+use crate::table::selection::{needed_columns, select};
+use crate::table::source::{Sample, Scan, ScanOptions};
+pub use open::open;
+use parquet::ParquetTable;
+use text::TextTable;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Files {
+    content: Content,
+    /// One for each of the source's columns.
+    origins: Arc<[Origin]>,
+    /// Columns that are text where a user may expect another type, and why.
+    doubts: Vec<(String, String)>,
+    /// Whether a larger sample may well give other columns or types.
+    pub is_provisional: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+enum Content {
+    Text(Arc<TextTable>),
+    Parquet(Arc<ParquetTable>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Origin {
+    /// A column of the [`Content`].
+    Content(usize),
+    /// One value for each file.
+    Path(DataType, Vec<Value>),
+}
+
+/// What one scan takes from a table's files.
+pub struct Choice {
+    /// The files that may have rows that pass the filter, in order.
+    pub files: Vec<usize>,
+    /// The source's columns to produce.
+    columns: Vec<usize>,
+    origins: Arc<[Origin]>,
+}
+
+impl Files {
+    pub fn open(&self, scan: &Scan, options: &ScanOptions) -> Result<Box<dyn Tasks>> {
+        let (choice, context) = (self.choose(scan), &options.context);
+        for (name, doubt) in &self.doubts {
+            if choice.columns.iter().any(|&column| scan.source.columns[column].name == *name) {
+                let (table, name) = (&scan.source.name, excerpt(name.as_bytes()));
+                context.notice(format!("'{table}': column \"{name}\" is read as text: {doubt}"));
+            }
+        }
+        Ok(match &self.content {
+            Content::Text(table) => select(scan, table.tasks(choice, scan, options), context),
+            Content::Parquet(table) => table.tasks(choice, scan, options),
+        })
+    }
+
+    pub fn sample(&self, scan: &Scan, context: &Context) -> Result<Option<Sample>> {
+        Ok(match &self.content {
+            Content::Text(table) => table
+                .sample(self.choose(scan), context)
+                .map(|sample| Sample { windows: select(scan, sample.windows, context), ..sample }),
+            Content::Parquet(table) => Some(table.sample(self.choose(scan), scan, context)),
+        })
+    }
+
+    /// If so, which rows there are may depend on the columns that are read.
+    pub fn skips_bad_rows(&self) -> bool {
+        matches!(&self.content, Content::Text(table) if table.skips_bad_rows)
+    }
+
+    pub fn expect_rescan(&self) {
+        if let Content::Text(table) = &self.content {
+            table.files.iter().for_each(|file| file.input.expect_rescan());
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        let (format, bytes, splits) = match &self.content {
+            Content::Text(table) => table.describe(),
+            Content::Parquet(table) => table.describe(),
+        };
+        let size = bytes.map_or_else(|| "a pipe".into(), format_size);
+        match self.count() {
+            1 => format!("{format}, {size}; {splits}"),
+            count => format!("{format}, {count} files, {size}; {splits}"),
+        }
+    }
+
+    fn count(&self) -> usize {
+        match &self.content {
+            Content::Text(table) => table.files.len(),
+            Content::Parquet(table) => table.count(),
+        }
+    }
+
+    /// Leaves out the files whose paths fail a term of the filter.
+    fn choose(&self, scan: &Scan) -> Choice {
+        let mut files: Vec<_> = (0..self.count()).collect();
+        let terms = match &scan.filter {
+            Some(Expr::And(terms)) => terms,
+            other => other.as_slice(),
+        };
+        for term in terms.iter().filter(|term| !term.is_volatile()) {
+            // A term that fails here may never be reached by a row, so the scan is left to say.
+            if let Some(kept) = self.passing(term, &files) {
+                files = kept;
+            }
+        }
+        Choice { files, columns: needed_columns(scan), origins: self.origins.clone() }
+    }
+
+    fn passing(&self, term: &Expr, files: &[usize]) -> Option<Vec<usize>> {
+        let mut read = Vec::new();
+        term.for_each_column(&mut |column| read.push(column));
+        read.sort_unstable();
+        read.dedup();
+        let columns = read.iter().map(|&column| match &self.origins[column] {
+            Origin::Content(_) => None,
+            Origin::Path(data_type, values) => {
+                Value::column(&files.iter().map(|&file| &values[file]).collect::<Vec<_>>(), data_type).ok()
+            }
+        });
+        let (batch, mut term) = (Batch::new(columns.collect::<Option<_>>()?, files.len()), term.clone());
+        term.replace_columns(&mut |column, to| Some(Expr::Column(read.binary_search(&column).ok()?, to.clone())));
+        let passes = Program::new(&term).and_then(|program| program.select(&batch)).ok()?;
+        Some(files.iter().zip(&passes).filter(|(_, passes)| *passes == Some(true)).map(|(&file, _)| file).collect())
+    }
+}
+
+impl Choice {
+    /// The columns that must be read from the files themselves.
+    pub fn content(&self) -> Vec<usize> {
+        let content = |&column: &usize| if let Origin::Content(at) = self.origins[column] { Some(at) } else { None };
+        self.columns.iter().filter_map(content).collect()
+    }
+
+    /// Adds the columns of a file's path to a batch of [`Choice::content`].
+    pub fn complete(&self, batch: Batch, file: usize) -> Result<Batch> {
+        let mut columns = batch.columns;
+        for (at, &column) in self.columns.iter().enumerate() {
+            if let Origin::Path(data_type, values) = &self.origins[column] {
+                columns.insert(at, Scalar::new(values[file].clone(), data_type.clone()).repeat(batch.rows)?);
+            }
+        }
+        Ok(Batch::new(columns, batch.rows))
+    }
+}

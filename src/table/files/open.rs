@@ -1,0 +1,105 @@
+//! Decides a table's format, and puts its columns together.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::sync::Arc;
+
+use super::parquet::ParquetTable;
+use super::text::{Syntax, TextTable};
+use super::{Content, Files, Origin, paths};
+use crate::context::Context;
+use crate::data::Scalar;
+use crate::dataset::manifest::{Manifest, PartFormat};
+use crate::error::{Error, Result};
+use crate::format::opening::{Format, Lessons, Opening, Options, Schema, extension};
+use crate::format::text::blocks::{TextFile, is_parquet};
+use crate::format::text::lines;
+use crate::format::{csv, json};
+use crate::storage::{Input, Listing, read_error};
+use crate::table::source::{Source, SourceKind};
+
+pub fn open(
+    name: String,
+    format: Option<Format>,
+    Listing { inputs, manifest }: Listing,
+    given: &[(String, Scalar)],
+    lessons: &Lessons,
+    context: &Context,
+) -> Result<Source> {
+    let manifest = manifest.filter(|manifest| format.is_none_or(|format| format == format_of(manifest)));
+    let format = match format.or(manifest.as_ref().map(format_of)) {
+        Some(format) => format,
+        None => detect_format(&inputs, &Opening { options: &Options::default(), lessons, context })?,
+    };
+    if let Some(Manifest { parts, .. }) = manifest.as_ref().filter(|manifest| manifest.parts.len() != inputs.len()) {
+        context.notice(format!("'{name}' has {} files, and its manifest lists {}", inputs.len(), parts.len()));
+    }
+    let options = Options::parse(format, given, manifest.as_ref())?;
+    let opening = Opening { options: &options, lessons, context };
+    let (content, Schema { mut columns, mut estimate, doubts, is_provisional }) =
+        open_content(format, &inputs, &opening)?;
+    let mut origins: Vec<_> = (0..columns.len()).map(Origin::Content).collect();
+    for (column, values) in paths::columns(&inputs, &columns, &options)? {
+        // A manifest knows where the query had the column.
+        let at = manifest.iter().flat_map(|manifest| &manifest.columns).position(|known| known.name == column.name);
+        let at = at.unwrap_or(columns.len()).min(columns.len());
+        estimate.column_bytes.insert(at, column.data_type.primitive_width().unwrap_or(16) as f64);
+        estimate.distinct.insert(at, Some(values.iter().collect::<BTreeSet<_>>().len() as u64));
+        origins.insert(at, Origin::Path(column.data_type.clone(), values));
+        columns.insert(at, column);
+    }
+    Ok(Source {
+        name,
+        columns,
+        estimate,
+        kind: SourceKind::Files(Files { content, origins: origins.into(), doubts, is_provisional }),
+    })
+}
+
+fn open_content(format: Format, inputs: &[Input], opening: &Opening) -> Result<(Content, Schema)> {
+    let (syntax, surveyed) = match format {
+        Format::Parquet => {
+            let (table, schema) = ParquetTable::open(inputs, opening)?;
+            return Ok((Content::Parquet(Arc::new(table)), schema));
+        }
+        Format::Csv => csv::open(inputs, opening).map(|(csv, surveyed)| (Syntax::Csv(csv), surveyed))?,
+        Format::Json => json::open(inputs, opening).map(|(json, surveyed)| (Syntax::Json(json), surveyed))?,
+        Format::Lines => (Syntax::Lines, lines::open(inputs, opening)?),
+    };
+    let (table, schema) = TextTable::new(syntax, surveyed, opening);
+    Ok((Content::Text(Arc::new(table)), schema))
+}
+
+fn format_of(manifest: &Manifest) -> Format {
+    match manifest.format {
+        PartFormat::Parquet => Format::Parquet,
+        PartFormat::Csv | PartFormat::Text => Format::Csv,
+        PartFormat::Json => Format::Json,
+    }
+}
+
+fn detect_format(inputs: &[Input], opening: &Opening) -> Result<Format> {
+    let mut named = inputs.iter().filter_map(|input| match extension(input.name()).as_str() {
+        "csv" | "tsv" | "tab" | "psv" => Some((Format::Csv, input.name())),
+        "parquet" | "parq" | "pq" => Some((Format::Parquet, input.name())),
+        "json" | "jsonl" | "ndjson" => Some((Format::Json, input.name())),
+        _ => None,
+    });
+    if let Some((format, first)) = named.next() {
+        let Some((_, other)) = named.find(|(other, _)| *other != format) else { return Ok(format) };
+        return Err(Error::invalid(format!("'{first}' and '{other}' are in different formats"))
+            .with_hint("choose one with a glob such as 'folder/*.csv'"));
+    }
+    let Some(input) = inputs.iter().find(|input| input.size() != Some(0)) else { return Ok(Format::Csv) };
+    let mut magic = Vec::new();
+    let read = input.reader(opening.context)?.take(5).read_to_end(&mut magic);
+    read.map_err(|cause| read_error(input.name(), &cause))?;
+    if is_parquet(&magic) {
+        return Ok(Format::Parquet);
+    }
+    let file = TextFile::new(input, opening)?;
+    let (head, _) = file.head(256, opening.context)?;
+    let marks = head.iter().skip(file.start as usize).filter(|byte| !byte.is_ascii_whitespace());
+    let is_json = matches!(marks.take(3).collect::<Vec<_>>()[..], [b'{', b'"' | b'}', ..] | [b'[', b'{', b'"' | b'}']);
+    Ok(if is_json { Format::Json } else { Format::Csv })
+}

@@ -1,0 +1,10 @@
+//! The tables that a query reads.
+
+mod files;
+mod range;
+mod selection;
+pub mod source;
+pub mod spool;
+mod tables;
+
+pub use tables::Tables;
