@@ -7,8 +7,8 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 
 use super::AggregateCall;
-use super::recipe::{self, Recipe};
-use super::state::{Cells, Rows, State, restrict};
+use super::decomposition::{self, StateSpec};
+use super::state::{Rows, State, StateCells, restrict};
 use crate::data::Batch;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
@@ -35,9 +35,9 @@ pub struct Accumulator {
 
 /// One state, and where it is found.
 struct Slot {
-    recipe: Recipe,
+    spec: StateSpec,
     state: Box<dyn State>,
-    /// The recipe's expressions, as positions among the inputs.
+    /// The spec's expressions, as positions among the inputs.
     args: Vec<usize>,
     required: Vec<usize>,
     filter: Option<usize>,
@@ -67,7 +67,7 @@ impl Accumulator {
             if call.distinct && !call.function.ignores_duplicates() {
                 return Err(Error::unsupported(format!("{}(DISTINCT …) in this place", call.function.name())));
             }
-            let columns = Recipe::of_call(call).into_iter().flat_map(|recipe| accumulator.add_state(recipe)).collect();
+            let columns = StateSpec::of_call(call).into_iter().flat_map(|spec| accumulator.add_state(spec)).collect();
             accumulator.calls.push((call.clone(), columns));
             call.required_order().iter().for_each(|key| _ = accumulator.add_input(&key.expr));
         }
@@ -88,22 +88,22 @@ impl Accumulator {
     }
 
     /// Returns the state's columns.
-    fn add_state(&mut self, recipe: Recipe) -> Range<usize> {
-        if let Some(slot) = self.slots.iter().find(|slot| slot.recipe == recipe) {
+    fn add_state(&mut self, spec: StateSpec) -> Range<usize> {
+        if let Some(slot) = self.slots.iter().find(|slot| slot.spec == spec) {
             return slot.columns.clone();
         }
-        let state = recipe.state();
+        let state = spec.state();
         let (first_column, first_cell) = (self.slots.last().map_or(0, |slot| slot.columns.end), self.new_cells.len());
         let columns = first_column..first_column + state.types().len();
         self.new_cells.extend(state.cells());
         let slot = Slot {
-            args: recipe.args.iter().map(|arg| self.add_input(arg)).collect(),
-            required: recipe.required.iter().map(|arg| self.add_input(arg)).collect(),
-            filter: recipe.filter.as_ref().map(|filter| self.add_input(filter)),
+            args: spec.args.iter().map(|arg| self.add_input(arg)).collect(),
+            required: spec.required.iter().map(|arg| self.add_input(arg)).collect(),
+            filter: spec.filter.as_ref().map(|filter| self.add_input(filter)),
             columns: columns.clone(),
             cells: first_cell..self.new_cells.len(),
             seen: None,
-            recipe,
+            spec,
             state,
         };
         self.slots.push(slot);
@@ -162,7 +162,11 @@ impl Accumulator {
         for (slot, (columns, valid)) in self.slots.iter_mut().zip(feeds) {
             slot.note(ids, &valid, before..groups, self.no_empty_groups);
             if slot.cells.is_empty() {
-                step(&mut *slot.state, Rows { ids, valid, cells: Cells { words: &mut [], stride, groups } }, &columns)?;
+                step(
+                    &mut *slot.state,
+                    Rows { ids, valid, cells: StateCells { words: &mut [], stride, groups } },
+                    &columns,
+                )?;
             } else {
                 in_cells.push((slot, columns, valid));
             }
@@ -170,7 +174,7 @@ impl Accumulator {
         let stretch = if in_cells.len() > 1 && 8 * self.cells.len() > CACHED_BYTES { STRETCH_ROWS } else { ids.len() };
         for (ids, start) in ids.chunks(stretch).zip((0..).step_by(stretch)) {
             for (slot, columns, valid) in &mut in_cells {
-                let cells = Cells { words: &mut self.cells[slot.cells.start..], stride, groups };
+                let cells = StateCells { words: &mut self.cells[slot.cells.start..], stride, groups };
                 let rows = Rows { ids, valid: valid.as_ref().map(|valid| valid.slice(start, ids.len())), cells };
                 let columns: Vec<_> = columns.iter().map(|column| column.slice(start, ids.len())).collect();
                 step(&mut *slot.state, rows, &columns)?;
@@ -185,7 +189,7 @@ impl Accumulator {
         let mut columns = Vec::new();
         for slot in &mut self.slots {
             let words = self.cells.get_mut(slot.cells.start..).unwrap_or_default();
-            columns.extend(slot.state.take(Cells { words, stride, groups })?);
+            columns.extend(slot.state.take(StateCells { words, stride, groups })?);
             let seen = slot.seen.take().filter(|seen| seen.contains(&false)).map(BooleanBuffer::from);
             columns[slot.columns.start] = restrict(&columns[slot.columns.start], seen)?;
         }
@@ -197,7 +201,7 @@ impl Accumulator {
     pub fn states_of_rows(&self, inputs: &Batch) -> Result<Batch> {
         let mut columns = Vec::new();
         for slot in &self.slots {
-            let ((args, valid), mut state) = (slot.feed(inputs), slot.recipe.state());
+            let ((args, valid), mut state) = (slot.feed(inputs), slot.spec.state());
             columns.extend(state.of_rows(&args, valid.clone(), inputs.rows)?);
             if !state.is_total() {
                 columns[slot.columns.start] = restrict(&columns[slot.columns.start], valid)?;
@@ -208,7 +212,8 @@ impl Accumulator {
 
     /// One column for each call, and one row for each state.
     pub fn finish(&self, states: &Batch) -> Result<Batch> {
-        let results = self.calls.iter().map(|(call, columns)| recipe::result(call, &states.select(columns).columns));
+        let results =
+            self.calls.iter().map(|(call, columns)| decomposition::result(call, &states.select(columns).columns));
         Ok(Batch::new(results.collect::<Result<_>>()?, states.rows))
     }
 

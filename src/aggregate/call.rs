@@ -202,19 +202,19 @@ impl AggregateCall {
         Ok(Value::at(&accumulator.take_results()?.columns[0], 0))
     }
 
-    /// The call as SQL, with its expressions as `spell` gives them.
-    pub fn to_sql(&self, spell: &dyn Fn(&Expr) -> String) -> String {
-        let args: Vec<_> = self.args.iter().map(spell).chain(self.function.constant_sql()).collect();
+    /// The call as SQL, with its expressions as `format` gives them.
+    pub fn to_sql(&self, format: &dyn Fn(&Expr) -> String) -> String {
+        let args: Vec<_> = self.args.iter().map(format).chain(self.function.constant_sql()).collect();
         let args = if args.is_empty() { "*".into() } else { args.join(", ") };
         let mut sql = format!("{}({}{args}", self.function.name(), if self.distinct { "DISTINCT " } else { "" });
         for (at, key) in self.order_by.iter().enumerate() {
             sql += if at == 0 { " ORDER BY " } else { ", " };
-            sql += &spell(&key.expr);
+            sql += &format(&key.expr);
             sql += if key.order.descending { " DESC" } else { "" };
             sql += if key.order.nulls_first { " NULLS FIRST" } else { "" };
         }
         match &self.filter {
-            Some(filter) => format!("{sql}) FILTER (WHERE {})", spell(filter)),
+            Some(filter) => format!("{sql}) FILTER (WHERE {})", format(filter)),
             None => sql + ")",
         }
     }

@@ -8,7 +8,7 @@ use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field};
 
-use super::state::{Cells, Rows, State};
+use super::state::{Rows, State, StateCells};
 use crate::data::{column_bytes, compact, concat, plain, types};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -76,7 +76,7 @@ impl State for Collect {
         self.hold(&arrow::compute::take(lists.values(), &Int32Array::from(kept), None)?)
     }
 
-    fn take(&mut self, cells: Cells) -> Result<Vec<ArrayRef>> {
+    fn take(&mut self, cells: StateCells) -> Result<Vec<ArrayRef>> {
         self.counts.resize(cells.groups, 0);
         let offsets = OffsetBuffer::<i32>::from_lengths(self.counts.iter().map(|&count| count as usize));
         let mut values = if self.values.is_empty() { new_empty_array(&self.item) } else { concat(&self.values)? };

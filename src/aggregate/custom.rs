@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewBuilder, BooleanArray};
 use arrow::datatypes::DataType;
 
-use super::state::{Cells, Rows, State};
+use super::state::{Rows, State, StateCells};
 use super::{AggregateCall, AggregateFunction};
 use crate::data::types::{self, BLOB};
 use crate::data::{Batch, Registered};
@@ -137,7 +137,7 @@ impl<A: Aggregate> State for Objects<A> {
         Ok(())
     }
 
-    fn take(&mut self, cells: Cells) -> Result<Vec<ArrayRef>> {
+    fn take(&mut self, cells: StateCells) -> Result<Vec<ArrayRef>> {
         self.grow(cells.groups);
         (self.sizes, self.heap_bytes) = (Vec::new(), 0);
         let (mut encoded, mut bytes) = (BinaryViewBuilder::with_capacity(cells.groups), Vec::new());

@@ -38,12 +38,12 @@ pub fn of_lists(call: &AggregateCall, lists: &ListArray) -> Result<ArrayRef> {
         function => {
             let keys = KeyColumn::new(items);
             let of_group = |rows: Range<usize>| {
-                let mut tally = Tally::default();
+                let mut frequencies = Frequencies::default();
                 for run in sorted(&keys, rows).chunk_by(|&left, &right| keys.compare_cells(left, &keys, right).is_eq())
                 {
-                    tally.add(function, run.len(), run[0] as u64, || Value::at(items, run[0]));
+                    frequencies.add(function, run.len(), run[0] as u64, || Value::at(items, run[0]));
                 }
-                tally.result(function)
+                frequencies.result(function)
             };
             groups.map(of_group).collect()
         }
@@ -145,7 +145,7 @@ fn interpolate(lower: Value, upper: Value, weight: f64, result: &DataType) -> Va
 
 /// What is kept of a group's distinct values, as they come in order with their counts.
 #[derive(Default)]
-struct Tally {
+struct Frequencies {
     total: usize,
     /// The sum of `count * log2(count)`.
     weight: f64,
@@ -155,7 +155,7 @@ struct Tally {
     entry_bytes: usize,
 }
 
-impl Tally {
+impl Frequencies {
     fn add(&mut self, function: &AggregateFunction, count: usize, first_row: u64, value: impl FnOnce() -> Value) {
         self.total += count;
         match function {
@@ -193,7 +193,7 @@ pub struct SortedValues {
     /// The ranks that the quantiles need, in order, and the values of those that have gone by.
     ranks: Vec<usize>,
     found: Vec<Value>,
-    tally: Tally,
+    frequencies: Frequencies,
     /// The first row of the latest value, and how often it has come.
     open: Option<(Batch, usize)>,
 }
@@ -211,7 +211,15 @@ impl SortedValues {
             _ => Vec::new(),
         };
         ranks.sort_unstable();
-        Self { call: call.clone(), count, read: 0, ranks, found: Vec::new(), tally: Tally::default(), open: None }
+        Self {
+            call: call.clone(),
+            count,
+            read: 0,
+            ranks,
+            found: Vec::new(),
+            frequencies: Frequencies::default(),
+            open: None,
+        }
     }
 
     /// Takes the next values. For `mode`, a second column has each one's place in the group, as a UBIGINT.
@@ -240,11 +248,11 @@ impl SortedValues {
 
     fn close(&mut self, batch: &Batch, row: usize, count: usize) {
         let first_row = batch.columns.get(1).map_or(0, |places| places.as_primitive::<UInt64Type>().value(row));
-        self.tally.add(&self.call.function, count, first_row, || Value::at(&batch.columns[0], row));
+        self.frequencies.add(&self.call.function, count, first_row, || Value::at(&batch.columns[0], row));
     }
 
     pub fn bytes(&self) -> usize {
-        self.tally.entry_bytes
+        self.frequencies.entry_bytes
     }
 
     /// The result, as one row.
@@ -256,7 +264,7 @@ impl SortedValues {
             AggregateFunction::Quantile(quantiles) => quantiles.result(self.count, &self.call.data_type, |rank| {
                 self.found[self.ranks.partition_point(|&before| before < rank)].clone()
             }),
-            function => self.tally.result(function),
+            function => self.frequencies.result(function),
         };
         column(&[result], &self.call.data_type)
     }

@@ -12,7 +12,7 @@ use arrow::datatypes::DataType;
 use bytemuck::{Pod, Zeroable};
 
 use super::Statistic;
-use super::state::{Cells, Rows, State};
+use super::state::{Rows, State, StateCells};
 use crate::data::key::natives;
 use crate::error::Result;
 
@@ -189,7 +189,7 @@ impl<S: Sums<ARGS, COLUMNS>, const ARGS: usize, const COLUMNS: usize> State for 
         Ok(())
     }
 
-    fn take(&mut self, cells: Cells) -> Result<Vec<ArrayRef>> {
+    fn take(&mut self, cells: StateCells) -> Result<Vec<ArrayRef>> {
         let mut columns: [_; COLUMNS] = std::array::from_fn(|_| Vec::with_capacity(cells.groups));
         for sums in cells.iter::<S>() {
             columns.iter_mut().zip(sums.state()).for_each(|(column, number)| column.push(number));

@@ -11,7 +11,7 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 
-use super::state::{Cells, Rows, State, restrict};
+use super::state::{Rows, State, StateCells, restrict};
 use super::words::Words;
 use crate::data::key::{ByteCells, Cells as KeyCells, KeyColumn};
 use crate::data::{Batch, Order};
@@ -233,7 +233,7 @@ impl State for Pick {
         self.update(rows, &states[1..])
     }
 
-    fn take(&mut self, cells: Cells) -> Result<Vec<ArrayRef>> {
+    fn take(&mut self, cells: StateCells) -> Result<Vec<ArrayRef>> {
         self.winners.places.resize(cells.groups, NO_ROW);
         let winners = self.gather()?;
         *self = Self::new(self.choice.clone(), self.types.clone());

@@ -38,13 +38,13 @@ pub trait State {
     fn merge(&mut self, rows: Rows, states: &[ArrayRef]) -> Result<()>;
 
     /// Gives up every group's state, and starts again.
-    fn take(&mut self, cells: Cells) -> Result<Vec<ArrayRef>>;
+    fn take(&mut self, cells: StateCells) -> Result<Vec<ArrayRef>>;
 
     /// The state of each row alone. This state is empty, and stays so. One with cells must override it.
     fn of_rows(&mut self, args: &[ArrayRef], valid: Option<BooleanBuffer>, count: usize) -> Result<Vec<ArrayRef>> {
         let ids: Vec<_> = (0..count as u32).collect();
-        self.update(Rows { ids: &ids, valid, cells: Cells { words: &mut [], stride: 0, groups: count } }, args)?;
-        self.take(Cells { words: &mut [], stride: 0, groups: count })
+        self.update(Rows { ids: &ids, valid, cells: StateCells { words: &mut [], stride: 0, groups: count } }, args)?;
+        self.take(StateCells { words: &mut [], stride: 0, groups: count })
     }
 
     /// What it holds outside the cells.
@@ -54,13 +54,13 @@ pub trait State {
 }
 
 /// One state's cells: those of group `g` start at `words[g * stride]`.
-pub struct Cells<'a> {
+pub struct StateCells<'a> {
     pub words: &'a mut [u64],
     pub stride: usize,
     pub groups: usize,
 }
 
-impl Cells<'_> {
+impl StateCells<'_> {
     /// Each group's cells, as a `C`.
     pub fn iter<C: Pod>(&self) -> impl ExactSizeIterator<Item = C> {
         let width = size_of::<C>() / 8;
@@ -81,7 +81,7 @@ pub struct Rows<'a> {
     pub ids: &'a [u32],
     /// The rows that count, if not all.
     pub valid: Option<BooleanBuffer>,
-    pub cells: Cells<'a>,
+    pub cells: StateCells<'a>,
 }
 
 impl Rows<'_> {
@@ -98,7 +98,7 @@ impl Rows<'_> {
     #[inline(always)]
     pub fn apply<C: Pod, V>(&mut self, value: impl Fn(usize) -> V, mut step: impl FnMut(&mut C, V, usize)) {
         // A local copy, so that the compiler keeps it in registers.
-        let mut cells = Cells { words: &mut *self.cells.words, ..self.cells };
+        let mut cells = StateCells { words: &mut *self.cells.words, ..self.cells };
         match &self.valid {
             None => {
                 for (row, &id) in self.ids.iter().enumerate() {

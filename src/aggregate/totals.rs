@@ -6,7 +6,7 @@ use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::datatypes::*;
 
-use super::state::{Cells, Rows, State};
+use super::state::{Rows, State, StateCells};
 use super::words::{self, Words};
 use crate::data::key::natives;
 use crate::data::types::{self, HUGEINT};
@@ -44,7 +44,7 @@ impl State for RowCount {
         Ok(())
     }
 
-    fn take(&mut self, cells: Cells) -> Result<Vec<ArrayRef>> {
+    fn take(&mut self, cells: StateCells) -> Result<Vec<ArrayRef>> {
         Ok(counts(cells.iter().collect()))
     }
 
@@ -84,7 +84,7 @@ impl State for SkipCount {
         Ok(())
     }
 
-    fn take(&mut self, cells: Cells) -> Result<Vec<ArrayRef>> {
+    fn take(&mut self, cells: StateCells) -> Result<Vec<ArrayRef>> {
         self.0.resize(cells.groups, 0);
         Ok(counts(std::mem::take(&mut self.0)))
     }
@@ -193,7 +193,7 @@ impl State for ExactSum {
         self.update(rows, states)
     }
 
-    fn take(&mut self, cells: Cells) -> Result<Vec<ArrayRef>> {
+    fn take(&mut self, cells: StateCells) -> Result<Vec<ArrayRef>> {
         let mut totals: Vec<_> = cells.iter::<i64>().map(i128::from).collect();
         for (total, carry) in totals.iter_mut().zip(std::mem::take(&mut self.carries)) {
             *total = total.checked_add(carry).ok_or_else(sum_overflow)?;
@@ -282,7 +282,7 @@ impl State for Fold {
         self.update(rows, states)
     }
 
-    fn take(&mut self, cells: Cells) -> Result<Vec<ArrayRef>> {
+    fn take(&mut self, cells: StateCells) -> Result<Vec<ArrayRef>> {
         Ok(vec![match self.operation {
             Operation::Add | Operation::Multiply => {
                 Arc::new(Float64Array::from(cells.iter::<f64>().collect::<Vec<_>>()))

@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::screen::{Screen, Style, clip, counted, harmless, padding};
 use crate::data::{Scalar, Value};
-use crate::expr::spell;
+use crate::expr::format;
 use crate::sink::KeyRange;
 
 /// A reducer's rows and key range.
@@ -25,7 +25,7 @@ pub fn draw(plans: &[(String, Vec<Reducer>)], screen: Screen) -> String {
     let room = screen.width.unwrap_or(80).saturating_sub(rows_width + 8);
     let (bar_width, key_width) = ((room / 2).max(8), (room / 4).saturating_sub(2).max(4));
     let key = |key: &[Scalar]| {
-        clip(&harmless(&key.iter().map(spell::scalar).collect::<Vec<_>>().join(", ")), key_width).into_owned()
+        clip(&harmless(&key.iter().map(format::scalar).collect::<Vec<_>>().join(", ")), key_width).into_owned()
     };
     let mut text = String::new();
     for (name, reducers) in plans {

@@ -5,7 +5,7 @@
 use std::fmt::Write;
 
 use crate::aggregate::{self, EXAMPLE_ROWS};
-use crate::expr::spell::Speller;
+use crate::expr::format::Formatter;
 use crate::expr::{self, Function};
 use crate::{Result, Session};
 
@@ -57,13 +57,13 @@ fn answer(session: &mut Session, sql: &str) -> Result<String> {
     let mut values = Vec::new();
     for batch in session.query(sql)? {
         let batch = batch?;
-        let speller = Speller::new(batch.column(0));
+        let formatter = Formatter::new(batch.column(0));
         values.extend((0..batch.num_rows()).map(|row| {
             let mut value = Vec::new();
-            if speller.is_null(row) {
+            if formatter.is_null(row) {
                 value.extend(b"NULL")
             } else {
-                speller.write(row, &mut value)
+                formatter.write(row, &mut value)
             }
             String::from_utf8(value).unwrap()
         }));

@@ -14,7 +14,7 @@ use super::output::write_error;
 use super::screen::{Screen, Style, clip, counted, harmless, padding, thousands, wrap};
 use crate::data::{Batch, Column};
 use crate::error::Result;
-use crate::expr::spell::Speller;
+use crate::expr::format::Formatter;
 use crate::memory::{KIB, MIB};
 use crate::session::Consumer;
 
@@ -177,13 +177,14 @@ impl Table {
 
 /// Each row's values, spelled as in CSV output but without quotes, with `None` for NULL.
 pub fn spell_rows(columns: &[ArrayRef], rows: usize) -> impl Iterator<Item = Vec<Option<String>>> {
-    let spellers: Vec<_> = columns.iter().map(|column| Speller::new(column)).collect();
-    let spell = |speller: &Speller, row| {
+    let formatters: Vec<_> = columns.iter().map(|column| Formatter::new(column)).collect();
+    let spell = |formatter: &Formatter, row| {
         let mut bytes = Vec::new();
-        speller.write(row, &mut bytes);
+        formatter.write(row, &mut bytes);
         String::from_utf8_lossy(&bytes).into_owned()
     };
-    (0..rows).map(move |row| spellers.iter().map(|column| (!column.is_null(row)).then(|| spell(column, row))).collect())
+    (0..rows)
+        .map(move |row| formatters.iter().map(|column| (!column.is_null(row)).then(|| spell(column, row))).collect())
 }
 
 impl Consumer for Table {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::{Column, Scalar, Value, types};
 use crate::error::{Error, Result};
-use crate::expr::spell;
+use crate::expr::format;
 use crate::format::writer::Compression;
 
 pub const FILE_NAME: &str = "_manifest.json";
@@ -141,7 +141,7 @@ pub fn key_values(key: &[Scalar]) -> Vec<serde_json::Value> {
         Value::Integer(number) if scalar.data_type.is_signed_integer() => (*number as i64).into(),
         Value::Integer(number) if scalar.data_type.is_unsigned_integer() => (*number as u64).into(),
         Value::Float(number) if number.get().is_finite() => number.get().into(),
-        _ => spell::scalar(scalar).into(),
+        _ => format::scalar(scalar).into(),
     };
     key.iter().map(value).collect()
 }

@@ -11,8 +11,8 @@ use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Field};
 
+use super::format;
 use super::slices::Slices;
-use super::spell;
 use super::word::{Word, native, primitive, words};
 use crate::data::Value;
 use crate::error::{Error, Result};
@@ -137,7 +137,7 @@ impl<'a> Args<'a> {
 
     /// An argument's value, for a message.
     pub fn show(&self, at: usize, row: usize) -> String {
-        spell::excerpt(&self.columns[at], self.any(at).index(row))
+        format::excerpt(&self.columns[at], self.any(at).index(row))
     }
 
     /// The rows in which any argument is NULL.

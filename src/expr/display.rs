@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 
 use super::lambda::{is_parameter, parameter_name, takes_lambda};
-use super::{Comparison, Expr, spell};
+use super::{Comparison, Expr, format};
 use crate::data::{Scalar, Value, types};
 
 /// A longer IN list is cut short.
@@ -114,7 +114,7 @@ fn symbol(op: Comparison) -> &'static str {
 }
 
 fn literal(scalar: &Scalar) -> String {
-    let text = spell::scalar(scalar);
+    let text = format::scalar(scalar);
     match &scalar.data_type {
         _ if scalar.value == Value::Null => text,
         DataType::Utf8View => format!("'{}'", text.replace('\'', "''")),

@@ -10,6 +10,7 @@ mod calendar;
 mod cast;
 mod coerce;
 mod display;
+pub mod format;
 mod function;
 pub mod json;
 mod lambda;
@@ -18,7 +19,6 @@ mod order;
 pub mod parse;
 mod program;
 mod slices;
-pub mod spell;
 #[cfg(test)]
 mod tests;
 mod time_format;

@@ -1,4 +1,4 @@
-//! What is spelled parses back, and no text makes a parser or a function panic.
+//! What is formatted parses back, and no text makes a parser or a function panic.
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use proptest::prelude::*;
@@ -42,17 +42,17 @@ proptest! {
 
     #[test]
     fn a_value_survives_a_cast_to_text_and_back((value, data_type) in typed_value()) {
-        let spelled = cast(Expr::literal(value.clone(), data_type.clone()), &TEXT, false)?;
-        prop_assert_eq!(cast(spelled, &data_type, false)?.constant()?.value, value);
+        let formatted = cast(Expr::literal(value.clone(), data_type.clone()), &TEXT, false)?;
+        prop_assert_eq!(cast(formatted, &data_type, false)?.constant()?.value, value);
     }
 
     #[test]
     fn a_formatted_moment_parses_back(days in -700_000..2_900_000, seconds in 0..86_400i64, at in 0..5usize) {
         let formats = ["%c", "%A %d %B %Y, %I:%M:%S %p", "%Y %j %X", "%G-W%V-%u %X", "%Y %U %w %X"];
-        let (format, mut spelled) = (parse::Format::new(formats[at])?, String::new());
-        format.write(days, seconds * 1_000_000_000, "", &mut spelled);
-        let micros = format.parse(spelled.as_bytes()).map(|moment| moment.micros);
-        prop_assert_eq!(micros, Some(i64::from(days) * MICROS_PER_DAY + seconds * 1_000_000), "{}", spelled);
+        let (format, mut formatted) = (parse::Format::new(formats[at])?, String::new());
+        format.write(days, seconds * 1_000_000_000, "", &mut formatted);
+        let micros = format.parse(formatted.as_bytes()).map(|moment| moment.micros);
+        prop_assert_eq!(micros, Some(i64::from(days) * MICROS_PER_DAY + seconds * 1_000_000), "{}", formatted);
     }
 
     #[test]

@@ -6,10 +6,10 @@ use crate::error::{Error, Result};
 
 /// A format such as `%d/%m/%Y`.
 #[derive(Debug, Clone)]
-pub struct Format(Vec<Piece>);
+pub struct Format(Vec<Item>);
 
 #[derive(Debug, Clone, Copy)]
-enum Piece {
+enum Item {
     Literal(char),
     /// The letter after `%`. A `-` between them turns padding off.
     Field {
@@ -34,20 +34,20 @@ struct Fields {
 
 impl Format {
     pub fn new(format: &str) -> Result<Self> {
-        let (mut pieces, mut chars) = (Vec::new(), format.chars().peekable());
+        let (mut items, mut chars) = (Vec::new(), format.chars().peekable());
         while let Some(next) = chars.next() {
             if next != '%' {
-                pieces.push(Piece::Literal(next));
+                items.push(Item::Literal(next));
                 continue;
             }
             let is_padded = chars.next_if_eq(&'-').is_none();
             match chars.next() {
-                Some('%') => pieces.push(Piece::Literal('%')),
-                Some('c') => pieces.extend(Self::new("%x %X")?.0),
-                Some('x' | 'F') => pieces.extend(Self::new("%Y-%m-%d")?.0),
-                Some('X' | 'T') => pieces.extend(Self::new("%H:%M:%S")?.0),
+                Some('%') => items.push(Item::Literal('%')),
+                Some('c') => items.extend(Self::new("%x %X")?.0),
+                Some('x' | 'F') => items.extend(Self::new("%Y-%m-%d")?.0),
+                Some('X' | 'T') => items.extend(Self::new("%H:%M:%S")?.0),
                 Some(letter) if "aAbBhdfgGHIjmMnpSuUVwWyYzZ".contains(letter) => {
-                    pieces.push(Piece::Field { letter, is_padded });
+                    items.push(Item::Field { letter, is_padded });
                 }
                 other => {
                     let field = other.map(String::from).unwrap_or_default();
@@ -59,12 +59,12 @@ impl Format {
                 }
             }
         }
-        Ok(Self(pieces))
+        Ok(Self(items))
     }
 
     /// Whether it has a field named by one of these `letters`.
     pub fn has_field(&self, letters: &str) -> bool {
-        self.0.iter().any(|piece| matches!(piece, Piece::Field { letter, .. } if letters.contains(*letter)))
+        self.0.iter().any(|item| matches!(item, Item::Field { letter, .. } if letters.contains(*letter)))
     }
 
     /// Fields that the format lacks are those of 1900-01-01 00:00:00.
@@ -81,11 +81,11 @@ impl Format {
             offset: None,
         };
         let mut cursor = Cursor(text.trim_ascii());
-        for piece in &self.0 {
-            match *piece {
-                Piece::Literal(space) if space.is_ascii_whitespace() => cursor.skip_spaces(),
-                Piece::Literal(other) => cursor.0 = cursor.0.strip_prefix(other.encode_utf8(&mut [0; 4]).as_bytes())?,
-                Piece::Field { letter, .. } => fields.read(letter, &mut cursor)?,
+        for item in &self.0 {
+            match *item {
+                Item::Literal(space) if space.is_ascii_whitespace() => cursor.skip_spaces(),
+                Item::Literal(other) => cursor.0 = cursor.0.strip_prefix(other.encode_utf8(&mut [0; 4]).as_bytes())?,
+                Item::Field { letter, .. } => fields.read(letter, &mut cursor)?,
             }
         }
         let hour = match fields.is_afternoon {
@@ -102,13 +102,13 @@ impl Format {
         let (hour, fraction) = (seconds / 3600, nanos % 1_000_000_000);
         let (day_name, month_name) =
             (DAY_NAMES[calendar::weekday(days) as usize], MONTH_NAMES[date.month as usize - 1]);
-        for piece in &self.0 {
-            let (letter, is_padded) = match *piece {
-                Piece::Literal(literal) => {
+        for item in &self.0 {
+            let (letter, is_padded) = match *item {
+                Item::Literal(literal) => {
                     out.push(literal);
                     continue;
                 }
-                Piece::Field { letter, is_padded } => (letter, is_padded),
+                Item::Field { letter, is_padded } => (letter, is_padded),
             };
             let number = |out: &mut String, number: i64, width: usize| {
                 let mut buffer = itoa::Buffer::new();

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 
 use crate::data::{Batch, Scalar, Value, types};
 use crate::error::{Error, Result};
-use crate::expr::{self, Expr, SortKey, spell};
+use crate::expr::{self, Expr, SortKey, format};
 use crate::settings::MAX_REDUCERS;
 use crate::shuffle::Keys;
 
@@ -28,7 +28,7 @@ pub fn bounds(splits: &[Scalar], key: &SortKey, reducers: Option<usize>, split_t
     let keys = Keys::of(&Batch::new(vec![column], bounds.len()), &[(0, key.order)]);
     if let Some(at) = (1..bounds.len()).find(|&at| keys.compare(at - 1, &keys, at).is_ge()) {
         let direction = if key.order.descending { "descending, as the key is" } else { "ascending" };
-        let (before, after) = (spell::scalar(&splits[at - 1]), spell::scalar(&splits[at]));
+        let (before, after) = (format::scalar(&splits[at - 1]), format::scalar(&splits[at]));
         return Err(Error::invalid(format!(
             "SPLITS must be sorted, with no repeats, but '{after}' follows '{before}'"
         ))
@@ -53,7 +53,7 @@ fn bound(split: &Scalar, key_type: &DataType) -> Result<Value> {
         _ => true,
     });
     converted.map(|scalar| scalar.value).ok_or_else(|| {
-        let (text, name) = (spell::scalar(split), types::name(key_type));
+        let (text, name) = (format::scalar(split), types::name(key_type));
         Error::invalid(format!("SPLITS has '{text}', which is not a value of the first ORDER BY key's type, {name}"))
             .with_hint(format!("write each boundary as a {name}"))
     })

@@ -15,7 +15,7 @@ use super::meter::Meter;
 use super::window::WindowReducer;
 use crate::data::{Batch, Emit, Operator, Order, Scalar, Tasks, Value, Worker};
 use crate::error::Result;
-use crate::expr::spell;
+use crate::expr::format;
 use crate::job::{Exchange, Partition, Reduce, Rule};
 use crate::memory::MIB;
 use crate::shuffle::{RowSorter, Shuffled, Span};
@@ -102,7 +102,7 @@ impl<'a> Reducers<'a> {
         let Exchange { sort, range_keys, types, .. } = self.exchange;
         let spelled = |&(at, _): &(usize, Order)| {
             let column = batch.columns.get(at)?;
-            Some(spell::scalar(&Scalar::new(Value::at(column, 0), types[at].clone())).chars().take(40).collect())
+            Some(format::scalar(&Scalar::new(Value::at(column, 0), types[at].clone())).chars().take(40).collect())
         };
         sort[..*range_keys].iter().filter_map(spelled).collect::<Vec<String>>().join(", ")
     }

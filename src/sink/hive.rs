@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::data::{Batch, Column, Scalar, Value};
 use crate::error::{Error, Result};
-use crate::expr::spell;
+use crate::expr::format;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
@@ -29,7 +29,7 @@ pub fn path(batch: &Batch, row: usize, partition_by: &[usize], columns: &[Column
 }
 
 fn folder(column: &Column, value: Value) -> Result<String> {
-    let spell = |value| spell::scalar(&Scalar::new(value, column.data_type.clone()));
+    let spell = |value| format::scalar(&Scalar::new(value, column.data_type.clone()));
     let text = match value {
         Value::Null => NULL.into(),
         // The two zeros are one group, so they need one folder.

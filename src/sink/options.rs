@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::{Column, Scalar, Value, types};
 use crate::dataset::manifest::{CsvDialect, PartFormat};
 use crate::error::{Error, Result};
-use crate::expr::spell;
+use crate::expr::format;
 use crate::format::text::encode::{Syntax, TextOptions};
 use crate::format::writer::{Compression, ParquetOptions};
 use crate::storage::check_scheme;
@@ -186,7 +186,7 @@ impl<'a> Given<'a> {
     fn take<T>(&mut self, name: &str, wanted: &str, read: impl FnOnce(&Value) -> Option<T>) -> Result<Option<T>> {
         let Some(at) = self.0.iter().position(|(given, _)| *given == name) else { return Ok(None) };
         let scalar = self.0.remove(at).1;
-        let refusal = || Error::invalid(format!("{name} must be {wanted}, not '{}'", spell::scalar(scalar)));
+        let refusal = || Error::invalid(format!("{name} must be {wanted}, not '{}'", format::scalar(scalar)));
         let is_fraction = types::decimal_digits(&scalar.data_type).is_some_and(|(_, scale)| scale > 0);
         read(&scalar.value).filter(|_| !is_fraction).map(Some).ok_or_else(refusal)
     }

@@ -6,7 +6,7 @@ use sqlparser::ast;
 use super::binder::{Binder, Clause, Frame};
 use super::deferred::lift;
 use super::function::{Parts, plain_arguments};
-use super::place::{Place, refuse};
+use super::location::{Located, refuse};
 use super::scalar::convert;
 use super::title;
 use crate::aggregate::{self, AggregateCall, Formula};
@@ -114,7 +114,7 @@ impl Binder<'_> {
             return Err(Error::invalid("grouping takes from 1 to 63 keys"));
         }
         let id = self.names.fresh(title::of_call(call));
-        self.frame().groupings.push((id, args, call.name.place()));
+        self.frame().groupings.push((id, args, call.name.location()));
         Ok(Expr::Column(id, DataType::Int64))
     }
 }

@@ -13,7 +13,7 @@ use sqlparser::tokenizer::Location;
 use super::catalog::Catalog;
 use super::columns::Expansion;
 use super::deferred::{Deferred, Pending};
-use super::place::{Locate, Place, suggest};
+use super::location::{Locate, Located, suggest};
 use super::scope::{self, Field};
 use super::with::{self, NamedQuery};
 use super::{limits, scalar};
@@ -266,7 +266,7 @@ impl<'a> Binder<'a> {
             self.spend(plan::size(&value) - 1)?;
             let frame = &mut self.frames[level];
             if frame.clause.aggregates {
-                value.for_each_column(&mut |id| _ = frame.uses.entry(id).or_insert(path[0].place()));
+                value.for_each_column(&mut |id| _ = frame.uses.entry(id).or_insert(path[0].location()));
             }
             frame.check_allowed(&value).near(&path[0])?;
             return path[used..].iter().try_fold(value, scalar::field_of);

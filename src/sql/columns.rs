@@ -37,7 +37,7 @@ impl Picked {
                 (Some(b'0'), _) => name.extend([&self.name, &part[1..]]),
                 (Some(digit @ b'1'..=b'9'), Some(pattern)) => {
                     let args = vec![text(&self.name), text(pattern), bigint((digit - b'0').into())];
-                    name.extend([&expr::spell::scalar(&expr::call("regexp_extract", args)?.constant()?), &part[1..]]);
+                    name.extend([&expr::format::scalar(&expr::call("regexp_extract", args)?.constant()?), &part[1..]]);
                 }
                 _ => name.extend(["\\", part]),
             }

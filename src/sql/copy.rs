@@ -7,7 +7,7 @@ use sqlparser::tokenizer::Token;
 
 use super::binder::Binder;
 use super::literal::text;
-use super::place::Locate;
+use super::location::Locate;
 use super::statement::{Statement, column_names, expect_end, table_name};
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
@@ -68,14 +68,14 @@ impl Binder<'_> {
         self.stored_table(&name)?;
         let path = self.path(parser)?;
         let mut options = self.copy_options(parser)?;
-        let format = match take(&mut options, "FORMAT").map(|name| expr::spell::scalar(&name).to_lowercase()).as_deref()
-        {
-            None => None,
-            Some("csv") => Some(Format::Csv),
-            Some("parquet") => Some(Format::Parquet),
-            Some("json") => Some(Format::Json),
-            Some(other) => return Err(Error::unsupported(format!("COPY … FROM with FORMAT {other}"))),
-        };
+        let format =
+            match take(&mut options, "FORMAT").map(|name| expr::format::scalar(&name).to_lowercase()).as_deref() {
+                None => None,
+                Some("csv") => Some(Format::Csv),
+                Some("parquet") => Some(Format::Parquet),
+                Some("json") => Some(Format::Json),
+                Some(other) => return Err(Error::unsupported(format!("COPY … FROM with FORMAT {other}"))),
+            };
         options.iter_mut().for_each(|(name, _)| name.make_ascii_lowercase());
         let rows = self.files(format, &[path], &options)?;
         self.insert_rows(name, listed, rows)

@@ -9,7 +9,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::limits;
-use super::place::Locate;
+use super::location::Locate;
 use crate::error::{Error, ErrorKind};
 
 const COMPARISON: u8 = 18;

@@ -5,7 +5,7 @@ use sqlparser::ast::{
 };
 
 use super::binder::{Binder, Clause};
-use super::place::{Locate, refuse, suggest};
+use super::location::{Locate, refuse, suggest};
 use super::scope::Field;
 use super::{table, title, window};
 use crate::aggregate;
@@ -32,7 +32,7 @@ pub fn name_of(call: &ast::Function) -> Result<String> {
     last.map(|name| name.value.to_ascii_lowercase()).ok_or_else(|| Error::unsupported(&call.name))
 }
 
-/// The name and the one argument of a call that [`super::respell`] has brought in.
+/// The name and the one argument of a call that [`super::desugar`] has brought in.
 pub fn internal_call(written: &ast::Expr) -> Option<(&str, &ast::Expr)> {
     let ast::Expr::Function(call) = written else { return None };
     let name = table::simple_name(&call.name).ok().filter(|name| name.quote_style == Some(super::tokens::INTERNAL))?;
@@ -129,7 +129,7 @@ impl Binder<'_> {
             (_, _) if let Some(over) = &call.over => self.window(&name, call, over),
             ("array", FunctionArguments::Subquery(query)) => self.list_subquery(query),
             ("columns", _) => self.expanded_column(call),
-            (super::respell::UNPACKED, _) => Err(Error::invalid("*COLUMNS must be an argument, or an item of a list")),
+            (super::desugar::UNPACKED, _) => Err(Error::invalid("*COLUMNS must be an argument, or an item of a list")),
             ("grouping" | "grouping_id", _) => self.grouping(call),
             ("unnest", _) => match self.unnest(call)? {
                 (item, 0) => Ok(item),
@@ -146,7 +146,7 @@ impl Binder<'_> {
                 self.items_here(expr::call("generate_series", vec![crate::plan::bigint(1), length])?)
             }
             ("current_setting", _) if let [name] = plain_arguments(call)?[..] => {
-                let name = expr::spell::scalar(&self.constant(name, "current_setting")?);
+                let name = expr::format::scalar(&self.constant(name, "current_setting")?);
                 Ok(super::literal::text(&self.context.settings.get(&name)?))
             }
             _ if self.is_aggregate(&name) => self.aggregate(&name, call),

@@ -8,7 +8,7 @@ use sqlparser::tokenizer::Location;
 
 use super::binder::{Binder, Clause, Frame};
 use super::deferred::{Deferred, lift};
-use super::place::{Locate, refuse};
+use super::location::{Locate, refuse};
 use super::scope::Field;
 use super::title::quoted;
 use super::{function, limits, order};

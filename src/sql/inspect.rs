@@ -31,7 +31,7 @@ const SUMMARY: [&str; 12] = [
 ];
 
 impl Binder<'_> {
-    /// One of the table functions that [`super::respell`] puts in place of these statements.
+    /// One of the table functions that [`super::desugar`] puts in place of these statements.
     pub fn inspect(&mut self, name: &str, subject: Option<&ast::Expr>) -> Result<Bound> {
         match (name, subject) {
             ("tables", _) => {

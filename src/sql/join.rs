@@ -4,7 +4,7 @@ use sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator};
 
 use super::binder::{Binder, Bound, Clause};
 use super::deferred;
-use super::place::{Locate, refuse};
+use super::location::{Locate, refuse};
 use super::query::unit;
 use super::scope::{self, Field};
 use super::{limits, table};

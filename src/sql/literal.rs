@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use sqlparser::ast;
 
 use super::binder::Binder;
-use super::place::refuse;
+use super::location::refuse;
 use super::scalar::convert;
 use crate::data::Value;
 use crate::data::types::{self, HUGEINT, INTERVAL, TEXT};

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, OrderByKind, OrderBySort};
 
 use super::binder::{Binder, Clause};
-use super::place::{Locate, refuse};
+use super::location::{Locate, refuse};
 use super::scope::Field;
 use super::{function, scalar};
 use crate::data::{Order, types};
@@ -14,14 +14,14 @@ use crate::plan::{Distribution, Plan};
 
 /// The order and the partitions that a query asks for.
 #[derive(Default)]
-pub enum Arrangement {
+pub enum OrderClauses {
     #[default]
     None,
     Total(Vec<SortKey>),
     Partial(Distribution, Vec<SortKey>),
 }
 
-impl Arrangement {
+impl OrderClauses {
     pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         let (mut exprs, keys) = match self {
             Self::None => return vec![],
@@ -66,19 +66,19 @@ pub fn direction(options: &ast::OrderByOptions) -> Result<Order> {
 }
 
 impl Binder<'_> {
-    pub fn arrangement(
+    pub fn order_clauses(
         &mut self,
         select: &ast::Select,
         order_by: Option<&ast::OrderBy>,
         items: &[Field],
-    ) -> Result<Arrangement> {
+    ) -> Result<OrderClauses> {
         let ast::Select { cluster_by, distribute_by, sort_by, .. } = select;
         let Some(first) = cluster_by.iter().chain(distribute_by).chain(sort_by.iter().map(|key| &key.expr)).next()
         else {
             return Ok(order_by
                 .map(|keys| self.order_by(keys, items))
                 .transpose()?
-                .map_or(Arrangement::None, Arrangement::Total));
+                .map_or(OrderClauses::None, OrderClauses::Total));
         };
         if order_by.is_some() {
             return Err(Error::invalid("ORDER BY cannot go with DISTRIBUTE BY, SORT BY or CLUSTER BY")
@@ -99,7 +99,7 @@ impl Binder<'_> {
             [ast::Expr::Function(call)] if let Some(by) = self.partitioner(call, items).near(&call.name)? => by,
             by => Distribution::Hash(by.iter().map(|key| self.item_or_expr(key, items)).collect::<Result<_>>()?),
         };
-        Ok(Arrangement::Partial(by, keys))
+        Ok(OrderClauses::Partial(by, keys))
     }
 
     /// `reducer(number)`, or a call of a registered partitioner.

@@ -6,19 +6,19 @@ use super::binder::{Binder, Bound, Clause};
 use super::grouping::Grouping;
 use super::limits;
 use super::literal::text;
-use super::place::{Locate, refuse};
+use super::location::{Locate, refuse};
 use super::scalar::convert;
 use super::scope::Field;
 use crate::data::types::TEXT;
 use crate::data::{Order, Scalar, Value};
 use crate::error::{Error, Result};
-use crate::expr::{self, Comparison, Expr, SortKey, spell};
+use crate::expr::{self, Comparison, Expr, SortKey, format};
 use crate::plan::{self, Plan, columns_of, is_null, not};
 
 /// An expression whose values become columns: those that are listed, or else all that it has.
 type Spread<'a> = (&'a ast::Expr, Option<Vec<ExprWithAlias>>);
 
-/// The items of a list that [`super::respell`] has passed as a `SELECT`.
+/// The items of a list that [`super::desugar`] has passed as a `SELECT`.
 fn items_of(list: &ast::Expr) -> Result<&[SelectItem]> {
     match list {
         ast::Expr::Subquery(query) => match &*query.body {
@@ -175,7 +175,7 @@ impl Binder<'_> {
 
     fn pivot_value(&mut self, ExprWithAlias { expr, alias }: &ExprWithAlias) -> Result<(String, Scalar)> {
         let value = self.option_value(expr)?;
-        Ok((alias.as_ref().map_or_else(|| spell::scalar(&value), |alias| alias.value.clone()), value))
+        Ok((alias.as_ref().map_or_else(|| format::scalar(&value), |alias| alias.value.clone()), value))
     }
 
     /// Runs a job for the values that `key` takes, NULL aside. They come in the order of their names.
@@ -191,7 +191,7 @@ impl Binder<'_> {
             let batch = rows.get(at)?;
             values.extend((0..batch.rows).map(|row| Scalar::new(Value::at(&batch.columns[0], row), key.data_type())));
         }
-        Ok(values.into_iter().map(|value| (spell::scalar(&value), value)).collect())
+        Ok(values.into_iter().map(|value| (format::scalar(&value), value)).collect())
     }
 
     fn unpivot(

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, LimitClause, SetExpr};
 
 use super::binder::{Binder, Bound, Clause};
-use super::place::{Locate, refuse};
+use super::location::{Locate, refuse};
 use super::scope::Field;
 use super::{limits, scalar};
 use crate::data::Value;

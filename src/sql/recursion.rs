@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, Bound};
-use super::place::Locate;
+use super::location::Locate;
 use super::scalar::convert;
 use super::scope::Field;
 use crate::data::Column;

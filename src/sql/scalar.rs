@@ -4,9 +4,9 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Ident, InTarget, Subscript, UnaryOperator};
 
 use super::binder::Binder;
+use super::desugar::UNPACKED;
 use super::literal::{self, text};
-use super::place::{Locate, refuse};
-use super::respell::UNPACKED;
+use super::location::{Locate, refuse};
 use super::{cast, function, limits};
 use crate::data::Value;
 use crate::error::{Error, Result};

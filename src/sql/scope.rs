@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow::datatypes::DataType;
 use sqlparser::ast::Ident;
 
-use super::place::{Locate, suggest};
+use super::location::{Locate, suggest};
 use super::title::quoted;
 use crate::error::{Error, Result};
 use crate::expr::{Expr, json};

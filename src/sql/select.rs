@@ -5,8 +5,8 @@ use sqlparser::ast::{self, Distinct};
 use super::binder::{Binder, Bound, Clause, Frame};
 use super::deferred::{Deferred, lift};
 use super::grouping::Grouping;
-use super::order::Arrangement;
-use super::place::{Locate, refuse};
+use super::location::{Locate, refuse};
+use super::order::OrderClauses;
 use super::scope::{Field, position_of};
 use super::{function, grouping};
 use crate::aggregate;
@@ -24,7 +24,7 @@ struct Clauses {
     qualify: Option<Expr>,
     is_distinct: bool,
     distinct_on: Vec<Expr>,
-    arrangement: Arrangement,
+    order_clauses: OrderClauses,
 }
 
 impl Binder<'_> {
@@ -47,10 +47,10 @@ impl Binder<'_> {
 
     /// `ORDER BY` after a body that is no `SELECT`.
     pub fn order_rows(&mut self, Bound { plan, fields }: Bound, order_by: &ast::OrderBy) -> Result<Bound> {
-        let (arrangement, frame) = self.in_frame(fields.clone(), Clause::plain("this ORDER BY"), |binder| {
-            Ok(Arrangement::Total(binder.order_by(&without_tables(order_by, &fields), &fields)?))
+        let (order_clauses, frame) = self.in_frame(fields.clone(), Clause::plain("this ORDER BY"), |binder| {
+            Ok(OrderClauses::Total(binder.order_by(&without_tables(order_by, &fields), &fields)?))
         })?;
-        self.stack(plan, Clauses { items: fields, arrangement, ..Clauses::default() }, frame)
+        self.stack(plan, Clauses { items: fields, order_clauses, ..Clauses::default() }, frame)
     }
 
     fn clauses(&mut self, select: &ast::Select, order_by: Option<&ast::OrderBy>) -> Result<Clauses> {
@@ -64,7 +64,7 @@ impl Binder<'_> {
         }
         let having = self.predicate(select.having.as_ref(), Clause { aggregates: true, ..Clause::plain("HAVING") })?;
         let qualify = self.predicate(select.qualify.as_ref(), Clause { unnest: false, ..Clause::full("QUALIFY") })?;
-        let arrangement = self.arrangement(select, order_by, &items)?;
+        let order_clauses = self.order_clauses(select, order_by, &items)?;
         let distinct_on = match &select.distinct {
             Some(Distinct::On(keys)) => keys.iter().map(|key| self.item_or_expr(key, &items)).collect::<Result<_>>()?,
             _ => Vec::new(),
@@ -73,7 +73,7 @@ impl Binder<'_> {
             grouping.get_or_insert_default();
         }
         let is_distinct = select.distinct == Some(Distinct::Distinct);
-        Ok(Clauses { items, filter, grouping, having, qualify, is_distinct, distinct_on, arrangement })
+        Ok(Clauses { items, filter, grouping, having, qualify, is_distinct, distinct_on, order_clauses })
     }
 
     fn predicate(&mut self, written: Option<&ast::Expr>, clause: Clause) -> Result<Option<Expr>> {
@@ -92,12 +92,12 @@ impl Binder<'_> {
             mut qualify,
             is_distinct,
             mut distinct_on,
-            mut arrangement,
+            mut order_clauses,
         } = clauses;
         plan = frame.pending.filter(plan, filter);
         if let Some(grouping) = grouping {
             let above = items.iter_mut().map(|item| &mut item.expr).chain(&mut having).chain(&mut qualify);
-            let above = above.chain(&mut distinct_on).chain(arrangement.exprs_mut());
+            let above = above.chain(&mut distinct_on).chain(order_clauses.exprs_mut());
             plan = self.group(plan, grouping, &mut frame, above.collect())?;
         }
         plan = frame.pending.filter(plan, having);
@@ -105,31 +105,31 @@ impl Binder<'_> {
         let windows = frame.pending.iter().filter(|(_, deferred)| matches!(deferred, Deferred::Window { .. }));
         plan = frame.pending.supply(plan, windows.map(|(id, _)| id).collect());
         plan = frame.pending.filter(plan, qualify);
-        let keys = arrangement.exprs_mut().into_iter().map(|key| &*key);
+        let keys = order_clauses.exprs_mut().into_iter().map(|key| &*key);
         plan =
             frame.pending.supply(plan, columns_of(items.iter().map(|item| &item.expr).chain(&distinct_on).chain(keys)));
         if !distinct_on.is_empty() {
             let number;
-            (plan, number) = plan.numbered(distinct_on, arrangement.sort_keys(), &mut self.names);
+            (plan, number) = plan.numbered(distinct_on, order_clauses.sort_keys(), &mut self.names);
             plan = plan.filter(vec![expr::compare(Comparison::Equal, number, plan::bigint(1))?]);
         }
         if is_distinct {
-            plan = self.distinct(plan, &mut items, &mut arrangement)?;
-        } else if !matches!(arrangement, Arrangement::None) {
-            plan = self.compute_items(plan, &mut items, &mut arrangement);
+            plan = self.distinct(plan, &mut items, &mut order_clauses)?;
+        } else if !matches!(order_clauses, OrderClauses::None) {
+            plan = self.compute_items(plan, &mut items, &mut order_clauses);
         }
-        Ok(self.project(arrangement.apply(plan), items))
+        Ok(self.project(order_clauses.apply(plan), items))
     }
 
     /// Computes the items before the shuffle, with any other column that its keys read.
-    fn compute_items(&mut self, input: Plan, items: &mut Vec<Field>, arrangement: &mut Arrangement) -> Plan {
+    fn compute_items(&mut self, input: Plan, items: &mut Vec<Field>, order_clauses: &mut OrderClauses) -> Plan {
         let available = input.columns();
         let Bound { plan, fields } = self.project(input, items.clone());
         let computed = fields.iter().zip(&*items).filter(|(_, item)| !matches!(item.expr, Expr::Column(..)));
         let computed: Vec<_> = computed.map(|(field, item)| (field.column().0, item.expr.clone())).collect();
-        arrangement.exprs_mut().into_iter().for_each(|key| lift(key, &computed));
+        order_clauses.exprs_mut().into_iter().for_each(|key| lift(key, &computed));
         *items = fields;
-        let missing = &columns_of(arrangement.exprs_mut().into_iter().map(|key| &*key)) - &plan.id_set();
+        let missing = &columns_of(order_clauses.exprs_mut().into_iter().map(|key| &*key)) - &plan.id_set();
         let mut missing = available.into_iter().filter(|column| missing.contains(&column.0)).map(plan::pass).peekable();
         match plan {
             Plan::Project { input, exprs } if missing.peek().is_some() => {
@@ -140,7 +140,7 @@ impl Binder<'_> {
     }
 
     /// A sort key that is no function of the items takes its value from the first of the equal rows.
-    fn distinct(&mut self, input: Plan, items: &mut [Field], arrangement: &mut Arrangement) -> Result<Plan> {
+    fn distinct(&mut self, input: Plan, items: &mut [Field], order_clauses: &mut OrderClauses) -> Result<Plan> {
         let mut keys: Vec<(ColumnId, Expr)> = Vec::new();
         for item in items {
             let known = keys.iter().find(|key| key.1 == item.expr).map(|key| key.0);
@@ -150,7 +150,7 @@ impl Binder<'_> {
             keys.extend(known.is_none().then_some((id, value)));
         }
         let (own, mut aggregates) = (input.id_set(), Vec::new());
-        for key in arrangement.exprs_mut() {
+        for key in order_clauses.exprs_mut() {
             let original = key.clone();
             lift(key, &keys);
             if !columns_of([&*key]).is_disjoint(&own) {

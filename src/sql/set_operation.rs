@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, Bound};
-use super::place::Locate;
+use super::location::Locate;
 use super::scalar;
 use super::scope::{Field, make_names_unique, position_of};
 use crate::data::types::{self, TEXT};

@@ -6,7 +6,7 @@ use sqlparser::ast::{self, Ident, ObjectName, SelectItem, SelectItemQualifiedWil
 use super::binder::Binder;
 use super::deferred::Deferred;
 use super::literal::text;
-use super::place::{Locate, Place, refuse};
+use super::location::{Locate, Located, refuse};
 use super::scope::{self, Field};
 use super::{columns, function, scalar, table, title};
 use crate::data::Value;
@@ -218,7 +218,7 @@ impl Binder<'_> {
         let path: Vec<_> = of.0.iter().filter_map(ast::ObjectNamePart::as_ident).cloned().collect();
         match self.named_value(&path) {
             Ok(value) if matches!(value.data_type(), DataType::Struct(_)) => members(value, 1),
-            _ => Err(self.no_table_in_from(&path[0]).near(of.place())),
+            _ => Err(self.no_table_in_from(&path[0]).near(of.location())),
         }
     }
 }

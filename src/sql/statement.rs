@@ -11,7 +11,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::binder::{Binder, Bound, Run};
 use super::catalog::{Catalog, Definition, View};
 use super::copy::Target;
-use super::place::{Locate, suggest};
+use super::location::{Locate, suggest};
 use super::scope::{Field, position_of};
 use super::tokens::{is_word, tokenize};
 use super::{dialect, scalar, table};
@@ -194,7 +194,7 @@ impl Binder<'_> {
             return expect_end(parser).map(|()| Statement::Reset { name: name.value });
         }
         let written = parser.parse_expr()?;
-        let mut value = crate::expr::spell::scalar(&self.option_value(&written)?);
+        let mut value = crate::expr::format::scalar(&self.option_value(&written)?);
         // A size with no quotes, such as 2GB, is a number and then a word.
         if let Token::Word(unit) = parser.peek_token().token {
             parser.advance_token();

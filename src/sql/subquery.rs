@@ -41,7 +41,7 @@ impl Binder<'_> {
 
     /// An aggregate of each list's items, as a subquery over its `unnest`.
     pub fn list_aggregate(&mut self, name: &str, mut args: Vec<Expr>) -> Result<Expr> {
-        super::place::refuse([(!self.lambdas.is_empty(), &format!("list_{name} in a lambda"))])?;
+        super::location::refuse([(!self.lambdas.is_empty(), &format!("list_{name} in a lambda"))])?;
         let list = self.reusable(args.remove(0))?;
         let (item, mut frame) = self.in_frame(vec![], Clause::default(), |binder| binder.items_of(list.clone()))?;
         let input = Box::new(frame.pending.supply(unit(), columns_of([&item])));
@@ -63,7 +63,7 @@ impl Binder<'_> {
             ast::Expr::Nested(right) => return self.any(left, op, right),
             _ => {}
         }
-        super::place::refuse([(!self.lambdas.is_empty(), "ANY or ALL in a lambda")])?;
+        super::location::refuse([(!self.lambdas.is_empty(), "ANY or ALL in a lambda")])?;
         let (left, list) = (self.expr(left)?, self.expr(right)?);
         let (left, list) = (self.reusable(left)?, self.reusable(list)?);
         let (item, mut frame) = self.in_frame(vec![], Clause::default(), |binder| binder.items_of(list))?;

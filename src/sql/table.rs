@@ -7,7 +7,7 @@ use sqlparser::ast::{self, Ident, ObjectName, ObjectNamePart, TableFactor};
 
 use super::binder::{Binder, Bound, Clause};
 use super::catalog::{Definition, View};
-use super::place::{Locate, refuse, suggest};
+use super::location::{Locate, refuse, suggest};
 use super::query::unit;
 use super::scope::Field;
 use super::{dialect, function, scalar, statement, tokens};

@@ -1,4 +1,4 @@
-//! Cuts a statement into tokens, nested by their brackets, for [`respell`] and [`order_clauses`] to work on.
+//! Cuts a statement into tokens, nested by their brackets, for [`desugar`] and [`order_clauses`] to work on.
 //!
 //! Tokens keep their places when they move, so an error still points at what the user wrote.
 
@@ -6,13 +6,13 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Tokenizer};
 
 use super::clauses::order_clauses;
+use super::desugar::desugar;
 use super::dialect::{Grammar, syntax_error};
 use super::limits;
-use super::place::Locate;
-use super::respell::respell;
+use super::location::Locate;
 use crate::error::Result;
 
-/// Quotes the names that respelling brings in. No name of the user's can have it.
+/// Quotes the names that desugaring brings in. No name of the user's can have it.
 pub const INTERNAL: char = '[';
 
 /// A token, or an opening bracket with all that follows it up to its partner.
@@ -63,7 +63,7 @@ fn nest(tokens: &mut impl Iterator<Item = TokenWithSpan>, depth: usize) -> Resul
 }
 
 fn flatten(trees: Vec<Tree>, is_statement: bool, out: &mut Vec<TokenWithSpan>) -> Result<()> {
-    for Tree { token, group } in order_clauses(respell(trees, is_statement)?, is_statement) {
+    for Tree { token, group } in order_clauses(desugar(trees, is_statement)?, is_statement) {
         out.push(token);
         if let Some(Group { inside, close }) = group.map(|group| *group) {
             flatten(inside, false, out)?;
@@ -148,28 +148,28 @@ pub fn fill<const N: usize>(template: &str, span: Span, parts: [Vec<Tree>; N]) -
 mod tests {
     use super::*;
 
-    fn respelled(text: &str) -> String {
+    fn desugared(text: &str) -> String {
         tokenize(text).unwrap().iter().map(|token| token.token.to_string()).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
     fn from_may_come_first() {
-        assert_eq!(respelled("FROM t WHERE a"), "SELECT * FROM t WHERE a");
-        assert_eq!(respelled("FROM t SELECT a UNION ALL FROM u"), "SELECT a FROM t UNION ALL SELECT * FROM u");
-        assert_eq!(respelled("WITH c AS (FROM t) FROM c"), "WITH c AS ( SELECT * FROM t ) SELECT * FROM c");
+        assert_eq!(desugared("FROM t WHERE a"), "SELECT * FROM t WHERE a");
+        assert_eq!(desugared("FROM t SELECT a UNION ALL FROM u"), "SELECT a FROM t UNION ALL SELECT * FROM u");
+        assert_eq!(desugared("WITH c AS (FROM t) FROM c"), "WITH c AS ( SELECT * FROM t ) SELECT * FROM c");
     }
 
     #[test]
     fn a_from_inside_an_expression_stays() {
         for text in ["SELECT substring ( name FROM 2 )", "SELECT a IS DISTINCT FROM b FROM t", "COPY t FROM 'x'"] {
-            assert_eq!(respelled(text), text);
+            assert_eq!(desugared(text), text);
         }
     }
 
     #[test]
     fn partition_clauses_may_come_late() {
         assert_eq!(
-            respelled("SELECT a FROM t HAVING b QUALIFY c DISTRIBUTE BY d SORT BY e LIMIT 1"),
+            desugared("SELECT a FROM t HAVING b QUALIFY c DISTRIBUTE BY d SORT BY e LIMIT 1"),
             "SELECT a FROM t DISTRIBUTE BY d SORT BY e HAVING b QUALIFY c LIMIT 1"
         );
     }
@@ -177,6 +177,6 @@ mod tests {
     #[test]
     fn other_clauses_out_of_order_are_left_for_the_parser_to_refuse() {
         let text = "SELECT a FROM t GROUP BY a WHERE b";
-        assert_eq!(respelled(text), text);
+        assert_eq!(desugared(text), text);
     }
 }

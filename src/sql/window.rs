@@ -6,7 +6,7 @@ use sqlparser::ast::{self, Ident, NamedWindowExpr, WindowFrameBound, WindowFrame
 use super::binder::{Binder, Clause};
 use super::deferred::Deferred;
 use super::function::{self, Parts};
-use super::place::{Locate, refuse};
+use super::location::{Locate, refuse};
 use super::scalar::convert;
 use crate::aggregate::{
     self, Finish, Formula, Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction,
@@ -203,7 +203,7 @@ impl Binder<'_> {
     }
 }
 
-/// What a key of `PARTITION BY` says, if [`super::respell`] has put it there for an `EXCLUDE`.
+/// What a key of `PARTITION BY` says, if [`super::desugar`] has put it there for an `EXCLUDE`.
 fn exclusion(key: &ast::Expr) -> Option<FrameExclusion> {
     let ast::Expr::Identifier(Ident { value, quote_style: Some(super::tokens::INTERNAL), .. }) = key else {
         return None;

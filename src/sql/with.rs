@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sqlparser::ast::{self, CteAsMaterialized, Ident};
 
 use super::binder::{Binder, Bound};
-use super::place::{Locate, refuse};
+use super::location::{Locate, refuse};
 use super::scope::Field;
 use super::table::alias_columns;
 use crate::error::{Error, Result};

@@ -13,8 +13,8 @@ use arrow::datatypes::{DataType, TimeUnit};
 
 use super::args::Args;
 use super::calendar::{self, INFINITE_DAYS, NANOS_PER_DAY};
+use super::format::{self, Formatter};
 use super::parse;
-use super::spell::{self, Speller};
 use super::word::{Exact, divide_rounding, from_words, native};
 use crate::data::plain;
 use crate::data::types::{self, BLOB, TEXT};
@@ -94,15 +94,15 @@ fn failure(column: &ArrayRef, row: usize, to: &DataType) -> Error {
         }
         _ => "TRY_CAST gives NULL for a value that does not convert",
     };
-    Error::data(format!("cannot convert {} to {}{reason}", spell::excerpt(column, row), types::name(to)))
+    Error::data(format!("cannot convert {} to {}{reason}", format::excerpt(column, row), types::name(to)))
         .with_hint(hint)
 }
 
 fn to_text(column: &ArrayRef) -> ArrayRef {
-    let (speller, mut scratch) = (Speller::new(column), Vec::new());
+    let (formatter, mut scratch) = (Formatter::new(column), Vec::new());
     let mut texts = StringViewBuilder::with_capacity(column.len());
     for row in 0..column.len() {
-        texts.append_option((!speller.is_null(row)).then(|| speller.spell(row, &mut scratch)));
+        texts.append_option((!formatter.is_null(row)).then(|| formatter.format(row, &mut scratch)));
     }
     Arc::new(texts.finish())
 }

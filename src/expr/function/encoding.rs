@@ -10,7 +10,7 @@ use super::text::rewrite;
 use super::{Builtin, function};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
-use crate::expr::spell::hex_digits;
+use crate::expr::format::hex_digits;
 
 const BASE64: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');

@@ -12,7 +12,7 @@ use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::expr::args::Args;
-use crate::expr::spell::Speller;
+use crate::expr::format::Formatter;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -54,10 +54,10 @@ pub const TABLE: &[Builtin] = &[
         .about("Any value as JSON.", "to_json({'a': [1, NULL]})", r#"{"a":[1,null]}"#)
         .binds(|call| crate::expr::json::embed(&call.args[0]).unwrap_or_else(|| call.finish()))
         .runs(|args| {
-            let (speller, mut scratch) = (Speller::new(&args.columns[0]), Vec::new());
+            let (formatter, mut scratch) = (Formatter::new(&args.columns[0]), Vec::new());
             args.write(&mut |row, out| {
                 scratch.clear();
-                speller.write_json(row, &mut scratch);
+                formatter.write_json(row, &mut scratch);
                 out.push_str(&String::from_utf8_lossy(&scratch));
             })
         }),

@@ -5,7 +5,6 @@
 
 mod arithmetic;
 mod encoding;
-mod format;
 mod general;
 mod json;
 mod json_nested;
@@ -17,6 +16,7 @@ mod list_total;
 mod number;
 mod operators;
 mod path;
+mod printf;
 mod record;
 mod regex;
 mod signature;
@@ -50,7 +50,7 @@ const SECTIONS: &[(&str, &[Builtin])] = &[
     ("Patterns", like::TABLE),
     ("Regular expressions", regex::TABLE),
     ("Paths", path::TABLE),
-    ("Formatting", format::TABLE),
+    ("Formatting", printf::TABLE),
     ("Encodings", encoding::TABLE),
     ("Dates, times and intervals", time::TABLE),
     ("Parts of dates and times", time_part::TABLE),

@@ -33,11 +33,11 @@ pub fn double(text: &[u8]) -> Option<f64> {
 
 #[inline]
 pub fn float<F: fast_float2::FastFloat>(text: &[u8]) -> Option<F> {
-    fast_float2::parse(text).ok().or_else(|| fast_float2::parse(tidy(text)?).ok())
+    fast_float2::parse(text).ok().or_else(|| fast_float2::parse(without_separators(text)?).ok())
 }
 
 /// The number with no padding and no underscores, if they are all between digits.
-fn tidy(text: &[u8]) -> Option<Vec<u8>> {
+fn without_separators(text: &[u8]) -> Option<Vec<u8>> {
     let text = text.trim_ascii();
     let is_digit = |at: usize| text.get(at).is_some_and(u8::is_ascii_digit);
     let misplaced = (0..text.len()).any(|at| text[at] == b'_' && !(is_digit(at.wrapping_sub(1)) && is_digit(at + 1)));
@@ -46,7 +46,7 @@ fn tidy(text: &[u8]) -> Option<Vec<u8>> {
 
 #[inline]
 fn scaled(text: &[u8], scale: u8) -> Option<i128> {
-    short(text, scale).or_else(|| long(&tidy(text)?, scale))
+    short(text, scale).or_else(|| long(&without_separators(text)?, scale))
 }
 
 /// The usual case: up to 18 digits, which need no rounding.

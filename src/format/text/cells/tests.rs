@@ -5,7 +5,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::number::{DECLINED, long_integer};
 use super::*;
 use crate::data::{Scalar, Value, types};
-use crate::expr::spell;
+use crate::expr::format;
 
 /// The guessed type of a column, then its values.
 fn read(texts: &[&str], either_mark: bool) -> String {
@@ -15,7 +15,7 @@ fn read(texts: &[&str], either_mark: bool) -> String {
     let reading = Reading::new(tally.guess, None, &formats);
     let Converted { column, misfits } = reading.convert(cells.cells(), &formats).unwrap();
     assert_eq!(misfits, [0; 0], "{texts:?}");
-    let value = |row| spell::scalar(&Scalar::new(Value::at(&column, row), reading.data_type.clone()));
+    let value = |row| format::scalar(&Scalar::new(Value::at(&column, row), reading.data_type.clone()));
     format!("{}: {}", types::name(&reading.data_type), (0..texts.len()).map(value).collect::<Vec<_>>().join("|"))
 }
 
@@ -94,7 +94,7 @@ proptest! {
         let all = read(&texts.iter().map(String::as_str).collect::<Vec<_>>(), either_mark);
         if late.misfits.is_empty() && late.column.as_string_view_opt().is_none() {
             let (name, value) = (types::name(&reading.data_type), Value::at(&late.column, 0));
-            let value = spell::scalar(&Scalar::new(value, reading.data_type));
+            let value = format::scalar(&Scalar::new(value, reading.data_type));
             prop_assert!(all.starts_with(&format!("{name}:")) && all.ends_with(&format!("|{value}")), "{all} {value}");
         }
     }

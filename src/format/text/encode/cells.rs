@@ -9,8 +9,8 @@ use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 
-use super::json::JsonSpeller;
-use crate::expr::spell::Speller;
+use super::json::JsonFormatter;
+use crate::expr::format::Formatter;
 
 /// The size of a fixed copy, and so the room that every buffer has past its text.
 const STRIDE: usize = 32;
@@ -105,8 +105,8 @@ enum Values<'a> {
     Coded(&'a [i32], &'a StringViewArray),
     Integer(&'a [i32]),
     BigInt(&'a [i64]),
-    Json(JsonSpeller<'a>),
-    Other(Speller<'a>),
+    Json(JsonFormatter<'a>),
+    Other(Formatter<'a>),
 }
 
 impl<'a> Source<'a> {
@@ -119,8 +119,8 @@ impl<'a> Source<'a> {
             }
             DataType::Int32 => Values::Integer(column.as_primitive::<Int32Type>().values()),
             DataType::Int64 => Values::BigInt(column.as_primitive::<Int64Type>().values()),
-            other if as_json && !super::json::is_string(other) => Values::Json(JsonSpeller::new(column)),
-            _ => Values::Other(Speller::new(column)),
+            other if as_json && !super::json::is_string(other) => Values::Json(JsonFormatter::new(column)),
+            _ => Values::Other(Formatter::new(column)),
         };
         Self { nulls: column.logical_nulls(), values }
     }
@@ -137,8 +137,8 @@ impl<'a> Source<'a> {
             }
             Values::Integer(numbers) => cells.fill(numbers[rows].iter().map(|&n| n.into()), nulls, 0, write_integer),
             Values::BigInt(numbers) => cells.fill(numbers[rows].iter().copied(), nulls, 0, write_integer),
-            Values::Json(speller) => append_each(rows, nulls, cells, |row, out| speller.write(row, out)),
-            Values::Other(speller) => append_each(rows, nulls, cells, |row, out| speller.write(row, out)),
+            Values::Json(formatter) => append_each(rows, nulls, cells, |row, out| formatter.write(row, out)),
+            Values::Other(formatter) => append_each(rows, nulls, cells, |row, out| formatter.write(row, out)),
         }
         sliced
     }

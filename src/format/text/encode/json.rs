@@ -4,7 +4,7 @@ use arrow::array::{Array, AsArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 
-use crate::expr::spell::Speller;
+use crate::expr::format::Formatter;
 
 /// Whether JSON holds the type as a string of its SQL spelling.
 pub fn is_string(data_type: &DataType) -> bool {
@@ -18,22 +18,22 @@ pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Spells one column's values.
-pub struct JsonSpeller<'a> {
+pub struct JsonFormatter<'a> {
     nulls: Option<NullBuffer>,
     shape: Shape<'a>,
 }
 
 enum Shape<'a> {
-    Boolean(Speller<'a>),
-    Number(Speller<'a>),
-    String(Speller<'a>),
-    List(&'a [i32], Box<JsonSpeller<'a>>),
-    Struct(Vec<(&'a str, JsonSpeller<'a>)>),
+    Boolean(Formatter<'a>),
+    Number(Formatter<'a>),
+    String(Formatter<'a>),
+    List(&'a [i32], Box<JsonFormatter<'a>>),
+    Struct(Vec<(&'a str, JsonFormatter<'a>)>),
     /// An object, so its keys are strings whatever their type.
-    Map(&'a [i32], Speller<'a>, Box<JsonSpeller<'a>>),
+    Map(&'a [i32], Formatter<'a>, Box<JsonFormatter<'a>>),
 }
 
-impl<'a> JsonSpeller<'a> {
+impl<'a> JsonFormatter<'a> {
     pub fn new(column: &'a dyn Array) -> Self {
         let shape = match column.data_type() {
             DataType::List(_) => {
@@ -46,11 +46,11 @@ impl<'a> JsonSpeller<'a> {
             }
             DataType::Map(..) => {
                 let maps = column.as_map();
-                Shape::Map(maps.value_offsets(), Speller::new(maps.keys()), Box::new(Self::new(maps.values())))
+                Shape::Map(maps.value_offsets(), Formatter::new(maps.keys()), Box::new(Self::new(maps.values())))
             }
-            DataType::Boolean => Shape::Boolean(Speller::new(column)),
-            other if other.is_numeric() => Shape::Number(Speller::new(column)),
-            _ => Shape::String(Speller::new(column)),
+            DataType::Boolean => Shape::Boolean(Formatter::new(column)),
+            other if other.is_numeric() => Shape::Number(Formatter::new(column)),
+            _ => Shape::String(Formatter::new(column)),
         };
         Self { nulls: column.logical_nulls(), shape }
     }
@@ -61,10 +61,10 @@ impl<'a> JsonSpeller<'a> {
         }
         let items = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
         match &self.shape {
-            Shape::Boolean(speller) => speller.write(row, out),
-            Shape::Number(speller) => {
+            Shape::Boolean(formatter) => formatter.write(row, out),
+            Shape::Number(formatter) => {
                 let start = out.len();
-                speller.write(row, out);
+                formatter.write(row, out);
                 let digits = start + usize::from(out.get(start) == Some(&b'-'));
                 match out.get(digits) {
                     Some(b'0'..=b'9') => {}
@@ -74,7 +74,7 @@ impl<'a> JsonSpeller<'a> {
                     _ => quote_from(start, out),
                 }
             }
-            Shape::String(speller) => write_spelled(speller, row, out),
+            Shape::String(formatter) => write_spelled(formatter, row, out),
             Shape::List(offsets, values) => enclose(*b"[]", items(offsets), out, |item, out| values.write(item, out)),
             Shape::Struct(fields) => enclose(*b"{}", fields.iter(), out, |(name, values), out| {
                 write_string(name.as_bytes(), out);
@@ -90,9 +90,9 @@ impl<'a> JsonSpeller<'a> {
     }
 }
 
-fn write_spelled(speller: &Speller, row: usize, out: &mut Vec<u8>) {
+fn write_spelled(formatter: &Formatter, row: usize, out: &mut Vec<u8>) {
     let start = out.len();
-    speller.write(row, out);
+    formatter.write(row, out);
     quote_from(start, out);
 }
 

@@ -7,7 +7,7 @@ use proptest::test_runner::{Config, RngSeed};
 use crate::context::Context;
 use crate::data::{Scalar, Value};
 use crate::error::Result;
-use crate::expr::spell;
+use crate::expr::format;
 use crate::memory::KIB;
 use crate::table::Tables;
 use crate::table::source::{Scan, ScanOptions};
@@ -26,7 +26,7 @@ fn read(name: &str, bytes: &[u8], task_bytes: usize) -> Result<Vec<String>> {
         for task in 0.. {
             let exists = worker.run(task, &mut |batch| {
                 let cell = |row, at: usize| {
-                    spell::scalar(&Scalar::new(
+                    format::scalar(&Scalar::new(
                         Value::at(&batch.columns[at], row),
                         source.columns[at].data_type.clone(),
                     ))

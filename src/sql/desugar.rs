@@ -1,4 +1,4 @@
-//! Respells the forms of DuckDB's SQL that `sqlparser` cannot read as ones that it can.
+//! Rewrites the forms of DuckDB's SQL that `sqlparser` cannot read as ones that it can.
 //!
 //! | Written | Read |
 //! |---|---|
@@ -15,7 +15,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Span, Token};
 
 use super::dialect::syntax_error;
-use super::place::Locate;
+use super::location::Locate;
 use super::tokens::{INTERNAL, Tree, fill, starts_with};
 use crate::error::{Error, Result};
 
@@ -27,7 +27,7 @@ const LAMBDA_FUNCTIONS: &str =
 pub const UNPACKED: &str = "*columns";
 
 /// Works on the trees between two brackets. It may change what is just inside one of theirs.
-pub fn respell(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
+pub fn desugar(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
     let mut out: Vec<Tree> = Vec::with_capacity(trees.len());
     let mut rest = trees.into_iter();
     while let Some(mut tree) = rest.next() {
@@ -64,7 +64,7 @@ pub fn respell(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
                         || first.is("with") && out.len() > 2 && out[out.len() - 2].is("as materialized") && follows("(")
                 });
                 if starts_query && let Some(query) = query_form(&tree, ahead, is_statement)? {
-                    out.extend(respell(query, false)?);
+                    out.extend(desugar(query, false)?);
                     break;
                 } else if tree.is("isnull")
                     && !starts_with(ahead, &["("])

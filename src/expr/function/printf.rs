@@ -10,8 +10,8 @@ use crate::data::Value;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::expr::args::Args;
+use crate::expr::format::Formatter;
 use crate::expr::parse::Cursor;
-use crate::expr::spell::Speller;
 use crate::expr::word::is_integer;
 
 /// A width or a precision has at most this many digits.
@@ -121,8 +121,8 @@ fn brace_field(cursor: &mut Cursor) -> Option<Field> {
 
 /// A field starts at `mark`, unless that is doubled.
 fn format(args: &Args, mark: char, read: fn(&mut Cursor) -> Option<Field>) -> Result<ArrayRef> {
-    let (spellers, mut scratch): (Vec<_>, _) =
-        (args.columns.iter().map(|column| Speller::new(column)).collect(), Vec::new());
+    let (formatters, mut scratch): (Vec<_>, _) =
+        (args.columns.iter().map(|column| Formatter::new(column)).collect(), Vec::new());
     let marks = [mark, if mark == '{' { '}' } else { mark }];
     args.try_write(&mut |row, out| {
         let (mut rest, mut next) = (args.texts(0).at(row), 0);
@@ -141,10 +141,10 @@ fn format(args: &Args, mark: char, read: fn(&mut Cursor) -> Option<Field>) -> Re
             rest = &after[after.len() - cursor.0.len()..];
             let at = 1 + field.position.unwrap_or(next);
             next += 1;
-            let speller = spellers.get(at).ok_or_else(|| fault("needs more values"))?;
+            let formatter = formatters.get(at).ok_or_else(|| fault("needs more values"))?;
             let index = args.any(at).index(row);
             let number = args.data_type(at).is_numeric().then(|| Value::at(&args.columns[at], index));
-            let text = field.text(number.as_ref(), speller.spell(index, &mut scratch));
+            let text = field.text(number.as_ref(), formatter.format(index, &mut scratch));
             field.pad(
                 &text.ok_or_else(|| fault(&format!("cannot show {}", args.show(at, row))))?,
                 number.is_some(),
@@ -158,11 +158,11 @@ fn format(args: &Args, mark: char, read: fn(&mut Cursor) -> Option<Field>) -> Re
 
 impl Field {
     /// The value before it is padded, if the style suits it.
-    fn text(&self, number: Option<&Value>, spelled: &str) -> Option<String> {
+    fn text(&self, number: Option<&Value>, formatted: &str) -> Option<String> {
         let style = self.style.map(|style| style.to_ascii_lowercase());
         let digits = match (number, style) {
             (None, None | Some(b's')) => {
-                return Some(spelled.chars().take(self.precision.unwrap_or(usize::MAX)).collect());
+                return Some(formatted.chars().take(self.precision.unwrap_or(usize::MAX)).collect());
             }
             (Some(Value::Integer(code)), Some(b'c')) => return Some(char::from_u32((*code).try_into().ok()?)?.into()),
             (Some(Value::Integer(n)), None | Some(b'd' | b'i' | b'u' | b's')) => {
@@ -177,7 +177,7 @@ impl Field {
             {
                 float(x.get().abs(), style.unwrap_or(b'g'), self.precision)?
             }
-            (Some(_), _) => spelled.trim_start_matches('-').into(),
+            (Some(_), _) => formatted.trim_start_matches('-').into(),
             (None, _) => return None,
         };
         let mut digits = if self.style == style { digits } else { digits.to_ascii_uppercase() };
@@ -185,7 +185,7 @@ impl Field {
             let whole = digits.bytes().take_while(u8::is_ascii_digit).count();
             (1..whole.div_ceil(3)).for_each(|group| digits.insert(whole - 3 * group, separator));
         }
-        let sign = if spelled.starts_with('-') { "-" } else { self.plus };
+        let sign = if formatted.starts_with('-') { "-" } else { self.plus };
         let has_zeros = self.has_zeros && self.align != Some(b'<');
         Some(format!("{sign}{digits:0>0$}", if has_zeros { self.width.saturating_sub(sign.len()) } else { 0 }))
     }

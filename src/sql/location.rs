@@ -7,22 +7,22 @@ use sqlparser::tokenizer::Location;
 
 use crate::error::{Error, Position, Result};
 
-/// Syntax that has a place. An unknown one is at line 0.
-pub trait Place {
-    fn place(&self) -> Location;
+/// Syntax that has a location. An unknown one is at line 0.
+pub trait Located {
+    fn location(&self) -> Location;
 }
 
 pub trait Locate {
     /// Points an error at the syntax, unless it has a more exact place already.
-    fn near(self, syntax: impl Place) -> Self;
+    fn near(self, syntax: impl Located) -> Self;
 }
 
 impl Locate for Error {
-    fn near(self, syntax: impl Place) -> Self {
+    fn near(self, syntax: impl Located) -> Self {
         if self.position().is_some() {
             return self;
         }
-        match syntax.place() {
+        match syntax.location() {
             Location { line: 0, .. } => self,
             Location { line, column } => self.at(Position { line: line as usize, column: column as usize }),
         }
@@ -30,7 +30,7 @@ impl Locate for Error {
 }
 
 impl<T> Locate for Result<T> {
-    fn near(self, syntax: impl Place) -> Self {
+    fn near(self, syntax: impl Located) -> Self {
         self.map_err(|error| error.near(syntax))
     }
 }
@@ -53,70 +53,70 @@ pub fn suggest<'a>(error: Error, wrong: &str, known: impl IntoIterator<Item = &'
     }
 }
 
-impl<T: Place + ?Sized> Place for &T {
-    fn place(&self) -> Location {
-        T::place(self)
+impl<T: Located + ?Sized> Located for &T {
+    fn location(&self) -> Location {
+        T::location(self)
     }
 }
 
-impl<T: Place> Place for Box<T> {
-    fn place(&self) -> Location {
-        T::place(self)
+impl<T: Located> Located for Box<T> {
+    fn location(&self) -> Location {
+        T::location(self)
     }
 }
 
-impl Place for Location {
-    fn place(&self) -> Location {
+impl Located for Location {
+    fn location(&self) -> Location {
         *self
     }
 }
 
-impl Place for Ident {
-    fn place(&self) -> Location {
+impl Located for Ident {
+    fn location(&self) -> Location {
         self.span.start
     }
 }
 
-impl Place for ObjectName {
-    fn place(&self) -> Location {
-        self.0.first().and_then(ObjectNamePart::as_ident).map_or(Location::empty(), Ident::place)
+impl Located for ObjectName {
+    fn location(&self) -> Location {
+        self.0.first().and_then(ObjectNamePart::as_ident).map_or(Location::empty(), Ident::location)
     }
 }
 
-impl Place for Query {
-    fn place(&self) -> Location {
-        self.body.place()
+impl Located for Query {
+    fn location(&self) -> Location {
+        self.body.location()
     }
 }
 
-impl Place for SetExpr {
-    fn place(&self) -> Location {
+impl Located for SetExpr {
+    fn location(&self) -> Location {
         match self {
             Self::Select(select) => select.select_token.0.span.start,
-            Self::Query(query) => query.place(),
-            Self::SetOperation { left, .. } => left.place(),
+            Self::Query(query) => query.location(),
+            Self::SetOperation { left, .. } => left.location(),
             Self::Values(values) => values.rows.first().map_or(Location::empty(), |row| row.opening_token.0.span.start),
             _ => Location::empty(),
         }
     }
 }
 
-impl Place for Expr {
-    fn place(&self) -> Location {
+impl Located for Expr {
+    fn location(&self) -> Location {
         use Expr::*;
         let mut node = self;
         loop {
             node = match node {
-                Identifier(name) => return name.place(),
-                CompoundIdentifier(names) => return names[0].place(),
-                Function(function) => return function.name.place(),
+                Identifier(name) => return name.location(),
+                CompoundIdentifier(names) => return names[0].location(),
+                Function(function) => return function.name.location(),
                 Value(value) => return value.span.start,
                 TypedString(typed) => return typed.value.span.start,
                 Case { case_token, .. } | Wildcard(case_token) => return case_token.0.span.start,
-                Subquery(subquery) | Exists { subquery, .. } => return subquery.place(),
+                Subquery(subquery) | Exists { subquery, .. } => return subquery.location(),
                 Tuple(items) if !items.is_empty() => &items[0],
                 Array(array) if !array.elem.is_empty() => &array.elem[0],
-                Dictionary(fields) if !fields.is_empty() => return fields[0].key.place(),
+                Dictionary(fields) if !fields.is_empty() => return fields[0].key.location(),
                 Interval(interval) => &interval.value,
                 Nested(expr) | IsNull(expr) | IsNotNull(expr) | IsTrue(expr) | IsFalse(expr) => expr,
                 IsNotTrue(expr) | IsNotFalse(expr) | IsDistinctFrom(expr, _) | IsNotDistinctFrom(expr, _) => expr,

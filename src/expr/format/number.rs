@@ -51,20 +51,20 @@ pub fn integer(number: i64, out: &mut Vec<u8>) {
 
 /// The shape of a DECIMAL.
 #[derive(Clone, Copy)]
-pub struct Places {
+pub struct DecimalLayout {
     pub scale: u8,
     /// False if every digit is after the point, so that not even a zero comes before it.
     pub has_whole: bool,
 }
 
-impl Places {
+impl DecimalLayout {
     pub fn new(precision: u8, scale: i8) -> Self {
         Self { scale: scale as u8, has_whole: precision > scale as u8 }
     }
 }
 
 #[inline]
-pub fn decimal(unscaled: i128, Places { scale, has_whole }: Places, out: &mut Vec<u8>) {
+pub fn decimal(unscaled: i128, DecimalLayout { scale, has_whole }: DecimalLayout, out: &mut Vec<u8>) {
     if unscaled < 0 {
         out.push(b'-');
     }
@@ -165,7 +165,7 @@ mod tests {
     use super::*;
     use crate::expr::parse;
 
-    fn spelled(write: impl Fn(&mut Vec<u8>)) -> String {
+    fn formatted(write: impl Fn(&mut Vec<u8>)) -> String {
         let mut out = Vec::new();
         write(&mut out);
         String::from_utf8(out).unwrap()
@@ -175,7 +175,7 @@ mod tests {
     fn integers_match_the_standard_library() {
         let edges = (0..19).flat_map(|power| [-1, 0, 1].map(|step| 10i64.pow(power) + step));
         for number in edges.chain((0..100_000_000).step_by(9973)).chain([i64::MAX, i64::MIN, -7]) {
-            assert_eq!(spelled(|out| integer(number, out)), number.to_string());
+            assert_eq!(formatted(|out| integer(number, out)), number.to_string());
         }
     }
 
@@ -185,11 +185,11 @@ mod tests {
         for round in 0..5000 {
             bits = bits.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
             let (unscaled, scale) = ((i128::from(bits as i64) << 60) >> (round % 120), (round % 39) as i8);
-            let text = spelled(|out| decimal(unscaled, Places::new(38, scale), out));
+            let text = formatted(|out| decimal(unscaled, DecimalLayout::new(38, scale), out));
             assert_eq!(parse::decimal(text.as_bytes(), 38, scale), Some(unscaled), "{text}");
             let near_one = bits as f64 * 10f64.powi(round % 30 - 28);
             for number in [f64::from_bits(bits), near_one].into_iter().filter(|number| !number.is_nan()) {
-                assert_eq!(parse::double(spelled(|out| float(number, out)).as_bytes()), Some(number));
+                assert_eq!(parse::double(formatted(|out| float(number, out)).as_bytes()), Some(number));
             }
         }
     }

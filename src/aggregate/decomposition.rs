@@ -21,7 +21,7 @@ use crate::expr::Expr;
 
 /// Describes a state. Calls that need equal ones share it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Recipe {
+pub struct StateSpec {
     kind: Kind,
     pub args: Vec<Expr>,
     /// A row counts only if none of these is NULL, and it passes the filter.
@@ -43,7 +43,7 @@ enum Kind {
     Object(AggregateFunction),
 }
 
-impl Recipe {
+impl StateSpec {
     /// The states of a call, in the order that [`result`] takes their columns.
     pub fn of_call(call: &AggregateCall) -> Vec<Self> {
         let with = |kind, args: &[Expr], required: &[Expr]| Self {

@@ -1,4 +1,4 @@
-//! Values as text, spelled as DuckDB spells them, with no allocation for a value.
+//! Values as text, formatted as DuckDB formats them, with no allocation for a value.
 
 mod json;
 mod number;
@@ -16,13 +16,13 @@ use crate::data::{Scalar, Value};
 /// A value in a message is cut after this many characters.
 const EXCERPT_CHARS: usize = 60;
 
-/// Spells the rows of one column, coded or not. What it writes is UTF-8.
-pub struct Speller<'a> {
+/// Formats the rows of one column, coded or not. What it writes is UTF-8.
+pub struct Formatter<'a> {
     nulls: Option<NullBuffer>,
-    cells: Cells<'a>,
+    values: Values<'a>,
 }
 
-enum Cells<'a> {
+enum Values<'a> {
     Null,
     Boolean(&'a BooleanBuffer),
     Int32(ScalarBuffer<i32>),
@@ -30,8 +30,8 @@ enum Cells<'a> {
     UInt64(ScalarBuffer<u64>),
     Float32(ScalarBuffer<f32>),
     Float64(ScalarBuffer<f64>),
-    Decimal64(ScalarBuffer<i64>, number::Places),
-    Decimal128(ScalarBuffer<i128>, number::Places),
+    Decimal64(ScalarBuffer<i64>, number::DecimalLayout),
+    Decimal128(ScalarBuffer<i128>, number::DecimalLayout),
     Text(&'a StringViewArray),
     Coded(&'a [i32], &'a StringViewArray),
     Blob(&'a BinaryViewArray),
@@ -39,51 +39,53 @@ enum Cells<'a> {
     Time(ScalarBuffer<i64>),
     Timestamp { ticks: ScalarBuffer<i64>, in_nanos: bool, has_zone: bool },
     Interval(ScalarBuffer<Interval>),
-    List(&'a [i32], Box<Speller<'a>>),
-    Map(&'a [i32], Box<[Speller<'a>; 2]>),
-    Struct(&'a Fields, Vec<Speller<'a>>),
+    List(&'a [i32], Box<Formatter<'a>>),
+    Map(&'a [i32], Box<[Formatter<'a>; 2]>),
+    Struct(&'a Fields, Vec<Formatter<'a>>),
 }
 
-impl<'a> Speller<'a> {
+impl<'a> Formatter<'a> {
     pub fn new(column: &'a dyn Array) -> Self {
         use DataType::*;
-        let cells = match column.data_type() {
-            Boolean => Cells::Boolean(column.as_boolean().values()),
-            Int8 | Int16 | Int32 | UInt8 | UInt16 => Cells::Int32(words(column)),
-            Int64 | UInt32 => Cells::Int64(words(column)),
-            UInt64 => Cells::UInt64(native(column)),
-            Float32 => Cells::Float32(native(column)),
-            Float64 => Cells::Float64(native(column)),
-            Decimal64(digits, scale) => Cells::Decimal64(native(column), number::Places::new(*digits, *scale)),
-            Decimal128(digits, scale) => Cells::Decimal128(native(column), number::Places::new(*digits, *scale)),
-            Utf8View => Cells::Text(column.as_string_view()),
+        let values = match column.data_type() {
+            Boolean => Values::Boolean(column.as_boolean().values()),
+            Int8 | Int16 | Int32 | UInt8 | UInt16 => Values::Int32(words(column)),
+            Int64 | UInt32 => Values::Int64(words(column)),
+            UInt64 => Values::UInt64(native(column)),
+            Float32 => Values::Float32(native(column)),
+            Float64 => Values::Float64(native(column)),
+            Decimal64(digits, scale) => Values::Decimal64(native(column), number::DecimalLayout::new(*digits, *scale)),
+            Decimal128(digits, scale) => {
+                Values::Decimal128(native(column), number::DecimalLayout::new(*digits, *scale))
+            }
+            Utf8View => Values::Text(column.as_string_view()),
             Dictionary(..) => {
                 let coded = column.as_dictionary::<Int32Type>();
-                Cells::Coded(coded.keys().values(), coded.values().as_string_view())
+                Values::Coded(coded.keys().values(), coded.values().as_string_view())
             }
-            BinaryView => Cells::Blob(column.as_binary_view()),
-            Date32 => Cells::Date(native(column)),
-            Time64(_) => Cells::Time(native(column)),
-            Timestamp(unit, zone) => Cells::Timestamp {
+            BinaryView => Values::Blob(column.as_binary_view()),
+            Date32 => Values::Date(native(column)),
+            Time64(_) => Values::Time(native(column)),
+            Timestamp(unit, zone) => Values::Timestamp {
                 ticks: native(column),
                 in_nanos: *unit == TimeUnit::Nanosecond,
                 has_zone: zone.is_some(),
             },
-            Interval(_) => Cells::Interval(native(column)),
+            Interval(_) => Values::Interval(native(column)),
             List(_) => {
                 let lists = column.as_list::<i32>();
-                Cells::List(lists.value_offsets(), Self::new(lists.values()).into())
+                Values::List(lists.value_offsets(), Self::new(lists.values()).into())
             }
             Map(..) => {
                 let maps = column.as_map();
-                Cells::Map(maps.value_offsets(), [Self::new(maps.keys()), Self::new(maps.values())].into())
+                Values::Map(maps.value_offsets(), [Self::new(maps.keys()), Self::new(maps.values())].into())
             }
             Struct(fields) => {
-                Cells::Struct(fields, column.as_struct().columns().iter().map(|field| Self::new(field)).collect())
+                Values::Struct(fields, column.as_struct().columns().iter().map(|field| Self::new(field)).collect())
             }
-            _ => Cells::Null,
+            _ => Values::Null,
         };
-        Self { nulls: column.logical_nulls().filter(|nulls| nulls.null_count() > 0), cells }
+        Self { nulls: column.logical_nulls().filter(|nulls| nulls.null_count() > 0), values }
     }
 
     #[inline]
@@ -94,54 +96,54 @@ impl<'a> Speller<'a> {
     /// Appends a row that is not NULL.
     #[inline]
     pub fn write(&self, row: usize, out: &mut Vec<u8>) {
-        match &self.cells {
-            Cells::Null => out.extend_from_slice(b"NULL"),
-            Cells::Boolean(bits) => out.extend_from_slice(if bits.value(row) { b"true" } else { b"false" }),
-            Cells::Int32(numbers) => number::integer(numbers[row].into(), out),
-            Cells::Int64(numbers) => number::integer(numbers[row], out),
-            Cells::UInt64(numbers) => number::unsigned(numbers[row], out),
-            Cells::Float32(numbers) => number::float(numbers[row], out),
-            Cells::Float64(numbers) => number::float(numbers[row], out),
-            Cells::Decimal64(numbers, places) => number::decimal(numbers[row].into(), *places, out),
-            Cells::Decimal128(numbers, places) => number::decimal(numbers[row], *places, out),
-            Cells::Text(texts) => out.extend_from_slice(texts.value(row).as_bytes()),
-            Cells::Coded(codes, texts) => out.extend_from_slice(texts.value(codes[row] as usize).as_bytes()),
-            Cells::Blob(blobs) => blob(blobs.value(row), out),
-            Cells::Date(days) => time::date(days[row], out),
-            Cells::Time(micros) => time::clock(micros[row].unsigned_abs().wrapping_mul(1000), out),
-            Cells::Timestamp { ticks, in_nanos, has_zone } => time::timestamp(ticks[row], *in_nanos, *has_zone, out),
-            Cells::Interval(spans) => time::interval(spans[row], out),
-            Cells::List(..) | Cells::Map(..) | Cells::Struct(..) => self.write_nested(row, out),
+        match &self.values {
+            Values::Null => out.extend_from_slice(b"NULL"),
+            Values::Boolean(bits) => out.extend_from_slice(if bits.value(row) { b"true" } else { b"false" }),
+            Values::Int32(numbers) => number::integer(numbers[row].into(), out),
+            Values::Int64(numbers) => number::integer(numbers[row], out),
+            Values::UInt64(numbers) => number::unsigned(numbers[row], out),
+            Values::Float32(numbers) => number::float(numbers[row], out),
+            Values::Float64(numbers) => number::float(numbers[row], out),
+            Values::Decimal64(numbers, layout) => number::decimal(numbers[row].into(), *layout, out),
+            Values::Decimal128(numbers, layout) => number::decimal(numbers[row], *layout, out),
+            Values::Text(texts) => out.extend_from_slice(texts.value(row).as_bytes()),
+            Values::Coded(codes, texts) => out.extend_from_slice(texts.value(codes[row] as usize).as_bytes()),
+            Values::Blob(blobs) => blob(blobs.value(row), out),
+            Values::Date(days) => time::date(days[row], out),
+            Values::Time(micros) => time::clock(micros[row].unsigned_abs().wrapping_mul(1000), out),
+            Values::Timestamp { ticks, in_nanos, has_zone } => time::timestamp(ticks[row], *in_nanos, *has_zone, out),
+            Values::Interval(spans) => time::interval(spans[row], out),
+            Values::List(..) | Values::Map(..) | Values::Struct(..) => self.write_nested(row, out),
         }
     }
 
     /// A row that is not NULL, by way of `scratch`.
-    pub(super) fn spell<'s>(&'s self, row: usize, scratch: &'s mut Vec<u8>) -> &'s str {
-        if let Cells::Text(texts) = &self.cells {
+    pub(super) fn format<'s>(&'s self, row: usize, scratch: &'s mut Vec<u8>) -> &'s str {
+        if let Values::Text(texts) = &self.values {
             return texts.value(row);
         }
         scratch.clear();
         self.write(row, scratch);
-        str::from_utf8(scratch).expect("values are spelled in UTF-8")
+        str::from_utf8(scratch).expect("values are formatted in UTF-8")
     }
 
     fn write_nested(&self, row: usize, out: &mut Vec<u8>) {
-        match &self.cells {
-            Cells::List(offsets, items) => {
+        match &self.values {
+            Values::List(offsets, items) => {
                 enclose(b"[, ]", between(offsets, row), out, &|at, out| items.write_item(at, out))
             }
-            Cells::Map(offsets, sides) => enclose(b"{, }", between(offsets, row), out, &|at, out| {
+            Values::Map(offsets, sides) => enclose(b"{, }", between(offsets, row), out, &|at, out| {
                 sides[0].write_item(at, out);
                 out.push(b'=');
                 sides[1].write_item(at, out);
             }),
-            Cells::Struct(names, fields) if is_tuple(names) && !names.is_empty() => {
+            Values::Struct(names, fields) if is_tuple(names) && !names.is_empty() => {
                 enclose(b"(, )", 0..fields.len(), out, &|at, out| {
                     fields[at].write_item(row, out);
                     out.extend((fields.len() == 1).then_some(b','));
                 });
             }
-            Cells::Struct(names, fields) => enclose(b"{, }", 0..fields.len(), out, &|at, out| {
+            Values::Struct(names, fields) => enclose(b"{, }", 0..fields.len(), out, &|at, out| {
                 quote(names[at].name().as_bytes(), out);
                 out.extend_from_slice(b": ");
                 fields[at].write_item(row, out);
@@ -164,7 +166,7 @@ impl<'a> Speller<'a> {
                 || text.eq_ignore_ascii_case(b"null")
                 || text.iter().any(|byte| b"\"'\\()[]{},:=".contains(byte))
         };
-        if !matches!(self.cells, Cells::List(..) | Cells::Map(..) | Cells::Struct(..)) && is_unclear() {
+        if !matches!(self.values, Values::List(..) | Values::Map(..) | Values::Struct(..)) && is_unclear() {
             quote(&out.split_off(start), out);
         }
     }
@@ -212,8 +214,8 @@ fn blob(bytes: &[u8], out: &mut Vec<u8>) {
 }
 
 fn cell(column: &dyn Array, row: usize) -> String {
-    let speller = Speller::new(column);
-    if speller.is_null(row) { "NULL".into() } else { speller.spell(row, &mut Vec::new()).into() }
+    let formatter = Formatter::new(column);
+    if formatter.is_null(row) { "NULL".into() } else { formatter.format(row, &mut Vec::new()).into() }
 }
 
 /// As `CAST(… AS VARCHAR)` gives it, or `NULL`.

@@ -1,33 +1,33 @@
 //! Values as JSON.
 
-use super::number::{self, Places, Shortest};
-use super::{Cells, Speller, between, enclose, hex_digits, is_tuple};
+use super::number::{self, DecimalLayout, Shortest};
+use super::{Formatter, Values, between, enclose, hex_digits, is_tuple};
 
-impl Speller<'_> {
+impl Formatter<'_> {
     /// Appends any row as JSON. A date, time or BLOB is a string, and a map is an object.
     pub fn write_json(&self, row: usize, out: &mut Vec<u8>) {
         if self.is_null(row) {
             return out.extend_from_slice(b"null");
         }
-        let with_zero = |places: &Places| Places { has_whole: true, ..*places };
-        match &self.cells {
-            Cells::Boolean(_) | Cells::Int32(_) | Cells::Int64(_) | Cells::UInt64(_) => self.write(row, out),
-            Cells::Float32(numbers) => float(numbers[row], out),
-            Cells::Float64(numbers) => float(numbers[row], out),
-            Cells::Decimal64(numbers, places) => decimal(numbers[row].into(), with_zero(places), out),
-            Cells::Decimal128(numbers, places) => decimal(numbers[row], with_zero(places), out),
-            Cells::List(offsets, items) => {
+        let with_zero = |layout: &DecimalLayout| DecimalLayout { has_whole: true, ..*layout };
+        match &self.values {
+            Values::Boolean(_) | Values::Int32(_) | Values::Int64(_) | Values::UInt64(_) => self.write(row, out),
+            Values::Float32(numbers) => float(numbers[row], out),
+            Values::Float64(numbers) => float(numbers[row], out),
+            Values::Decimal64(numbers, layout) => decimal(numbers[row].into(), with_zero(layout), out),
+            Values::Decimal128(numbers, layout) => decimal(numbers[row], with_zero(layout), out),
+            Values::List(offsets, items) => {
                 enclose(b"[,]", between(offsets, row), out, &|at, out| items.write_json(at, out));
             }
-            Cells::Map(offsets, sides) => enclose(b"{,}", between(offsets, row), out, &|at, out| {
+            Values::Map(offsets, sides) => enclose(b"{,}", between(offsets, row), out, &|at, out| {
                 sides[0].write_json_string(at, out);
                 out.push(b':');
                 sides[1].write_json(at, out);
             }),
-            Cells::Struct(names, fields) if is_tuple(names) && !names.is_empty() => {
+            Values::Struct(names, fields) if is_tuple(names) && !names.is_empty() => {
                 enclose(b"[,]", 0..fields.len(), out, &|at, out| fields[at].write_json(row, out));
             }
-            Cells::Struct(names, fields) => enclose(b"{,}", 0..fields.len(), out, &|at, out| {
+            Values::Struct(names, fields) => enclose(b"{,}", 0..fields.len(), out, &|at, out| {
                 json_string(names[at].name().as_bytes(), out);
                 out.push(b':');
                 fields[at].write_json(row, out);
@@ -67,9 +67,9 @@ pub fn json_string(text: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Every digit of the value, but no zeros at the end of its fraction.
-fn decimal(unscaled: i128, places: Places, out: &mut Vec<u8>) {
-    number::decimal(unscaled, places, out);
-    for _ in 1..places.scale {
+fn decimal(unscaled: i128, layout: DecimalLayout, out: &mut Vec<u8>) {
+    number::decimal(unscaled, layout, out);
+    for _ in 1..layout.scale {
         out.pop_if(|digit| *digit == b'0');
     }
 }
