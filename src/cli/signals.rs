@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use nix::sys::termios::{SetArg, tcgetattr, tcsetattr};
+use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
@@ -44,7 +44,7 @@ pub fn watch(monitor: Arc<Monitor>, interactive: bool) -> Result<()> {
             monitor.cancelled.store(true, Relaxed);
             discard_partial_outputs();
             if let Some(mode) = &terminal {
-                let _ = tcsetattr(std::io::stdin(), SetArg::TCSANOW, mode);
+                let _ = tcsetattr(std::io::stdin(), OptionalActions::Now, mode);
             }
             if Screen::stderr().width.is_some() {
                 tell("\n");

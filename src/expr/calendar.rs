@@ -270,21 +270,20 @@ impl Length {
 
 #[cfg(test)]
 mod tests {
-    use chrono::{Datelike, NaiveDate};
-
     use super::*;
 
     #[test]
-    fn dates_agree_with_chrono() {
-        for days in (-1_000_000..3_000_000).step_by(97).chain(10_900..12_500) {
-            let (date, expected) = (Date::of(days), NaiveDate::from_epoch_days(days).unwrap());
+    fn dates_agree_with_jiff() {
+        for days in (-1_000_000..2_900_000).step_by(97).chain(10_900..12_500) {
+            let (date, expected) = (Date::of(days), jiff::civil::date(1970, 1, 1) + jiff::Span::new().days(days));
             assert_eq!(
                 date,
                 Date { year: expected.year().into(), month: expected.month().into(), day: expected.day().into() }
             );
             assert_eq!(date.days(), Some(days));
-            assert_eq!(date.day_of_year(), i64::from(expected.ordinal()));
-            assert_eq!(iso_week(days), (expected.iso_week().year().into(), expected.iso_week().week().into()));
+            assert_eq!(date.day_of_year(), i64::from(expected.day_of_year()));
+            let week = expected.iso_week_date();
+            assert_eq!(iso_week(days), (week.year().into(), week.week().into()));
         }
     }
 

@@ -6,7 +6,7 @@
 mod analyze;
 mod args;
 mod bounds;
-mod calendar;
+pub mod calendar;
 mod cast;
 mod coerce;
 mod display;

@@ -107,11 +107,11 @@ fn mix(bits: u64) -> u64 {
 
 /// Begins a statement: every `now()` that this thread binds until the next call is the same moment.
 pub fn start_clock() {
-    STATEMENT_START.set(Some(chrono::Utc::now().timestamp_micros()));
+    STATEMENT_START.set(Some(jiff::Timestamp::now().as_microsecond()));
 }
 
 fn now() -> i64 {
-    STATEMENT_START.get().unwrap_or_else(|| chrono::Utc::now().timestamp_micros())
+    STATEMENT_START.get().unwrap_or_else(|| jiff::Timestamp::now().as_microsecond())
 }
 
 /// `{'a': x}` and `struct_pack(a := x)`. With empty names it is the row `(x, y)`.

@@ -1,8 +1,8 @@
 //! Dates and times as files spell them. This is stricter than a cast, as it must tell them from other text.
 
-use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
+use crate::expr::calendar::Date;
 use crate::expr::parse;
 
 const DAY_MICROS: i64 = 86_400_000_000;
@@ -206,5 +206,5 @@ impl Rest<'_> {
 
 #[inline(always)]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
-    NaiveDate::from_ymd_opt(year as i32, month, day).filter(|_| year > 0).map(|date| date.to_epoch_days())
+    Date { year: year.into(), month: month.into(), day: day.into() }.days().filter(|_| year > 0)
 }
