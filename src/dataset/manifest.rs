@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::{Column, Scalar, Value, types};
 use crate::error::{Error, Result};
 use crate::expr::format;
+use crate::format::text::encode::CsvDialect;
 use crate::format::writer::Compression;
 
 pub const FILE_NAME: &str = "_manifest.json";
@@ -53,18 +54,6 @@ pub enum PartFormat {
     Json,
     /// Hadoop's `TextOutputFormat`.
     Text,
-}
-
-/// How delimited text is spelled.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CsvDialect {
-    pub header: bool,
-    pub delimiter: String,
-    /// With none, a value that would need quotes is an error.
-    pub quote: Option<char>,
-    /// What comes before a quote, or itself, inside quotes.
-    pub escape: Option<char>,
-    pub null: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::columns::with_unique_names;
 use super::options::CopyOptions;
 use super::parts::Parts;
-use super::workspace::{Destination, Draft};
-use super::{Encoder, KeyRange, Layout, Sink, directory};
+use super::protocol::{Encoder, KeyRange, Layout, Sink};
 use crate::context::Context;
 use crate::data::Column;
+use crate::dataset::committer::{Destination, Draft};
+use crate::dataset::local;
 use crate::dataset::manifest::Part;
 use crate::error::Result;
 
@@ -44,8 +45,10 @@ impl Folder {
     pub fn claim(options: &CopyOptions, columns: &[Column], context: &Context) -> Result<Self> {
         let destination: Arc<dyn Destination> = match options.path.as_str() {
             #[cfg(feature = "s3")]
-            path if crate::storage::s3::is_address(path) => Arc::new(super::bucket::Prefix::claim(options, context)?),
-            _ => Arc::new(directory::Directory::claim(options, context)?),
+            path if crate::storage::s3::is_address(path) => {
+                Arc::new(crate::dataset::s3::Prefix::claim(&options.target(), context)?)
+            }
+            _ => Arc::new(local::Directory::claim(&options.target(), context)?),
         };
         let parts = Parts::new(options, with_unique_names(columns), destination.clone(), context);
         Ok(Self { parts, destination })
@@ -99,9 +102,9 @@ impl Attempt {
         let draft: Arc<dyn Draft> = match options.path.as_str() {
             #[cfg(feature = "s3")]
             path if crate::storage::s3::is_address(path) => {
-                Arc::new(super::bucket::Prefix::join(options, shared, context)?)
+                Arc::new(crate::dataset::s3::Prefix::join(&options.target(), shared, context)?)
             }
-            path => Arc::new(directory::Corner::new(path, shared)?),
+            path => Arc::new(local::Corner::new(path, shared)?),
         };
         let parts = Parts::new(options, columns.clone(), draft.clone(), context);
         Ok(Self { parts, draft, receipt: OnceLock::new() })

@@ -1,34 +1,26 @@
 //! Where a job's rows end: a file, a folder of parts, standard output or the caller.
+//!
+//! A sink joins a format, which encodes rows, to a file of `storage` or a folder of `dataset`.
 
-#[cfg(feature = "s3")]
-mod bucket;
 mod columns;
-mod directory;
 mod folder;
-mod hive;
-mod occupant;
 mod options;
 mod part;
 mod parts;
+mod protocol;
 mod single;
-mod staging;
 mod table;
-mod workspace;
-
-use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
-use serde::{Deserialize, Serialize};
 
 pub use folder::{Attempt, Folder, Receipt, Ticket};
 pub use options::CopyOptions;
+pub use protocol::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink, SortedBy};
 pub use single::{StreamFormat, stream};
-pub use staging::discard_partial_outputs;
 pub use table::SpoolSink;
 
 use crate::context::Context;
-use crate::data::{Batch, Column, Order, Scalar, Value};
+use crate::data::Column;
 use crate::error::Result;
-use crate::memory::KIB;
+pub use crate::storage::staging::discard_partial_outputs;
 
 /// The sink of a `COPY`. It claims its place at once, so that a bad path fails before the job runs.
 pub fn open(options: &CopyOptions, columns: &[Column], context: &Context) -> Result<Box<dyn Sink>> {
@@ -36,83 +28,4 @@ pub fn open(options: &CopyOptions, columns: &[Column], context: &Context) -> Res
         return Ok(Box::new(folder::FolderSink(Folder::claim(options, columns, context)?)));
     }
     single::open(options, columns::with_unique_names(columns), context)
-}
-
-/// Takes a job's rows. Workers encode them in parallel, and the runtime writes the chunks one at
-/// a time, in order. A sink that is dropped before [`Sink::commit`] leaves nothing behind.
-pub trait Sink: Send + Sync {
-    /// Called once, before any encoder is made.
-    fn begin(&self, layout: &Layout) -> Result<()>;
-
-    fn encoder(&self) -> Box<dyn Encoder + '_>;
-
-    /// Makes the output whole and visible. `parts` has an entry for each part, or none if
-    /// [`Layout::sort_keys`] is empty.
-    fn commit(&self, parts: &[KeyRange]) -> Result<()>;
-
-    /// Whether the query may start again into a new sink, as it may until some output has left for good.
-    fn can_restart(&self) -> bool {
-        true
-    }
-}
-
-/// One worker's way into a [`Sink`].
-pub trait Encoder {
-    /// Takes rows of one part. Over the whole output, part numbers never fall; under `PARTITION_BY`,
-    /// each folder's rows come together, and part numbers never fall within a folder.
-    fn push(&mut self, part: usize, batch: Batch, emit: &mut EmitChunk) -> Result<()>;
-
-    /// Gives up the rows that are held back, since the next ones may not follow them.
-    fn flush(&mut self, emit: &mut EmitChunk) -> Result<()>;
-}
-
-pub type EmitChunk<'a> = dyn FnMut(Chunk) -> Result<()> + 'a;
-
-/// Encoded rows that wait for their turn.
-pub struct Chunk {
-    /// The memory that they hold meanwhile.
-    pub bytes: usize,
-    pub write: Box<dyn FnOnce() -> Result<()> + Send>,
-}
-
-/// How the rows are divided and ordered.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Layout {
-    /// A folder gets this many files, even if some have no rows.
-    pub parts: usize,
-    /// As in the profile: `hash`, `range`, `custom`, `single`, or `none` for a map-only job.
-    pub partitioner: String,
-    /// The order within each part.
-    pub sort_keys: Vec<SortedBy>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct SortedBy {
-    /// The key, in SQL.
-    pub text: String,
-    /// The output column that holds the key, if one does.
-    pub column: Option<usize>,
-    pub order: Order,
-}
-
-/// The first and last sort keys of a part. Both are empty if it has no rows.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct KeyRange {
-    pub first: Vec<Scalar>,
-    pub last: Vec<Scalar>,
-}
-
-impl KeyRange {
-    /// Every part's keys are held until the commit, so long ones are cut.
-    const MOST_VALUE_BYTES: usize = KIB;
-
-    /// One row of these key columns.
-    pub fn key<'a>(columns: impl Iterator<Item = (&'a ArrayRef, &'a DataType)>, row: usize) -> Vec<Scalar> {
-        let cut = |value| match value {
-            Value::Text(text) => Value::Text(text[..text.floor_char_boundary(Self::MOST_VALUE_BYTES)].into()),
-            Value::Blob(bytes) => Value::Blob(bytes[..bytes.len().min(Self::MOST_VALUE_BYTES)].into()),
-            other => other,
-        };
-        columns.map(|(column, data_type)| Scalar::new(cut(Value::at(column, row)), data_type.clone())).collect()
-    }
 }

@@ -6,10 +6,11 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Column, Scalar, Value, types};
-use crate::dataset::manifest::{CsvDialect, PartFormat};
+use crate::dataset::existing::Target;
+use crate::dataset::manifest::PartFormat;
 use crate::error::{Error, Result};
 use crate::expr::format;
-use crate::format::text::encode::{Syntax, TextOptions};
+use crate::format::text::encode::{CsvDialect, Syntax, TextOptions};
 use crate::format::writer::{Compression, ParquetOptions};
 use crate::storage::check_scheme;
 
@@ -92,6 +93,10 @@ impl CopyOptions {
             format.of_parts()?;
         }
         Ok(Self { path: path.into(), partition_by, format, overwrite })
+    }
+
+    pub(super) fn target(&self) -> Target {
+        Target { path: self.path.clone(), overwrite: self.overwrite }
     }
 
     pub fn is_folder(&self) -> bool {

@@ -1,17 +1,15 @@
 //! Writes one file, wherever it goes. It knows nothing of the commit that makes the file visible.
 
-use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::Path;
+use std::io::{self, Write};
 
 use super::options::OutputFormat;
 use crate::context::Context;
 use crate::data::{Column, Order};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::parquet::ParquetFormat;
 use crate::format::text::encode::TextFormat;
 use crate::format::writer::{Block, FileFormat, FileWriter};
-use crate::memory::KIB;
+use crate::storage::output::{Outlet, write_error};
 
 impl OutputFormat {
     /// `sorted_by` is the order of each file's rows, by position among `columns`.
@@ -25,29 +23,6 @@ impl OutputFormat {
             Self::Parquet(options) => Box::new(ParquetFormat::new(columns, sorted_by, options, context)?),
             Self::Text(options) => Box::new(TextFormat::new(columns, options, context)?),
         })
-    }
-}
-
-/// Where a file's bytes go.
-pub trait Outlet: Write + Send {
-    /// Returns once the system has accepted every byte.
-    fn close(&mut self) -> io::Result<()>;
-}
-
-/// Creates a file that does not exist yet.
-pub fn create_file(path: &Path) -> io::Result<Box<dyn Outlet>> {
-    Ok(Box::new(BufWriter::with_capacity(64 * KIB, File::create_new(path)?)))
-}
-
-impl Outlet for BufWriter<File> {
-    fn close(&mut self) -> io::Result<()> {
-        self.flush()?;
-        // NFS reports a full disk only once the data is sent, and dropping the file would send it and lose the error.
-        #[cfg(target_os = "linux")]
-        if rustix::fs::fstatfs(self.get_ref()).is_ok_and(|system| system.f_type == rustix::fs::NFS_SUPER_MAGIC) {
-            self.get_ref().sync_data()?;
-        }
-        Ok(())
     }
 }
 
@@ -82,21 +57,6 @@ impl PartWriter {
         let closed = self.file.finish(&mut self.out).and_then(|()| self.out.outlet.close());
         closed.map_err(|cause| write_error(&self.name, &cause))?;
         Ok(Written { rows: self.rows, bytes: self.out.bytes })
-    }
-}
-
-/// An [`Error`] that had to pass through [`Write`] comes back as it was.
-pub fn write_error(name: &str, cause: &io::Error) -> Error {
-    if let Some(own) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
-        return own.clone();
-    }
-    let error = Error::io(format!("write {name}"), cause);
-    match cause.kind() {
-        ErrorKind::BrokenPipe => Error::closed(),
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            error.with_hint("free some space, or write to another disk")
-        }
-        _ => error,
     }
 }
 

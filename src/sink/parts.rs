@@ -6,14 +6,16 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::options::CopyOptions;
-use super::part::{PartWriter, write_error};
-use super::workspace::Workspace;
-use super::{Chunk, EmitChunk, Encoder, KeyRange, Layout, hive};
+use super::part::PartWriter;
+use super::protocol::{Chunk, EmitChunk, Encoder, KeyRange, Layout};
 use crate::context::{Context, lock};
 use crate::data::{Batch, Column};
+use crate::dataset::committer::Workspace;
+use crate::dataset::hive;
 use crate::dataset::manifest::{self, Manifest, Part, PartFormat};
 use crate::error::{Error, Result};
 use crate::format::writer::{Block, BlockEncoder, Compression, FileFormat};
+use crate::storage::output::write_error;
 
 pub struct Parts {
     pub options: CopyOptions,

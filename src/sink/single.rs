@@ -9,17 +9,16 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::columns::with_unique_names;
 use super::options::{CopyOptions, OutputFormat};
-use super::part::{self, Outlet, PartWriter, write_error};
-use super::staging::{self, Staging};
-use super::workspace::Commit;
-use super::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink};
+use super::part::PartWriter;
+use super::protocol::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink};
 use crate::context::{Context, lock};
 use crate::data::{Batch, Column};
-use crate::dataset::manifest::CsvDialect;
 use crate::error::{Error, Result};
-use crate::format::text::encode::{Syntax, TextOptions};
+use crate::format::text::encode::{CsvDialect, Syntax, TextOptions};
 use crate::format::writer::{Block, BlockEncoder, Compression, FileFormat};
 use crate::memory::MIB;
+use crate::storage::output::{self, Commit, Outlet, write_error};
+use crate::storage::staging::{self, Staging};
 
 const HELD_BACK_BYTES: usize = MIB;
 
@@ -61,7 +60,7 @@ pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> R
     let failed = |cause: io::Error| write_error(&sink.name, &cause);
     #[cfg(feature = "s3")]
     if crate::storage::s3::is_address(&options.path) {
-        let (outlet, commit) = super::bucket::claim_file(options, context)?;
+        let (outlet, commit) = crate::dataset::s3::claim_file(&options.target(), context)?;
         return Ok(Box::new(SingleSink { outlet: Mutex::new(Some(outlet)), commit: Some(commit), ..sink }));
     }
     if matches!(options.path.as_str(), "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1") {
@@ -90,7 +89,7 @@ pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> R
             .with_hint("create the folder first"));
     }
     let staging = Staging::claim(path, &sink.name)?;
-    sink.outlet = Mutex::new(Some(part::create_file(&staging.output()).map_err(failed)?));
+    sink.outlet = Mutex::new(Some(output::create_file(&staging.output()).map_err(failed)?));
     let (name, commit) =
         (sink.name.clone(), if options.overwrite == Some(false) { Staging::commit_new } else { Staging::commit });
     sink.commit = Some(Box::new(move || commit(&staging).map_err(|cause| write_error(&name, &cause))));

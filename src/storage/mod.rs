@@ -2,10 +2,12 @@
 
 mod file;
 mod list;
+pub mod output;
 mod pipe;
 #[cfg(feature = "s3")]
 pub mod s3;
 pub mod spill;
+pub mod staging;
 
 use std::io::Read;
 

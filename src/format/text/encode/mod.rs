@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::syntax::Syntax;
+pub use self::syntax::{CsvDialect, Syntax};
 
 use self::cells::{Cells, Source};
 use self::compress::Compressor;

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::cells::{Cells, Separator};
 use super::json;
 use crate::data::Column;
-use crate::dataset::manifest::CsvDialect;
 use crate::error::{Error, Result};
 
 /// Appends a cell as a syntax spells it.
@@ -34,6 +33,18 @@ impl Syntax {
     pub fn delimited(dialect: CsvDialect) -> Self {
         Self::Delimited { dialect, crlf: false, force_quote: Vec::new() }
     }
+}
+
+/// How delimited text is spelled.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CsvDialect {
+    pub header: bool,
+    pub delimiter: String,
+    /// With none, a value that would need quotes is an error.
+    pub quote: Option<char>,
+    /// What comes before a quote, or itself, inside quotes.
+    pub escape: Option<char>,
+    pub null: String,
 }
 
 impl CsvDialect {

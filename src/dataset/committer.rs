@@ -2,12 +2,9 @@
 
 use std::io;
 
-use super::part::Outlet;
-use crate::dataset::manifest::{Manifest, Part};
+use super::manifest::{Manifest, Part};
 use crate::error::Result;
-
-/// Makes a closed file visible. Dropping it before that discards the file.
-pub type Commit = Box<dyn Fn() -> Result<()> + Send + Sync>;
+use crate::storage::output::Outlet;
 
 /// Where files wait, unseen. Dropping it discards them.
 pub trait Workspace: Send + Sync {

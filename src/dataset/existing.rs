@@ -1,8 +1,14 @@
 //! What a job may replace: an earlier job's folder, and nothing else.
 
-use super::options::CopyOptions;
-use crate::dataset::manifest::{FILE_NAME, SUCCESS};
+use super::manifest::{FILE_NAME, SUCCESS};
 use crate::error::{Error, Result};
+
+/// Where a job writes.
+#[derive(Clone)]
+pub struct Target {
+    pub path: String,
+    pub overwrite: Option<bool>,
+}
 
 /// What a folder that is not empty holds.
 pub enum Occupant {
@@ -25,7 +31,7 @@ pub fn is_jobs_folder(name: &str) -> bool {
 
 impl Occupant {
     /// Fails unless the options let a job replace this.
-    pub fn give_way(self, options: &CopyOptions) -> Result<()> {
+    pub fn give_way(self, options: &Target) -> Result<()> {
         let name = &options.path;
         let obstacle = match self {
             Self::Job if options.overwrite == Some(true) => return Ok(()),

@@ -6,23 +6,22 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::occupant::{self, Occupant};
-use super::options::CopyOptions;
-use super::part::{self, Outlet, write_error};
-use super::staging::{self, Staging};
-use super::workspace::{Destination, Draft, Workspace};
+use super::committer::{Destination, Draft, Workspace};
+use super::existing::{self, Occupant, Target};
+use super::manifest::{self, Manifest, Part};
 use crate::context::Context;
-use crate::dataset::manifest::{self, Manifest, Part};
 use crate::error::{Error, Result};
+use crate::storage::output::{self, Outlet, write_error};
+use crate::storage::staging::{self, Staging};
 
 pub struct Directory {
-    options: CopyOptions,
+    options: Target,
     context: Context,
     staging: Staging,
 }
 
 impl Directory {
-    pub fn claim(options: &CopyOptions, context: &Context) -> Result<Self> {
+    pub fn claim(options: &Target, context: &Context) -> Result<Self> {
         let name = format!("'{}'", options.path);
         let failed = |cause: io::Error| write_error(&name, &cause);
         let target = staging::resolve(&options.path).map_err(failed)?;
@@ -75,11 +74,11 @@ fn find_stranger(folder: &Path) -> io::Result<Option<PathBuf>> {
     for entry in entries {
         let entry = entry?;
         let (name, kind) = (entry.file_name().to_string_lossy().into_owned(), entry.file_type()?);
-        if kind.is_dir() && occupant::is_jobs_folder(&name) {
+        if kind.is_dir() && existing::is_jobs_folder(&name) {
             if let Some(stranger) = find_stranger(&entry.path())? {
                 return Ok(Some(Path::new(&name).join(stranger)));
             }
-        } else if !(kind.is_file() && occupant::is_jobs_file(&name)) {
+        } else if !(kind.is_file() && existing::is_jobs_file(&name)) {
             return Ok(Some(name.into()));
         }
     }
@@ -99,7 +98,7 @@ fn reach(root: &Path, path: &str) -> io::Result<PathBuf> {
 
 impl Workspace for Directory {
     fn create(&self, path: &str) -> io::Result<Box<dyn Outlet>> {
-        part::create_file(&reach(&self.staging.output(), path)?)
+        output::create_file(&reach(&self.staging.output(), path)?)
     }
 }
 
@@ -158,7 +157,7 @@ impl Corner {
 
 impl Workspace for Corner {
     fn create(&self, path: &str) -> io::Result<Box<dyn Outlet>> {
-        part::create_file(&reach(&self.folder, path)?)
+        output::create_file(&reach(&self.folder, path)?)
     }
 }
 

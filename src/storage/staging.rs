@@ -20,7 +20,7 @@ use std::sync::Mutex;
 use rustix::fs::{CWD, RenameFlags};
 use rustix::io::Errno;
 
-use super::part::write_error;
+use super::output::write_error;
 use crate::context::lock;
 use crate::error::{Error, Result};
 

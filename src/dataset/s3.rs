@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{Either, select};
 
-use super::occupant::{self, Occupant};
-use super::options::CopyOptions;
-use super::part::Outlet;
-use super::workspace::{Commit, Destination, Draft, Workspace};
+use super::committer::{Destination, Draft, Workspace};
+use super::existing::{self, Occupant, Target};
+use super::manifest::{self, Manifest, Part};
 use crate::context::Context;
-use crate::dataset::manifest::{self, Manifest, Part};
 use crate::error::{Error, ErrorKind, Result};
+use crate::storage::output::Commit;
+use crate::storage::output::Outlet;
 use crate::storage::s3::{self, ATTEMPTS, Address, Bucket, COMMITTING, Entry, ObjectWriter, Task, Upload, Uploads};
 
 /// A job rewrites its mark this often while it commits.
@@ -32,7 +32,7 @@ impl Outlet for ObjectWriter {
 }
 
 /// Claims the place of a single file.
-pub fn claim_file(options: &CopyOptions, context: &Context) -> Result<(Box<dyn Outlet>, Commit)> {
+pub fn claim_file(options: &Target, context: &Context) -> Result<(Box<dyn Outlet>, Commit)> {
     let (address, may_replace) = (Address::parse(&options.path)?, options.overwrite != Some(false));
     if address.key.is_empty() {
         return Err(Error::invalid(format!("'{}' is a bucket", options.path))
@@ -72,18 +72,18 @@ pub struct Prefix {
 struct Place {
     bucket: Bucket,
     prefix: String,
-    options: CopyOptions,
+    options: Target,
 }
 
 impl Prefix {
-    pub fn claim(options: &CopyOptions, context: &Context) -> Result<Self> {
+    pub fn claim(options: &Target, context: &Context) -> Result<Self> {
         let folder = Self::join(options, &random_name(), context)?;
         let place = folder.place.clone();
         Task::start(async move { place.survey(true).await }).wait(&context.monitor)?;
         Ok(folder)
     }
 
-    pub fn join(options: &CopyOptions, job: &str, context: &Context) -> Result<Self> {
+    pub fn join(options: &Target, job: &str, context: &Context) -> Result<Self> {
         let address = Address::parse(&options.path)?;
         let (bucket, prefix) = (Bucket::for_writing(&address.bucket)?, address.prefix());
         let (notes, uploads) = (format!("{ATTEMPTS}{job}/"), Uploads::new(bucket.clone(), context));
@@ -159,7 +159,7 @@ impl Place {
         let is_strange = |path: &&str| {
             let mut names = path.rsplit('/');
             *path != COMMITTING
-                && !(names.next().is_some_and(occupant::is_jobs_file) && names.all(occupant::is_jobs_folder))
+                && !(names.next().is_some_and(existing::is_jobs_file) && names.all(existing::is_jobs_folder))
         };
         let is_jobs = entries.iter().any(|entry| entry.key == mark)
             || match bucket.get(&self.key(manifest::FILE_NAME)).await? {
