@@ -6,10 +6,10 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 
-use super::AggregateCall;
+use super::call::AggregateCall;
 use super::decomposition::{self, StateSpec};
 use super::state::{Rows, State, StateCells, restrict};
-use crate::data::Batch;
+use crate::data::{Batch, Value};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::memory::KIB;
@@ -258,4 +258,13 @@ impl Slot {
 /// The rows that are not NULL, if some are.
 fn validity(column: &ArrayRef) -> Option<BooleanBuffer> {
     column.logical_nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| nulls.into_inner())
+}
+
+impl AggregateCall {
+    /// The result for a group with no rows.
+    pub fn of_no_rows(&self) -> Result<Value> {
+        let mut accumulator = Accumulator::new(&[Self { distinct: false, ..self.clone() }])?;
+        accumulator.grow(1);
+        Ok(Value::at(&accumulator.take_results()?.columns[0], 0))
+    }
 }

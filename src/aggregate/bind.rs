@@ -2,9 +2,10 @@
 
 use arrow::datatypes::DataType;
 
-use super::AggregateFunction::*;
+use super::call::AggregateFunction::*;
+use super::call::{AggregateCall, AggregateFunction, QuantileMethod, Quantiles, Statistic};
+use super::custom::CustomAggregate;
 use super::table::{self, Binding};
-use super::{AggregateCall, AggregateFunction, QuantileMethod, Quantiles, Statistic};
 use crate::data::types::{self, HUGEINT, INTERVAL, TEXT, TIMESTAMP};
 use crate::data::{Float, Value};
 use crate::error::{Error, Result};
@@ -24,8 +25,18 @@ pub fn call(name: &str, args: Vec<Expr>) -> Result<AggregateCall> {
         Binding::Median => arguments.median(),
         Binding::Quantile(method) => arguments.quantile(*method),
         Binding::StringAgg => arguments.string_agg(),
-        Binding::Formula(..) => Err(arguments.mismatch()),
+        Binding::Derived(..) => Err(arguments.mismatch()),
     }
+}
+
+pub fn custom_call(custom: &CustomAggregate, args: Vec<Expr>) -> Result<AggregateCall> {
+    let types: Vec<_> = args.iter().map(Expr::data_type).collect();
+    let data_type = custom.code.result_type(&types).map_err(|error| error.within(&custom.name))?;
+    if !types::is_sql(&data_type) {
+        return Err(Error::invalid(format!("{} returns {data_type}, which is none of SQL's types", custom.name))
+            .with_hint("return a type that a result can have, such as Utf8View for text"));
+    }
+    Ok(AggregateCall::new(AggregateFunction::Custom(custom.clone()), args, data_type))
 }
 
 struct Arguments<'a> {

@@ -3,9 +3,8 @@
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::{Accumulator, ErasedAggregate};
-use crate::data::{Float, Order, Registered, Value};
-use crate::error::Result;
+use super::custom::ErasedAggregate;
+use crate::data::{Float, Order, Registered};
 use crate::expr::{Expr, SortKey};
 
 /// What an aggregate computes, with any constant arguments.
@@ -195,13 +194,6 @@ impl AggregateCall {
         Self::new(AggregateFunction::Count, Vec::new(), DataType::Int64)
     }
 
-    /// The result for a group with no rows.
-    pub fn of_no_rows(&self) -> Result<Value> {
-        let mut accumulator = Accumulator::new(&[Self { distinct: false, ..self.clone() }])?;
-        accumulator.grow(1);
-        Ok(Value::at(&accumulator.take_results()?.columns[0], 0))
-    }
-
     /// The call as SQL, with its expressions as `format` gives them.
     pub fn to_sql(&self, format: &dyn Fn(&Expr) -> String) -> String {
         let args: Vec<_> = self.args.iter().map(format).chain(self.function.constant_sql()).collect();
@@ -219,7 +211,7 @@ impl AggregateCall {
         }
     }
 
-    /// The order in which the caller must feed a group's rows to an [`Accumulator`].
+    /// The order in which the caller must feed a group's rows to an [`Accumulator`](super::Accumulator).
     /// It is empty for a function that keeps one row, which compares the keys itself.
     pub fn required_order(&self) -> Vec<SortKey> {
         use AggregateFunction::*;

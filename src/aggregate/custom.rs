@@ -6,11 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryViewBuilder, BooleanArray};
 use arrow::datatypes::DataType;
 
 use super::state::{Rows, State, StateCells};
-use super::{AggregateCall, AggregateFunction};
-use crate::data::types::{self, BLOB};
+use crate::data::types::BLOB;
 use crate::data::{Batch, Registered};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 
 /// An aggregate function that is its own combiner, as in Hadoop.
 ///
@@ -54,7 +52,7 @@ pub trait ErasedAggregate: Send + Sync {
     /// A state whose one column holds encoded states.
     fn state(self: Arc<Self>) -> Box<dyn State>;
 
-    fn results(&self, encoded: &ArrayRef, call: &AggregateCall) -> Result<ArrayRef>;
+    fn results(&self, encoded: &ArrayRef, name: &str, promised: &DataType) -> Result<ArrayRef>;
 }
 
 impl<A: Aggregate> ErasedAggregate for A {
@@ -66,15 +64,14 @@ impl<A: Aggregate> ErasedAggregate for A {
         Box::new(Objects { aggregate: self, states: Vec::new(), sizes: Vec::new(), heap_bytes: 0 })
     }
 
-    fn results(&self, encoded: &ArrayRef, call: &AggregateCall) -> Result<ArrayRef> {
+    fn results(&self, encoded: &ArrayRef, name: &str, promised: &DataType) -> Result<ArrayRef> {
         let states = encoded
             .as_binary_view()
             .iter()
             .map(|bytes| bytes.map_or(Ok(A::State::default()), |bytes| self.decode(bytes)));
-        let results = self.finish(states.collect::<Result<_>>()?, &call.data_type)?;
-        if results.len() != encoded.len() || *results.data_type() != call.data_type {
-            let (name, rows, wanted) = (call.function.name(), results.len(), encoded.len());
-            let (given, promised) = (results.data_type(), &call.data_type);
+        let results = self.finish(states.collect::<Result<_>>()?, promised)?;
+        if results.len() != encoded.len() || results.data_type() != promised {
+            let (given, rows, wanted) = (results.data_type(), results.len(), encoded.len());
             return Err(Error::invalid(format!(
                 "{name} finished {wanted} states of {promised} as {rows} values of {given}"
             )));
@@ -159,14 +156,4 @@ pub type CustomAggregate = Registered<dyn ErasedAggregate>;
 
 pub fn register(name: &str, aggregate: impl Aggregate) -> CustomAggregate {
     Registered { name: name.into(), code: Arc::new(aggregate) }
-}
-
-pub fn custom_call(custom: &CustomAggregate, args: Vec<Expr>) -> Result<AggregateCall> {
-    let types: Vec<_> = args.iter().map(Expr::data_type).collect();
-    let data_type = custom.code.result_type(&types).map_err(|error| error.within(&custom.name))?;
-    if !types::is_sql(&data_type) {
-        return Err(Error::invalid(format!("{} returns {data_type}, which is none of SQL's types", custom.name))
-            .with_hint("return a type that a result can have, such as Utf8View for text"));
-    }
-    Ok(AggregateCall::new(AggregateFunction::Custom(custom.clone()), args, data_type))
 }

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 
-use super::AggregateFunction::*;
+use super::call::AggregateFunction::*;
+use super::call::{AggregateCall, AggregateFunction, Statistic};
 use super::collect::{self, Collect};
+use super::custom::ErasedAggregate;
+use super::holistic;
 use super::moments::{self, Pair, Shape, Spread, moments};
 use super::pick::{Choice, Pick};
 use super::sketch::{DistinctCounter, QuantileEstimator};
 use super::state::{State, restrict};
 use super::totals::{self, ExactSum, Fold, Operation, RowCount, SkipCount};
 use super::words::Words;
-use super::{AggregateCall, AggregateFunction, ErasedAggregate, Statistic, holistic};
 use crate::data::Order;
 use crate::data::types::INTERVAL;
 use crate::error::Result;
@@ -147,6 +149,6 @@ pub fn result(call: &AggregateCall, states: &[ArrayRef]) -> Result<ArrayRef> {
         }
         StringAgg { separator } => collect::join_texts(states[0].as_list(), separator)?,
         function if function.is_holistic() => holistic::of_lists(call, states[0].as_list())?,
-        function => object(function, &call.args).results(&states[0], call)?,
+        function => object(function, &call.args).results(&states[0], &function.name(), &call.data_type)?,
     })
 }

@@ -2,8 +2,9 @@
 
 use arrow::datatypes::DataType;
 
-use super::table::{self, Binding};
-use super::{AggregateCall, AggregateFunction, call};
+use super::bind::call;
+use super::call::{AggregateCall, AggregateFunction};
+use super::table::{self, Binding, Derived};
 use crate::data::Value;
 use crate::data::types::TEXT;
 use crate::error::Result;
@@ -20,7 +21,12 @@ pub struct Formula {
 /// Binds any aggregate of this lowercase name.
 pub fn formula(name: &str, args: Vec<Expr>) -> Result<Formula> {
     match table::find(name) {
-        Some((_, Binding::Formula(count, build))) if args.len() == *count => build(args),
+        Some((_, Binding::Derived(count, derived))) if args.len() == *count => match derived {
+            Derived::WeightedMean => weighted_mean(args),
+            Derived::GeometricMean => geometric_mean(args),
+            Derived::JsonArray => json_array(args),
+            Derived::JsonObject => json_object(args),
+        },
         _ => call(name, args).map(Formula::of),
     }
 }
@@ -39,23 +45,23 @@ impl Formula {
     }
 }
 
-pub(super) fn geometric_mean(args: Vec<Expr>) -> Result<Formula> {
+fn geometric_mean(args: Vec<Expr>) -> Result<Formula> {
     Ok(Formula { calls: vec![call("avg", vec![expr::call("ln", args)?])?], finish: |mean| expr::call("exp", mean) })
 }
 
-pub(super) fn weighted_mean(args: Vec<Expr>) -> Result<Formula> {
+fn weighted_mean(args: Vec<Expr>) -> Result<Formula> {
     let zero = Expr::literal(Value::Integer(0), DataType::Int32);
     let weight = expr::call("if", vec![Expr::IsNull(args[0].clone().into()), zero, args[1].clone()])?;
     let calls = vec![call("sum", vec![expr::call("*", args)?])?, call("sum", vec![weight])?];
     Ok(Formula { calls, finish: |sums| expr::call("/", sums) })
 }
 
-pub(super) fn json_array(args: Vec<Expr>) -> Result<Formula> {
+fn json_array(args: Vec<Expr>) -> Result<Formula> {
     let calls = vec![call("list", vec![expr::call("to_json", args)?])?];
     Ok(Formula { calls, finish: |mut items| expr::call("to_json", vec![json::mark(items.remove(0))]) })
 }
 
-pub(super) fn json_object(args: Vec<Expr>) -> Result<Formula> {
+fn json_object(args: Vec<Expr>) -> Result<Formula> {
     let position = |at| Expr::literal(Value::Integer(at), DataType::Int64);
     let member = expr::call("list_slice", vec![expr::call("json_object", args)?, position(2), position(-2)])?;
     let finish = |mut members: Vec<Expr>| {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use arrow::array::*;
 use arrow::datatypes::{DataType, UInt64Type};
 
+use super::call::{AggregateCall, AggregateFunction, QuantileMethod, Quantiles};
 use super::totals::NANOS_PER_DAY;
 use super::words::{self, Words};
-use super::{AggregateCall, AggregateFunction, QuantileMethod, Quantiles};
 use crate::data::key::KeyColumn;
 use crate::data::{Batch, Value};
 use crate::error::Result;

@@ -20,10 +20,10 @@ mod window_call;
 mod words;
 
 pub use accumulator::Accumulator;
-pub use bind::call;
-pub use call::{AggregateCall, AggregateFunction, QuantileMethod, Quantiles, Statistic};
-pub use custom::{Aggregate, CustomAggregate, ErasedAggregate, custom_call, register};
+pub use bind::{call, custom_call};
+pub use call::{AggregateCall, AggregateFunction, Quantiles};
+pub use custom::{Aggregate, CustomAggregate, register};
 pub use formula::{Finish, Formula, formula, sole_result};
 pub use holistic::SortedValues;
-pub use table::{EXAMPLE_ROWS, functions, is_aggregate, window_functions};
+pub use table::{EXAMPLE_ROWS, functions, is_aggregate, window_function, window_functions};
 pub use window_call::{Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};

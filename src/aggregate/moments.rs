@@ -11,7 +11,7 @@ use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
 use bytemuck::{Pod, Zeroable};
 
-use super::Statistic;
+use super::call::Statistic;
 use super::state::{Rows, State, StateCells};
 use crate::data::key::natives;
 use crate::error::Result;

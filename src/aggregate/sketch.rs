@@ -6,8 +6,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
 
+use super::call::Quantiles;
+use super::custom::Aggregate;
+use super::holistic;
 use super::words::{self, Words};
-use super::{Aggregate, Quantiles, holistic};
 use crate::data::hash::hash_rows;
 use crate::error::Result;
 

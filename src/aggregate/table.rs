@@ -1,11 +1,9 @@
 //! The aggregate and window functions by name, for the binder, completion and the manual.
 
-use super::AggregateFunction::{self, *};
-use super::QuantileMethod::{self, *};
-use super::Statistic::{self, *};
-use super::formula::{self, Formula};
-use crate::error::Result;
-use crate::expr::{Expr, Function};
+use super::call::AggregateFunction::{self, *};
+use super::call::QuantileMethod::{self, *};
+use super::call::Statistic::{self, *};
+use crate::expr::Function;
 use Binding::{Median, Plain};
 
 /// The rows that the examples are computed on, as a FROM clause.
@@ -19,7 +17,16 @@ pub(super) enum Binding {
     Quantile(QuantileMethod),
     StringAgg,
     /// Made of other aggregates, given this many arguments.
-    Formula(usize, fn(Vec<Expr>) -> Result<Formula>),
+    Derived(usize, Derived),
+}
+
+/// An aggregate that is a [formula](super::Formula) of others.
+#[derive(Clone, Copy)]
+pub(super) enum Derived {
+    WeightedMean,
+    GeometricMean,
+    JsonArray,
+    JsonObject,
 }
 
 pub fn functions() -> impl Iterator<Item = &'static Function> {
@@ -29,6 +36,10 @@ pub fn functions() -> impl Iterator<Item = &'static Function> {
 /// An example's result is that of each row, joined by commas.
 pub fn window_functions() -> impl Iterator<Item = &'static Function> {
     WINDOWS.iter()
+}
+
+pub fn window_function(name: &str) -> Option<&'static Function> {
+    WINDOWS.iter().find(|function| function.name == name || function.aliases.contains(&name))
 }
 
 pub fn is_aggregate(name: &str) -> bool {
@@ -69,10 +80,10 @@ static AGGREGATES: &[(Function, Binding)] = &[
         "avg(n)" => "3.0"), Plain(Avg)),
     (function!("weighted_avg" | "wavg": "weighted_avg(number, weight)",
         "The mean in which each number counts `weight` times.",
-        "weighted_avg(n, length(s))" => "1.6666666666666667"), Binding::Formula(2, formula::weighted_mean)),
+        "weighted_avg(n, length(s))" => "1.6666666666666667"), Binding::Derived(2, Derived::WeightedMean)),
     (function!("geomean" | "geometric_mean": "geomean(number)",
         "The geometric mean.",
-        "round(geomean(n), 3)" => "2.3"), Binding::Formula(1, formula::geometric_mean)),
+        "round(geomean(n), 3)" => "2.3"), Binding::Derived(1, Derived::GeometricMean)),
     (function!("product": "product(number)",
         "The product, as a DOUBLE.",
         "product(n)" => "28.0"), Plain(Product)),
@@ -111,10 +122,10 @@ static AGGREGATES: &[(Function, Binding)] = &[
         "string_agg(s, '-')" => "a-b-b"), Binding::StringAgg),
     (function!("json_group_array": "json_group_array(x [ORDER BY key])",
         "Every value, as a JSON array.",
-        "json_group_array(n)" => "[1,2,2,7]"), Binding::Formula(1, formula::json_array)),
+        "json_group_array(n)" => "[1,2,2,7]"), Binding::Derived(1, Derived::JsonArray)),
     (function!("json_group_object": "json_group_object(key, x [ORDER BY key])",
         "A JSON object with a member for each row.",
-        "json_group_object(s, n) FILTER (n = 1)" => r#"{"a":1}"#), Binding::Formula(2, formula::json_object)),
+        "json_group_object(s, n) FILTER (n = 1)" => r#"{"a":1}"#), Binding::Derived(2, Derived::JsonObject)),
     (function!("bool_and": "bool_and(condition)",
         "Whether every value is true.",
         "bool_and(n > 1)" => "false"), Plain(BoolAnd)),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, StringViewArray};
 use arrow::datatypes::DataType;
 
+use super::call::QuantileMethod;
 use super::*;
 use crate::data::types::{HUGEINT, TEXT};
 use crate::data::{Batch, Float, Value};

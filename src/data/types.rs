@@ -14,7 +14,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
+use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
 use serde::{Deserialize, Serialize};
 
 pub const TEXT: DataType = DataType::Utf8View;
@@ -67,6 +67,27 @@ pub fn list(item: DataType) -> DataType {
 pub fn map(key: DataType, value: DataType) -> DataType {
     let entry = DataType::Struct(vec![Field::new("key", key, false), Field::new("value", value, true)].into());
     DataType::Map(Arc::new(Field::new("entries", entry, false)), false)
+}
+
+/// The type of a list's items. Any other type has only NULLs.
+pub fn item_type(list: &DataType) -> DataType {
+    if let DataType::List(item) = list { item.data_type().clone() } else { DataType::Null }
+}
+
+/// A struct's fields. Any other type has none.
+pub fn fields(data_type: &DataType) -> Fields {
+    if let DataType::Struct(fields) = data_type { fields.clone() } else { Fields::empty() }
+}
+
+/// Whether a struct is a row such as `(1, 2)`, whose fields go by position.
+pub fn is_tuple(fields: &Fields) -> bool {
+    fields.iter().all(|field| field.name().is_empty())
+}
+
+/// Where the field of this name is, in this case or else in any.
+pub fn position_of(fields: &Fields, name: &str) -> Option<usize> {
+    let exact = fields.iter().position(|field| field.name() == name);
+    exact.or_else(|| fields.iter().position(|field| field.name().eq_ignore_ascii_case(name)))
 }
 
 /// The types that have neither parameters nor parts.

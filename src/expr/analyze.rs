@@ -3,8 +3,10 @@
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::calendar::{INFINITE_MICROS, MICROS_PER_DAY};
+use super::program::Program;
+use super::tree::{Comparison, Expr};
 use super::word::{Exact, pow10};
-use super::{Comparison, Expr, Program, cast, function, lambda};
+use super::{cast, function, lambda};
 use crate::data::{Batch, Scalar, Value, column_bytes};
 use crate::error::{Error, Result};
 
@@ -12,16 +14,6 @@ use crate::error::{Error, Result};
 const MAX_FOLDED_BYTES: usize = 1 << 20;
 
 impl Expr {
-    /// Visits this expression and all below it.
-    pub(super) fn walk(&self, visit: &mut dyn FnMut(&Expr)) {
-        visit(self);
-        self.children().into_iter().for_each(|child| child.walk(visit));
-    }
-
-    fn has_part(&self, holds: &dyn Fn(&Expr) -> bool) -> bool {
-        holds(self) || self.children().into_iter().any(|child| child.has_part(holds))
-    }
-
     fn calls_volatile(&self) -> bool {
         matches!(self, Self::Call { name, .. } if function::find(name).is_ok_and(|function| function.is_volatile))
     }
@@ -65,14 +57,6 @@ impl Expr {
             }
             _ => false,
         }
-    }
-
-    pub(super) fn as_value(&self) -> Option<&Value> {
-        if let Self::Literal(scalar) = self { Some(&scalar.value) } else { None }
-    }
-
-    pub(super) fn as_text(&self) -> Option<&str> {
-        if let Some(Value::Text(text)) = self.as_value() { Some(text) } else { None }
     }
 
     /// The value of an expression that [`Expr::is_constant`].

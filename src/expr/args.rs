@@ -202,7 +202,7 @@ impl<'a> Args<'a> {
 
     pub fn out_of_range(&self, name: &str, row: usize) -> Error {
         let values: Vec<_> = (0..self.count()).map(|at| self.show(at, row)).collect();
-        Error::data(format!("{} is out of range", super::display::call(name, &values)))
+        Error::data(format!("{} is out of range", format::call::call(name, &values)))
     }
 
     /// `holds` also sees the rows that are NULL.
@@ -221,7 +221,7 @@ impl<'a> Args<'a> {
 
     /// A part of each text of the first argument, with no copy.
     pub fn cut(&self, mut part: impl FnMut(usize, &str) -> Range<usize>) -> Result<ArrayRef> {
-        let mut slices = Slices::new(self.texts(0), self.rows);
+        let mut slices = Slices::new(self.texts(0).column, self.rows);
         let nulls = self.for_each(|row, valid| {
             let source = slices.source(row);
             slices.push(&source, if valid { part(row, source.text) } else { 0..0 });

@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use arrow::datatypes::DataType;
 
+use super::cast;
 use super::function::like_prefix;
-use super::{Comparison, Expr, cast};
+use super::tree::{Comparison, Expr};
 use crate::data::Value;
 
 /// What is known of a column's values. A `min` or `max` of NULL is unknown. Both may leave NaN out.

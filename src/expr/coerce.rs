@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 
+use super::tree::{Comparison, Expr};
 use super::word::{Exact, is_integer};
-use super::{Comparison, Expr};
 use crate::data::Value;
-use crate::data::types::{self, HUGEINT, TEXT, TIMESTAMP};
+use crate::data::types::{self, HUGEINT, TEXT, TIMESTAMP, is_tuple, position_of};
 use crate::error::{Error, Result};
 
 /// `CAST`, or `TRY_CAST` with `or_null`. A literal stays under its cast, and so no longer adapts.
@@ -63,16 +63,6 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
 
 fn field(name: &str, data_type: DataType, nullable: bool) -> Arc<Field> {
     Arc::new(Field::new(name, data_type, nullable))
-}
-
-/// Whether a struct is a row such as `(1, 2)`, whose fields go by position.
-pub(super) fn is_tuple(fields: &Fields) -> bool {
-    fields.iter().all(|field| field.name().is_empty())
-}
-
-pub(super) fn position_of(fields: &Fields, name: &str) -> Option<usize> {
-    let exact = fields.iter().position(|field| field.name() == name);
-    exact.or_else(|| fields.iter().position(|field| field.name().eq_ignore_ascii_case(name)))
 }
 
 fn common_fields(left: &Fields, right: &Fields) -> Option<Fields> {

@@ -65,7 +65,7 @@ pub(super) fn embed(value: &Expr) -> Option<Result<Expr>> {
         Expr::Call { name, args, .. } if name == "list_value" => Some(call("json_array", args.clone())),
         Expr::Call { name, args, data_type: DataType::Struct(fields) } if name == "row" => {
             let members = fields.iter().zip(args).flat_map(|(field, arg)| [text(field.name()), arg.clone()]);
-            let is_tuple = super::coerce::is_tuple(fields);
+            let is_tuple = types::is_tuple(fields);
             Some(if is_tuple { call("json_array", args.clone()) } else { call("json_object", members.collect()) })
         }
         _ => None,

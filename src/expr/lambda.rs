@@ -7,9 +7,12 @@ use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::datatypes::DataType;
 
 use super::args::{Args, broadcast, chain, take};
+use super::cast::cast_column;
+use super::coerce::{cast, common_type};
+use super::json;
+use super::tree::Expr;
 use super::word::primitive;
-use super::{Expr, Program, call, cast, cast_column, common_type, function, json};
-use crate::data::{Batch, Value, plain};
+use crate::data::{Batch, Value, plain, types};
 use crate::error::{Error, Result};
 
 /// Its arguments are the depth of its lambda, and one of the three numbers below.
@@ -30,20 +33,25 @@ fn parameter(depth: usize, which: usize, data_type: DataType) -> Expr {
     Expr::Call { name: PARAMETER.into(), args: vec![number(depth), number(which)], data_type }
 }
 
-/// Binds `name(list, lambda …)` inside `depth` other lambdas. `args` are those beside the lambda.
-pub fn call_with_lambda(name: &str, mut args: Vec<Expr>, depth: usize, body: &mut Body) -> Result<Expr> {
-    let name = function::find(name)?.name();
+/// Binds a function that is given a lambda, by its own name. `call` binds any other.
+pub fn bind(
+    name: &str,
+    mut args: Vec<Expr>,
+    depth: usize,
+    body: &mut Body,
+    call: fn(&str, Vec<Expr>) -> Result<Expr>,
+) -> Result<Expr> {
     let list = match &args[..] {
         _ if !takes_lambda(name) => return Err(Error::invalid(format!("{name} does not take a lambda"))),
         [list] => list,
         [list, _] if name == "list_reduce" => list,
         _ => return Err(Error::invalid(format!("{name} takes a list, and then a lambda"))),
     };
-    let item = parameter(depth, ITEM, function::item_type(&list.data_type()));
+    let item = parameter(depth, ITEM, types::item_type(&list.data_type()));
     let (item, index) =
         (if json::is_json(list) { json::mark(item) } else { item }, parameter(depth, INDEX, DataType::Int64));
     if name == "list_reduce" {
-        return bind_reduce(args, depth, [item, index], body);
+        return bind_reduce(args, depth, [item, index], body, call);
     }
     let body = body(vec![item, index])?;
     args.push(if name == "list_filter" { cast(body, &DataType::Boolean, false)? } else { body });
@@ -55,7 +63,13 @@ pub fn call_with_lambda(name: &str, mut args: Vec<Expr>, depth: usize, body: &mu
 }
 
 /// The call's first argument is a row of the list and any initial value.
-fn bind_reduce(mut args: Vec<Expr>, depth: usize, [item, index]: [Expr; 2], body: &mut Body) -> Result<Expr> {
+fn bind_reduce(
+    mut args: Vec<Expr>,
+    depth: usize,
+    [item, index]: [Expr; 2],
+    body: &mut Body,
+    call: fn(&str, Vec<Expr>) -> Result<Expr>,
+) -> Result<Expr> {
     let DataType::List(_) = args[0].data_type() else { return Err(Error::invalid("list_reduce takes a list")) };
     let mut step = |state: &DataType| body(vec![parameter(depth, STATE, state.clone()), item.clone(), index.clone()]);
     let first = args.get(1).unwrap_or(&item).data_type();
@@ -88,10 +102,13 @@ pub fn is_parameter(name: &str) -> bool {
     name == PARAMETER
 }
 
-/// A compiled body. It runs once for all the items of a batch, or to reduce, once for each position in its lists.
+/// Evaluates a [`Lambda::body`] for each row.
+pub type Evaluate<'a> = &'a dyn Fn(&Batch) -> Result<ArrayRef>;
+
+/// How a body is fed. It runs once for all the items of a batch, or to reduce, once for each position in its lists.
 pub struct Lambda {
     /// It reads the three parameters, and then the `captured` columns.
-    body: Program,
+    pub body: Expr,
     captured: Vec<usize>,
     name: String,
     data_type: DataType,
@@ -108,13 +125,13 @@ impl Lambda {
             Some(Expr::Column(STATE + captured.len(), data_type.clone()))
         });
         read_parameters(&mut body, depth);
-        Ok(Self { body: Program::new(&body)?, captured, name: name.into(), data_type: body.data_type() })
+        Ok(Self { captured, name: name.into(), data_type: body.data_type(), body: body.fold() })
     }
 
-    pub fn apply(&self, lists: &ArrayRef, batch: &Batch) -> Result<ArrayRef> {
+    pub fn apply(&self, lists: &ArrayRef, batch: &Batch, body: Evaluate) -> Result<ArrayRef> {
         let columns = [broadcast(lists, batch.rows)?];
         if self.name == "list_reduce" {
-            return self.reduce(columns[0].as_struct().columns(), batch);
+            return self.reduce(columns[0].as_struct().columns(), batch, body);
         }
         let args = Args { columns: &columns, rows: batch.rows, to: &DataType::Null };
         let (lists, mut positions, mut rows, mut indexes) = (args.lists(0), Vec::new(), Vec::new(), Vec::new());
@@ -128,11 +145,12 @@ impl Lambda {
         let batch =
             self.input([items.clone(), primitive(indexes, None, &DataType::Int64), items.clone()], batch, &rows)?;
         if self.name == "list_transform" {
-            return ends.of(plain(&self.body.evaluate(&batch)?));
+            return ends.of(plain(&body(&batch)?));
         }
-        let kept = self.body.select(&batch)?;
+        let kept = body(&batch)?;
+        let is_kept = |at: usize| kept.is_valid(at) && kept.as_boolean().value(at);
         args.gather(&items, &mut |row, out| {
-            out.extend((ends.offsets[row] as u32..ends.offsets[row + 1] as u32).filter(|&at| kept.value(at as usize)));
+            out.extend((ends.offsets[row] as u32..ends.offsets[row + 1] as u32).filter(|&at| is_kept(at as usize)));
         })
     }
 
@@ -143,7 +161,7 @@ impl Lambda {
     }
 
     /// `columns` are the lists and any initial values.
-    fn reduce(&self, columns: &[ArrayRef], batch: &Batch) -> Result<ArrayRef> {
+    fn reduce(&self, columns: &[ArrayRef], batch: &Batch, body: Evaluate) -> Result<ArrayRef> {
         let args = Args { columns: &columns[..1], rows: batch.rows, to: &self.data_type };
         let lists = args.lists(0);
         let (mut states, skipped) = match columns.get(1) {
@@ -173,7 +191,7 @@ impl Lambda {
             let positions: UInt32Array = open.iter().map(|&row| (lists.at(row as usize).start + step) as u32).collect();
             let indexes = primitive(vec![step as i64 + 1; open.len()], None, &DataType::Int64);
             let parameters = [take(lists.items(), &positions)?, indexes, take(&states, &going.into())?];
-            states = plain(&self.body.evaluate(&self.input(parameters, batch, &open.clone().into())?)?);
+            states = plain(&body(&self.input(parameters, batch, &open.clone().into())?)?);
         }
         args.pick(&chain(&results)?.0, &mut |row| Some(places[row]))
     }

@@ -5,8 +5,8 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::DataType;
 use foldhash::HashSet;
 
-use super::Comparison;
 use super::order::{canonical, compare};
+use super::tree::Comparison;
 use super::word::words;
 use crate::data::Value;
 use crate::error::Result;

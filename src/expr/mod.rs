@@ -5,6 +5,7 @@
 
 mod analyze;
 mod args;
+mod bits;
 mod bounds;
 pub mod calendar;
 mod cast;
@@ -30,7 +31,9 @@ pub use cast::cast_column;
 pub use coerce::{cast, common_type, comparable, compare, in_list, unify};
 #[cfg(test)]
 pub use function::sections;
-pub use function::{Function, aggregate_named, call, functions, is_function, seed_random, start_clock, struct_pack};
-pub use lambda::call_with_lambda;
+pub use function::{
+    Function, aggregate_named, call, call_with_lambda, functions, is_function, seed_random, start_clock, struct_pack,
+};
 pub use program::Program;
+pub use time_format::TimeFormat;
 pub use tree::{Comparison, Expr, SortKey};

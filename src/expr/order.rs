@@ -10,54 +10,12 @@ use arrow::compute::SortOptions;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::*;
 
-use super::Comparison;
 use super::args::{Args, broadcast};
+use super::bits::pairs;
 use super::calendar::{NANOS_PER_DAY, interval_nanos};
+use super::tree::Comparison;
 use super::word::native;
 use crate::error::Result;
-
-impl Comparison {
-    /// The comparison that gives the same answer with its sides exchanged.
-    pub fn mirrored(self) -> Self {
-        match self {
-            Self::Less => Self::Greater,
-            Self::LessOrEqual => Self::GreaterOrEqual,
-            Self::Greater => Self::Less,
-            Self::GreaterOrEqual => Self::LessOrEqual,
-            symmetric => symmetric,
-        }
-    }
-
-    /// The comparison that gives the other answer.
-    pub fn negated(self) -> Self {
-        match self {
-            Self::Equal => Self::NotEqual,
-            Self::NotEqual => Self::Equal,
-            Self::Less => Self::GreaterOrEqual,
-            Self::LessOrEqual => Self::Greater,
-            Self::Greater => Self::LessOrEqual,
-            Self::GreaterOrEqual => Self::Less,
-            Self::Distinct => Self::NotDistinct,
-            Self::NotDistinct => Self::Distinct,
-        }
-    }
-
-    pub(super) fn holds(self, ordering: Ordering) -> bool {
-        match self {
-            Self::Equal | Self::NotDistinct => ordering.is_eq(),
-            Self::NotEqual | Self::Distinct => ordering.is_ne(),
-            Self::Less => ordering.is_lt(),
-            Self::LessOrEqual => ordering.is_le(),
-            Self::Greater => ordering.is_gt(),
-            Self::GreaterOrEqual => ordering.is_ge(),
-        }
-    }
-
-    /// Whether a NULL on either side makes the answer NULL.
-    pub(super) fn is_strict(self) -> bool {
-        !matches!(self, Self::Distinct | Self::NotDistinct)
-    }
-}
 
 /// Compares two plain columns of one type. Either may be a constant of one row.
 pub fn compare(op: Comparison, left: &ArrayRef, right: &ArrayRef) -> Result<BooleanArray> {
@@ -118,45 +76,6 @@ fn equal_or_less(less: bool, left: &ArrayRef, right: &ArrayRef, rows: usize) -> 
             kernel(&*datum(left), &*datum(right))?.into_parts().0
         }
     })
-}
-
-fn pairs<T: Copy>(left: &[T], right: &[T], holds: impl Fn(T, T) -> bool) -> BooleanBuffer {
-    match (left, right) {
-        (_, &[b]) => bits(left.len(), |start, flags| set(flags, left[start..].iter().map(|&a| holds(a, b)))),
-        (&[a], _) => bits(right.len(), |start, flags| set(flags, right[start..].iter().map(|&b| holds(a, b)))),
-        _ => bits(left.len(), |start, flags| {
-            set(flags, left[start..].iter().zip(&right[start..]).map(|(&a, &b)| holds(a, b)));
-        }),
-    }
-}
-
-#[inline(always)]
-fn set(flags: &mut [u8], answers: impl Iterator<Item = bool>) {
-    flags.iter_mut().zip(answers).for_each(|(flag, answer)| *flag = answer.into());
-}
-
-/// A bit for each row. `fill` gives a byte for each row from a start on: unlike a loop that
-/// shifts in one bit at a time, that vectorizes.
-fn bits(rows: usize, fill: impl Fn(usize, &mut [u8])) -> BooleanBuffer {
-    let (mut words, mut flags) = (Vec::with_capacity(rows.div_ceil(64)), [0; 512]);
-    for start in (0..rows).step_by(flags.len()) {
-        fill(start, &mut flags);
-        words.extend(flags.as_chunks().0.iter().take((rows - start).div_ceil(64)).map(|block| pack(block).to_le()));
-    }
-    BooleanBuffer::new(words.into(), 0, rows)
-}
-
-/// The bits of `table` at `positions`.
-pub fn look_up_bits(table: &BooleanBuffer, positions: &[u32]) -> BooleanBuffer {
-    let table: Vec<bool> = table.iter().collect();
-    bits(positions.len(), |start, flags| set(flags, positions[start..].iter().map(|&at| table[at as usize])))
-}
-
-/// Bytes that are 0 or 1, as bits.
-#[inline(always)]
-pub fn pack(flags: &[u8; 64]) -> u64 {
-    let eight = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().enumerate().fold(0, |word, (at, bytes)| word | eight(bytes) << (8 * at))
 }
 
 /// Orders a row of `left` against a row of `right`, with NULL greatest.

@@ -14,7 +14,8 @@ use super::args::{Args, broadcast, chain, take};
 use super::function::{self, Kernel};
 use super::lambda::{Lambda, takes_lambda};
 use super::member::Members;
-use super::{Comparison, Expr, cast, order};
+use super::tree::{Comparison, Expr};
+use super::{bits, cast, order};
 use crate::data::types::TEXT;
 use crate::data::{Batch, concat, plain};
 use crate::error::{ErrorKind, Result};
@@ -81,7 +82,7 @@ enum Step {
     Case(Vec<Node>),
     Coalesce(Vec<Node>),
     Try(Box<Node>, DataType),
-    Lambda(Box<Node>, Box<Lambda>),
+    Lambda(Box<Node>, Box<(Lambda, Program)>),
     Call {
         kernel: Kernel,
         args: Vec<Node>,
@@ -144,7 +145,9 @@ impl Node {
                 Step::Try(child(&args[0])?.into(), data_type.clone())
             }
             Expr::Call { name, args, .. } if takes_lambda(name) => {
-                Step::Lambda(child(&args[0])?.into(), Lambda::new(name, args)?.into())
+                let lambda = Lambda::new(name, args)?;
+                let body = Program::unfolded(&lambda.body)?;
+                Step::Lambda(child(&args[0])?.into(), (lambda, body).into())
             }
             Expr::Call { name, args, data_type } => {
                 let function = function::find(name)?;
@@ -179,7 +182,9 @@ impl Node {
             Step::Case(parts) => case(parts, batch)?,
             Step::Coalesce(parts) => coalesce(parts, batch)?,
             Step::Try(input, to) => input.or_null(batch, to)?,
-            Step::Lambda(lists, lambda) => lambda.apply(&lists.evaluate(batch)?, batch)?,
+            Step::Lambda(lists, lambda) => {
+                lambda.0.apply(&lists.evaluate(batch)?, batch, &|items| lambda.1.evaluate(items))?
+            }
             Step::Call { kernel, args, to, is_volatile } => {
                 let columns = args.iter().map(|arg| arg.plain(batch)).collect::<Result<Vec<_>>>()?;
                 let varies = *is_volatile || columns.iter().any(|column| column.len() > 1);
@@ -281,7 +286,7 @@ fn scatter(bits: &BooleanBuffer, places: &BooleanBuffer) -> BooleanBuffer {
 
 /// The `values` at `positions`, which hold no NULL. Text is coded if that makes it smaller.
 fn look_up(values: &ArrayRef, positions: &PrimitiveArray<UInt32Type>) -> Result<ArrayRef> {
-    let flags = |bits: &BooleanBuffer| order::look_up_bits(bits, positions.values());
+    let flags = |bits: &BooleanBuffer| bits::look_up_bits(bits, positions.values());
     let nulls = || values.nulls().map(|nulls| NullBuffer::new(flags(nulls.inner()))).filter(|n| n.null_count() > 0);
     if let Some(answers) = values.as_boolean_opt() {
         return Ok(Arc::new(BooleanArray::new(flags(answers.values()), nulls())));

@@ -4,10 +4,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringViewArray};
+use arrow::array::{Array, ArrayRef, StringViewArray};
 use arrow::buffer::NullBuffer;
-
-use super::args::Texts;
 
 /// The longest text that lies in its view.
 const INLINE_BYTES: usize = 12;
@@ -23,7 +21,7 @@ const INLINE_MASKS: [u128; INLINE_BYTES + 1] = {
 };
 
 pub struct Slices<'a> {
-    texts: Texts<'a>,
+    texts: &'a StringViewArray,
     views: Vec<u128>,
 }
 
@@ -48,7 +46,7 @@ fn window<const N: usize>(bytes: &[u8], start: usize) -> [u8; N] {
 }
 
 impl<'a> Slices<'a> {
-    pub fn new(texts: Texts<'a>, capacity: usize) -> Self {
+    pub fn new(texts: &'a StringViewArray, capacity: usize) -> Self {
         Self { texts, views: Vec::with_capacity(capacity) }
     }
 
@@ -58,7 +56,7 @@ impl<'a> Slices<'a> {
 
     #[inline]
     pub fn source(&self, row: usize) -> Source<'a> {
-        let (column, row) = (self.texts.column, self.texts.index(row));
+        let (column, row) = (self.texts, if self.texts.len() == 1 { 0 } else { row });
         let (text, place) = (column.value(row), (column.views()[row] >> 64) as u64);
         let padded = if text.len() <= INLINE_BYTES {
             &column.views().inner()[16 * row + 4..]
@@ -94,7 +92,7 @@ impl<'a> Slices<'a> {
 
     pub fn finish(self, nulls: Option<NullBuffer>) -> ArrayRef {
         assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == self.views.len()));
-        let buffers = self.texts.column.data_buffers().clone();
+        let buffers = self.texts.data_buffers().clone();
         // SAFETY: each view is of a part of a valid text in these same buffers, and starts and ends
         // between characters: `push` slices the `str`, and `split` cuts beside ASCII bytes.
         Arc::new(unsafe { StringViewArray::new_unchecked(self.views.into(), buffers, nulls) })
@@ -116,24 +114,22 @@ impl Source<'_> {
 /// One bit for each byte of `block` that is `byte`.
 #[inline(always)]
 fn occurrences(block: &[u8; 64], byte: u8) -> u64 {
-    super::order::pack(&block.map(|other| u8::from(other == byte)))
+    super::bits::pack(&block.map(|other| u8::from(other == byte)))
 }
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{Array, AsArray};
+    use arrow::array::AsArray;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::data::types::TEXT;
-    use crate::expr::args::Args;
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 64, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
         #[test]
         fn parts_are_valid_and_equal_those_of_str(lines in prop::collection::vec("( |é|a|long-enough-word){0,40}", 1..8)) {
-            let columns = [Arc::new(StringViewArray::from_iter_values(&lines)) as ArrayRef];
-            let mut slices = Slices::new(Args { columns: &columns, rows: lines.len(), to: &TEXT }.texts(0), 0);
+            let texts = StringViewArray::from_iter_values(&lines);
+            let mut slices = Slices::new(&texts, 0);
             let mut expected = Vec::new();
             for (row, line) in lines.iter().enumerate() {
                 let (source, middle) = (slices.source(row), line.floor_char_boundary(line.len() / 2));

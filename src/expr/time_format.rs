@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 
 /// A format such as `%d/%m/%Y`.
 #[derive(Debug, Clone)]
-pub struct Format(Vec<Item>);
+pub struct TimeFormat(Vec<Item>);
 
 #[derive(Debug, Clone, Copy)]
 enum Item {
@@ -32,7 +32,7 @@ struct Fields {
     offset: Option<i32>,
 }
 
-impl Format {
+impl TimeFormat {
     pub fn new(format: &str) -> Result<Self> {
         let (mut items, mut chars) = (Vec::new(), format.chars().peekable());
         while let Some(next) = chars.next() {

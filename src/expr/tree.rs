@@ -1,10 +1,12 @@
 //! The expression tree.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
+use crate::data::types::TEXT;
 use crate::data::{Order, Scalar, Value};
 
 /// An expression whose types all agree: every conversion is an explicit [`Expr::Cast`].
@@ -60,6 +62,49 @@ pub enum Comparison {
     NotDistinct,
 }
 
+impl Comparison {
+    /// The comparison that gives the same answer with its sides exchanged.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::LessOrEqual => Self::GreaterOrEqual,
+            Self::Greater => Self::Less,
+            Self::GreaterOrEqual => Self::LessOrEqual,
+            symmetric => symmetric,
+        }
+    }
+
+    /// The comparison that gives the other answer.
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Less => Self::GreaterOrEqual,
+            Self::LessOrEqual => Self::Greater,
+            Self::Greater => Self::LessOrEqual,
+            Self::GreaterOrEqual => Self::Less,
+            Self::Distinct => Self::NotDistinct,
+            Self::NotDistinct => Self::Distinct,
+        }
+    }
+
+    pub(super) fn holds(self, ordering: Ordering) -> bool {
+        match self {
+            Self::Equal | Self::NotDistinct => ordering.is_eq(),
+            Self::NotEqual | Self::Distinct => ordering.is_ne(),
+            Self::Less => ordering.is_lt(),
+            Self::LessOrEqual => ordering.is_le(),
+            Self::Greater => ordering.is_gt(),
+            Self::GreaterOrEqual => ordering.is_ge(),
+        }
+    }
+
+    /// Whether a NULL on either side makes the answer NULL.
+    pub(super) fn is_strict(self) -> bool {
+        !matches!(self, Self::Distinct | Self::NotDistinct)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SortKey {
     pub expr: Expr,
@@ -93,6 +138,10 @@ impl Expr {
         Self::Literal(Scalar::new(value, data_type))
     }
 
+    pub fn text(text: &str) -> Self {
+        Self::literal(Value::Text(text.into()), TEXT)
+    }
+
     pub fn data_type(&self) -> DataType {
         match self {
             Self::Column(_, data_type) | Self::Cast { to: data_type, .. } | Self::Call { data_type, .. } => {
@@ -111,6 +160,24 @@ impl Expr {
 
     pub fn children_mut(&mut self) -> Vec<&mut Expr> {
         children!(self)
+    }
+
+    /// Visits this expression and all below it.
+    pub(super) fn walk(&self, visit: &mut dyn FnMut(&Expr)) {
+        visit(self);
+        self.children().into_iter().for_each(|child| child.walk(visit));
+    }
+
+    pub(super) fn has_part(&self, holds: &dyn Fn(&Expr) -> bool) -> bool {
+        holds(self) || self.children().into_iter().any(|child| child.has_part(holds))
+    }
+
+    pub(super) fn as_value(&self) -> Option<&Value> {
+        if let Self::Literal(scalar) = self { Some(&scalar.value) } else { None }
+    }
+
+    pub(super) fn as_text(&self) -> Option<&str> {
+        if let Some(Value::Text(text)) = self.as_value() { Some(text) } else { None }
     }
 
     /// Calls `visit` with each column that is read, repeats included.

@@ -4,10 +4,10 @@ use arrow::datatypes::DataType;
 use sqlparser::ast;
 
 use super::binder::{Binder, Clause, Frame};
+use super::cast::convert;
 use super::deferred::lift;
-use super::function::{Parts, plain_arguments};
 use super::location::{Located, refuse};
-use super::scalar::convert;
+use super::syntax::{Parts, plain_arguments};
 use super::title;
 use crate::aggregate::{self, AggregateCall, Formula};
 use crate::data::Value;

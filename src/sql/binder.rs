@@ -11,12 +11,11 @@ use sqlparser::ast::{self, Ident};
 use sqlparser::tokenizer::Location;
 
 use super::catalog::Catalog;
-use super::columns::Expansion;
 use super::deferred::{Deferred, Pending};
+use super::limits;
 use super::location::{Locate, Located, suggest};
+use super::named_query::{NamedQuery, inline_single_uses};
 use super::scope::{self, Field};
-use super::with::{self, NamedQuery};
-use super::{limits, scalar};
 use crate::aggregate::AggregateCall;
 use crate::context::Context;
 use crate::data::{Column, Scalar};
@@ -72,6 +71,15 @@ pub struct Frame {
     pub partial_keys: Vec<ast::Expr>,
     /// Set where `COLUMNS(…)` may be used.
     pub expansion: Option<Expansion>,
+}
+
+/// An expression that is being bound once for each column of its `COLUMNS(…)`.
+#[derive(Default)]
+pub struct Expansion {
+    /// Empty until `COLUMNS` is met.
+    pub columns: Vec<Field>,
+    pub pattern: Option<String>,
+    pub turn: usize,
 }
 
 /// The part of a query that is being bound, and what may be called there.
@@ -153,7 +161,7 @@ impl<'a> Binder<'a> {
     }
 
     pub fn finish(&self, Bound { mut plan, fields }: Bound) -> Query {
-        with::inline_single_uses(&mut plan);
+        inline_single_uses(&mut plan);
         let columns = fields.into_iter().map(|field| Column::new(field.name, field.expr.data_type())).collect();
         Query { plan, columns, names: self.names.clone() }
     }
@@ -235,6 +243,11 @@ impl<'a> Binder<'a> {
         Ok(if value.is_volatile() && self.lambdas.is_empty() { self.as_column(value) } else { value })
     }
 
+    pub fn defer(&mut self, id: ColumnId, data_type: DataType, deferred: Deferred) -> Expr {
+        self.frame().pending.insert(id, deferred);
+        Expr::Column(id, data_type)
+    }
+
     pub fn as_column(&mut self, value: Expr) -> Expr {
         let (id, data_type) = (self.names.holding(&value), value.data_type());
         self.defer(id, data_type, Deferred::Value(value))
@@ -253,13 +266,13 @@ impl<'a> Binder<'a> {
         if let Some(parameter) =
             self.lambdas.iter().rev().flatten().find(|parameter| parameter.is_named(None, &path[0].value))
         {
-            return path[1..].iter().try_fold(parameter.expr.clone(), scalar::field_of);
+            return path[1..].iter().try_fold(parameter.expr.clone(), scope::field_of);
         }
-        if path[0].quote_style == Some(super::tokens::INTERNAL) {
+        if path[0].quote_style == Some(super::token_tree::INTERNAL) {
             let columns = self.all_columns(None)?;
             let column = path[0].value.parse::<usize>().ok().and_then(|number| columns.get(number.checked_sub(1)?));
             let column = column.ok_or_else(|| Error::invalid(format!("there is no column #{}", path[0].value)))?;
-            return path[1..].iter().try_fold(column.expr.clone(), scalar::field_of);
+            return path[1..].iter().try_fold(column.expr.clone(), scope::field_of);
         }
         for level in (0..self.frames.len()).rev() {
             let Some((value, used)) = self.frames[level].resolve(path)? else { continue };
@@ -269,7 +282,7 @@ impl<'a> Binder<'a> {
                 value.for_each_column(&mut |id| _ = frame.uses.entry(id).or_insert(path[0].location()));
             }
             frame.check_allowed(&value).near(&path[0])?;
-            return path[used..].iter().try_fold(value, scalar::field_of);
+            return path[used..].iter().try_fold(value, scope::field_of);
         }
         let fields = || self.frames.iter().rev().flat_map(|frame| frame.fields.iter().chain(&frame.aliases));
         Err(match path {

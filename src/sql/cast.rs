@@ -1,5 +1,6 @@
 //! `CAST`, with the types that are text inside the engine: JSON and UUID.
 
+use arrow::datatypes::DataType;
 use sqlparser::ast::{self, ArrayElemTypeDef};
 
 use crate::data::type_names;
@@ -19,4 +20,13 @@ pub fn bind(value: Expr, written: &ast::DataType, or_null: bool) -> Result<Expr>
         _ => return expr::cast(value, &to, or_null),
     };
     if or_null { expr::call("try", vec![checked]) } else { Ok(checked) }
+}
+
+/// A cast, unless the value has the type already.
+pub fn convert(value: Expr, to: &DataType) -> Result<Expr> {
+    match value {
+        _ if value.data_type() == *to => Ok(value),
+        Expr::Literal(_) => Ok(expr::cast(value, to, false)?.fold()),
+        _ => expr::cast(value, to, false),
+    }
 }

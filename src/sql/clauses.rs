@@ -5,7 +5,7 @@
 use sqlparser::keywords::Keyword::{self, *};
 use sqlparser::tokenizer::Token;
 
-use super::tokens::{Tree, fill, starts_with};
+use super::token_tree::{Tree, fill, starts_with};
 
 /// `PREWHERE` carries `USING SAMPLE`.
 const ORDER_OF_CLAUSES: [Keyword; 11] =

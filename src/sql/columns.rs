@@ -2,24 +2,15 @@
 
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 
-use super::binder::Binder;
-use super::function;
+use super::binder::{Binder, Expansion};
+use super::cast::convert;
 use super::literal::text;
-use super::scalar::convert;
 use super::scope::Field;
+use super::syntax;
 use crate::data::Value;
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 use crate::plan::bigint;
-
-/// An expression that is being bound once for each column.
-#[derive(Default)]
-pub struct Expansion {
-    /// Empty until `COLUMNS` is met.
-    columns: Vec<Field>,
-    pattern: Option<String>,
-    turn: usize,
-}
 
 /// A column that `COLUMNS` picked, and the regular expression that did so, if any.
 pub struct Picked {
@@ -80,7 +71,7 @@ impl Binder<'_> {
     /// At least one column, and the regular expression if the call gives one.
     pub fn picked_columns(&mut self, call: &ast::Function) -> Result<(Vec<Field>, Option<String>)> {
         let refusal = || Error::invalid("COLUMNS takes *, a regular expression, a list of names or a lambda");
-        let [FunctionArg::Unnamed(choice)] = function::argument_list(call)? else { return Err(refusal()) };
+        let [FunctionArg::Unnamed(choice)] = syntax::argument_list(call)? else { return Err(refusal()) };
         let (all, mut regex) = (self.all_columns(None)?, None);
         let columns = match choice {
             FunctionArgExpr::Wildcard => all,

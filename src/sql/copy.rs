@@ -8,20 +8,15 @@ use sqlparser::tokenizer::Token;
 use super::binder::Binder;
 use super::literal::text;
 use super::location::Locate;
-use super::statement::{Statement, column_names, expect_end, table_name};
+use super::parser::{column_names, expect_end, table_name};
+use super::statement::Statement;
+use super::target::Target;
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 use crate::format::Format;
 use crate::plan::truth;
 use crate::sink::CopyOptions;
-
-/// Where and how a `COPY` writes.
-pub struct Target {
-    pub options: CopyOptions,
-    pub splits: Option<Vec<Scalar>>,
-    pub split_ties: bool,
-}
 
 type Options = Vec<(String, Scalar)>;
 

@@ -2,9 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::DataType;
-
-use super::binder::Binder;
 use crate::aggregate::WindowCall;
 use crate::expr::{Expr, SortKey};
 use crate::plan::{ColumnId, ColumnSet, Join, JoinKind, Plan, columns_of};
@@ -30,13 +27,6 @@ pub enum Deferred {
 /// What is deferred and not yet in the plan, by its column.
 #[derive(Default)]
 pub struct Pending(BTreeMap<ColumnId, Deferred>);
-
-impl Binder<'_> {
-    pub fn defer(&mut self, id: ColumnId, data_type: DataType, deferred: Deferred) -> Expr {
-        self.frame().pending.0.insert(id, deferred);
-        Expr::Column(id, data_type)
-    }
-}
 
 impl Deferred {
     fn reads(&self) -> ColumnSet {
@@ -64,6 +54,10 @@ impl Deferred {
 impl Pending {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, id: ColumnId, deferred: Deferred) {
+        self.0.insert(id, deferred);
     }
 
     pub fn get(&self, id: ColumnId) -> Option<&Deferred> {

@@ -16,7 +16,7 @@ use sqlparser::tokenizer::{Span, Token};
 
 use super::dialect::syntax_error;
 use super::location::Locate;
-use super::tokens::{INTERNAL, Tree, fill, starts_with};
+use super::token_tree::{INTERNAL, Tree, fill, starts_with};
 use crate::error::{Error, Result};
 
 /// Those in whose second argument `->` is no JSON operator.

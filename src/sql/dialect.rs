@@ -121,7 +121,7 @@ impl Dialect for Grammar {
             {
                 return Some(parser.expected_ref("an expression", parser.peek_token_ref()));
             }
-            word if super::tokens::is_word(word, "timestamp_ns")
+            word if super::token_tree::is_word(word, "timestamp_ns")
                 && matches!(parser.peek_nth_token_ref(1).token, Token::SingleQuotedString(_)) =>
             {
                 let typed = parser.parse_data_type().and_then(|data_type| {

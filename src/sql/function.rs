@@ -1,117 +1,18 @@
-//! Calls: their parts, which kind of function each names, and the scalar ones.
+//! Calls: which kind of function each names, and the scalar ones.
 
-use sqlparser::ast::{
-    self, FunctionArg, FunctionArgExpr, FunctionArgumentClause as Modifier, FunctionArguments, Ident,
-};
+use sqlparser::ast::{self, FunctionArguments};
 
 use super::binder::{Binder, Clause};
+use super::identifier::quoted;
 use super::location::{Locate, refuse, suggest};
 use super::scope::Field;
-use super::{table, title, window};
+use super::syntax::{self, arguments, name_of, plain_arguments};
 use crate::aggregate;
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 
 /// What binding a lambda counts as, toward the limit on a statement's terms.
 const LAMBDA_NODES: usize = 10;
-
-type Arguments<'a> = (Vec<&'a ast::Expr>, Vec<(&'a Ident, &'a ast::Expr)>);
-
-/// What may stand in and after the parentheses of an aggregate or a window function.
-#[derive(Default)]
-pub struct Parts<'a> {
-    pub args: Vec<&'a ast::Expr>,
-    pub is_distinct: bool,
-    pub order_by: &'a [ast::OrderByExpr],
-    pub ignores_nulls: bool,
-}
-
-/// In lower case. In `x.upper()` it is the last part.
-pub fn name_of(call: &ast::Function) -> Result<String> {
-    let last = call.name.0.last().and_then(ast::ObjectNamePart::as_ident);
-    last.map(|name| name.value.to_ascii_lowercase()).ok_or_else(|| Error::unsupported(&call.name))
-}
-
-/// The name and the one argument of a call that [`super::desugar`] has brought in.
-pub fn internal_call(written: &ast::Expr) -> Option<(&str, &ast::Expr)> {
-    let ast::Expr::Function(call) = written else { return None };
-    let name = table::simple_name(&call.name).ok().filter(|name| name.quote_style == Some(super::tokens::INTERNAL))?;
-    Some((&name.value, plain_arguments(call).ok()?.pop()?))
-}
-
-/// The arguments of a call that has nothing else.
-pub fn argument_list(call: &ast::Function) -> Result<&[FunctionArg]> {
-    let (args, is_modified) = match &call.args {
-        FunctionArguments::None => (&[][..], false),
-        FunctionArguments::List(list) => {
-            (&list.args[..], list.duplicate_treatment.is_some() || !list.clauses.is_empty())
-        }
-        FunctionArguments::Subquery(_) => return Err(Error::invalid("a subquery needs parentheses of its own")),
-    };
-    if is_modified
-        || call.filter.is_some()
-        || call.over.is_some()
-        || call.null_treatment.is_some()
-        || !call.within_group.is_empty()
-    {
-        let message = format!("{} is not an aggregate, so it takes no DISTINCT, ORDER BY, FILTER or OVER", call.name);
-        return Err(Error::invalid(message));
-    }
-    Ok(args)
-}
-
-/// Those without names, and those with.
-pub fn split_arguments(args: &[FunctionArg]) -> Result<Arguments<'_>> {
-    let (mut positional, mut named) = (Vec::new(), Vec::new());
-    for arg in args {
-        match arg {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => positional.push(value),
-            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => named.push((name, value)),
-            other => return Err(Error::invalid(format!("{:.40} cannot be an argument here", other.to_string()))),
-        }
-    }
-    Ok((positional, named))
-}
-
-pub fn arguments(call: &ast::Function) -> Result<Arguments<'_>> {
-    split_arguments(argument_list(call)?)
-}
-
-pub fn plain_arguments(call: &ast::Function) -> Result<Vec<&ast::Expr>> {
-    without_names(arguments(call)?)
-}
-
-fn without_names((positional, named): Arguments<'_>) -> Result<Vec<&ast::Expr>> {
-    named
-        .first()
-        .map_or(Ok(positional), |(name, _)| Err(Error::unsupported(format!("the named argument {name}")).near(name)))
-}
-
-impl<'a> Parts<'a> {
-    pub fn of(call: &'a ast::Function) -> Result<Self> {
-        let FunctionArguments::List(list) = &call.args else {
-            return Err(Error::invalid("a subquery needs parentheses of its own"));
-        };
-        let mut parts = Self {
-            is_distinct: list.duplicate_treatment == Some(ast::DuplicateTreatment::Distinct),
-            ..Self::default()
-        };
-        let mut nulls = call.null_treatment;
-        for modifier in &list.clauses {
-            match modifier {
-                Modifier::OrderBy(keys) if call.within_group.is_empty() => parts.order_by = keys,
-                Modifier::IgnoreOrRespectNulls(treatment) => nulls = Some(*treatment),
-                other => return Err(Error::unsupported(format!("{other} in a call"))),
-            }
-        }
-        parts.ignores_nulls = nulls == Some(ast::NullTreatment::IgnoreNulls);
-        let is_star = matches!(list.args[..], [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]);
-        if !(is_star && !parts.is_distinct && name_of(call)? == "count") {
-            parts.args = without_names(split_arguments(&list.args)?)?;
-        }
-        Ok(parts)
-    }
-}
 
 impl Binder<'_> {
     pub fn function(&mut self, call: &ast::Function) -> Result<Expr> {
@@ -120,7 +21,7 @@ impl Binder<'_> {
             (call.parameters != FunctionArguments::None, "a second list of arguments"),
         ])?;
         let name = name_of(call)?;
-        if table::simple_name(&call.name).is_err() {
+        if syntax::simple_name(&call.name).is_err() {
             let path = call.name.0.iter().filter_map(ast::ObjectNamePart::as_ident).take(call.name.0.len() - 1);
             let receiver = self.named_value(&path.cloned().collect::<Vec<_>>())?;
             return self.method(receiver, call);
@@ -242,7 +143,7 @@ impl Binder<'_> {
 }
 
 pub fn no_function(name: &str) -> Error {
-    if window::is_window_function(name) {
+    if aggregate::window_function(name).is_some() {
         return Error::invalid(format!("{name} is a window function")).with_hint("follow it with OVER (…)");
     }
     if name == "reducer" {
@@ -250,5 +151,5 @@ pub fn no_function(name: &str) -> Error {
     }
     let all = expr::functions().chain(aggregate::functions()).chain(aggregate::window_functions());
     let names = all.flat_map(|function| [&function.name].into_iter().chain(function.aliases)).copied();
-    suggest(Error::invalid(format!("there is no function named {}", title::quoted(name))), name, names)
+    suggest(Error::invalid(format!("there is no function named {}", quoted(name))), name, names)
 }

@@ -8,10 +8,10 @@ use sqlparser::tokenizer::Location;
 
 use super::binder::{Binder, Clause, Frame};
 use super::deferred::{Deferred, lift};
+use super::identifier::quoted;
 use super::location::{Locate, refuse};
 use super::scope::Field;
-use super::title::quoted;
-use super::{function, limits, order};
+use super::{limits, order, syntax};
 use crate::aggregate::AggregateCall;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
@@ -235,11 +235,11 @@ pub fn partial_keys(written: &GroupByExpr) -> Result<Vec<ast::Expr>> {
 /// One item of `GROUPING SETS`. The parser takes a `ROLLUP` or a `CUBE` there for a call.
 fn nested_sets(set: &[ast::Expr]) -> Result<ast::Expr> {
     let [ast::Expr::Function(call)] = set else { return Ok(ast::Expr::Tuple(set.to_vec())) };
-    let kind = match function::name_of(call)?.as_str() {
+    let kind = match syntax::name_of(call)?.as_str() {
         "rollup" => ast::Expr::Rollup,
         "cube" => ast::Expr::Cube,
         _ => return Ok(set[0].clone()),
     };
     let part = |part: &ast::Expr| if let ast::Expr::Tuple(keys) = part { keys.clone() } else { vec![part.clone()] };
-    Ok(kind(function::plain_arguments(call)?.into_iter().map(part).collect()))
+    Ok(kind(syntax::plain_arguments(call)?.into_iter().map(part).collect()))
 }

@@ -4,8 +4,8 @@ use arrow::datatypes::DataType;
 use sqlparser::ast;
 
 use super::binder::{Binder, Bound};
+use super::cast::convert;
 use super::literal::text;
-use super::scalar::convert;
 use super::scope::Field;
 use crate::aggregate::{self, AggregateCall};
 use crate::data::Value;

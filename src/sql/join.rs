@@ -3,11 +3,10 @@
 use sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator};
 
 use super::binder::{Binder, Bound, Clause};
-use super::deferred;
 use super::location::{Locate, refuse};
 use super::query::unit;
 use super::scope::{self, Field};
-use super::{limits, table};
+use super::{deferred, limits, syntax};
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
 use crate::plan::{ColumnSet, JoinKind, Plan, columns_of};
@@ -104,7 +103,7 @@ impl Binder<'_> {
                 Some(condition)
             }
             JoinConstraint::Using(names) => {
-                let names = names.iter().map(|name| table::simple_name(name).cloned()).collect::<Result<Vec<_>>>()?;
+                let names = names.iter().map(|name| syntax::simple_name(name).cloned()).collect::<Result<Vec<_>>>()?;
                 Some(merge_columns(&mut left, &mut right, &names, kind)?)
             }
             JoinConstraint::Natural => {

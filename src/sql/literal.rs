@@ -4,8 +4,8 @@ use arrow::datatypes::DataType;
 use sqlparser::ast;
 
 use super::binder::Binder;
+use super::cast::convert;
 use super::location::refuse;
-use super::scalar::convert;
 use crate::data::Value;
 use crate::data::types::{self, HUGEINT, INTERVAL, TEXT};
 use crate::error::{Error, Result};

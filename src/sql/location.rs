@@ -47,7 +47,7 @@ pub fn suggest<'a>(error: Error, wrong: &str, known: impl IntoIterator<Item = &'
     let distances = known.into_iter().map(|name| (strsim::osa_distance(&wrong, &letters(name)), name));
     match distances.min_by_key(|(distance, _)| *distance) {
         Some((distance, name)) if distance <= 1 + wrong.len() / 4 && distance < wrong.len() => {
-            error.with_hint(format!("did you mean {}?", super::title::quoted(name)))
+            error.with_hint(format!("did you mean {}?", super::identifier::quoted(name)))
         }
         _ => error,
     }

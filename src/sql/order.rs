@@ -6,7 +6,7 @@ use sqlparser::ast::{self, OrderByKind, OrderBySort};
 use super::binder::{Binder, Clause};
 use super::location::{Locate, refuse};
 use super::scope::Field;
-use super::{function, scalar};
+use super::{cast, syntax};
 use crate::data::{Order, types};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
@@ -104,13 +104,13 @@ impl Binder<'_> {
 
     /// `reducer(number)`, or a call of a registered partitioner.
     fn partitioner(&mut self, call: &ast::Function, items: &[Field]) -> Result<Option<Distribution>> {
-        let name = function::name_of(call)?;
+        let name = syntax::name_of(call)?;
         let registered = self.catalog.partitioner(&name);
         if registered.is_none() && name != "reducer" {
             return Ok(None);
         }
         let mut args = Vec::new();
-        for arg in function::plain_arguments(call)? {
+        for arg in syntax::plain_arguments(call)? {
             args.push(if let ast::Expr::Identifier(_) = arg { self.item_or_expr(arg, items) } else { self.expr(arg) }?);
         }
         if let Some(registered) = registered {
@@ -121,7 +121,7 @@ impl Binder<'_> {
         };
         match <[Expr; 1]>::try_from(args) {
             Ok([number]) if is_whole(&number.data_type()) => {
-                Ok(Some(Distribution::Reducer(scalar::convert(number, &DataType::Int64)?)))
+                Ok(Some(Distribution::Reducer(cast::convert(number, &DataType::Int64)?)))
             }
             _ => Err(Error::invalid("reducer takes one integer, the number of the row's reducer")
                 .with_hint("divide integers with //, or cast the number to BIGINT")),
@@ -163,7 +163,7 @@ impl Binder<'_> {
         }
         match written {
             ast::Expr::Nested(inner) if matches!(**inner, ast::Expr::Identifier(_)) => self.item_or_expr(inner, items),
-            ast::Expr::Identifier(name) if name.quote_style == Some(super::tokens::INTERNAL) => self.item_or_expr(
+            ast::Expr::Identifier(name) if name.quote_style == Some(super::token_tree::INTERNAL) => self.item_or_expr(
                 &ast::Expr::Value(ast::Value::Number(name.value.clone(), false).with_span(name.span)),
                 items,
             ),

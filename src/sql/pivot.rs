@@ -3,11 +3,11 @@
 use sqlparser::ast::{self, ExprWithAlias, InTarget, PivotValueSource, SelectItem, SetExpr, TableFactor};
 
 use super::binder::{Binder, Bound, Clause};
+use super::cast::convert;
 use super::grouping::Grouping;
 use super::limits;
 use super::literal::text;
 use super::location::{Locate, refuse};
-use super::scalar::convert;
 use super::scope::Field;
 use crate::data::types::TEXT;
 use crate::data::{Order, Scalar, Value};

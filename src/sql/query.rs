@@ -6,7 +6,7 @@ use sqlparser::ast::{self, LimitClause, SetExpr};
 use super::binder::{Binder, Bound, Clause};
 use super::location::{Locate, refuse};
 use super::scope::Field;
-use super::{limits, scalar};
+use super::{cast, limits};
 use crate::data::Value;
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
@@ -15,16 +15,6 @@ use crate::plan::{Plan, columns_of};
 /// One row with no columns.
 pub fn unit() -> Plan {
     Plan::Values { columns: vec![], rows: vec![vec![]] }
-}
-
-/// The rows of a query that is `VALUES` and no more.
-pub fn bare_values(query: &ast::Query) -> Option<&ast::Values> {
-    let is_bare =
-        query.with.is_none() && query.order_by.is_none() && query.limit_clause.is_none() && query.fetch.is_none();
-    match &*query.body {
-        SetExpr::Values(values) if is_bare && query.locks.is_empty() && query.for_clause.is_none() => Some(values),
-        _ => None,
-    }
 }
 
 impl Binder<'_> {
@@ -38,7 +28,8 @@ impl Binder<'_> {
             .and_then(|()| self.limited_query(query));
         self.named_queries.truncate(named);
         self.query_levels -= 1;
-        bound.map_err(|error| if error.kind() == crate::ErrorKind::Cancelled { error } else { error.near(query) })
+        bound
+            .map_err(|error| if error.kind() == crate::error::ErrorKind::Cancelled { error } else { error.near(query) })
     }
 
     fn limited_query(&mut self, query: &ast::Query) -> Result<Bound> {
@@ -102,7 +93,7 @@ impl Binder<'_> {
             ast::Expr::Subquery(query) => self.value_now(query)?,
             _ => self.constant(written, role)?,
         };
-        let count = scalar::convert(Expr::Literal(count), &DataType::Int64);
+        let count = cast::convert(Expr::Literal(count), &DataType::Int64);
         match count.and_then(|count| count.constant()).near(written)?.value {
             Value::Integer(count @ 0..) => Ok(Some(count as u64)),
             Value::Null => Ok(None),
@@ -136,7 +127,7 @@ impl Binder<'_> {
                 }
                 for (at, written) in row.content.iter().enumerate() {
                     let value = binder.expr(written)?;
-                    columns[at].push(types.get(at).into_iter().try_fold(value, scalar::convert).near(written)?);
+                    columns[at].push(types.get(at).into_iter().try_fold(value, cast::convert).near(written)?);
                 }
             }
             Ok(columns)

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, Bound};
+use super::cast::convert;
 use super::location::Locate;
-use super::scalar::convert;
 use super::scope::Field;
 use crate::data::Column;
 use crate::error::{Error, Result};

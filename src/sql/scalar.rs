@@ -1,45 +1,20 @@
 //! Expressions: SQL's operators and special forms, as calls of the function table.
 
 use arrow::datatypes::DataType;
-use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, Ident, InTarget, Subscript, UnaryOperator};
+use sqlparser::ast::{self, AccessExpr, BinaryOperator, CastKind, InTarget, Subscript, UnaryOperator};
 
 use super::binder::Binder;
+use super::cast::{self, convert};
 use super::desugar::UNPACKED;
+use super::limits;
 use super::literal::{self, text};
 use super::location::{Locate, refuse};
-use super::{cast, function, limits};
+use super::scope::field_of;
+use super::syntax::{self, chain};
 use crate::data::Value;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr, call};
 use crate::plan::{bigint, is_null, not, null, truth};
-
-/// A cast, unless the value has the type already.
-pub fn convert(value: Expr, to: &DataType) -> Result<Expr> {
-    match value {
-        _ if value.data_type() == *to => Ok(value),
-        Expr::Literal(_) => Ok(expr::cast(value, to, false)?.fold()),
-        _ => expr::cast(value, to, false),
-    }
-}
-
-/// `value.name`.
-pub fn field_of(value: Expr, name: &Ident) -> Result<Expr> {
-    call("struct_extract", vec![value, text(&name.value)]).near(name)
-}
-
-/// The operands of a chain of one operator. The chain leans left, and may be far longer than the stack is deep.
-pub fn chain<'a>(mut node: &'a ast::Expr, operator: &BinaryOperator) -> Vec<&'a ast::Expr> {
-    let mut operands = Vec::new();
-    while let ast::Expr::BinaryOp { left, op, right } = node
-        && op == operator
-    {
-        operands.push(&**right);
-        node = left;
-    }
-    operands.push(node);
-    operands.reverse();
-    operands
-}
 
 fn negated_if(negated: bool, value: Expr) -> Expr {
     if negated { not(value) } else { value }
@@ -72,7 +47,7 @@ impl Binder<'_> {
         let mut bound = Vec::with_capacity(written.size_hint().0);
         for item in written {
             match item {
-                ast::Expr::Function(call) if function::name_of(call)? == UNPACKED => {
+                ast::Expr::Function(call) if syntax::name_of(call)? == UNPACKED => {
                     bound.extend(self.picked_columns(call).near(item)?.0.into_iter().map(|field| field.expr));
                 }
                 _ => bound.push(self.expr(item)?),

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use arrow::datatypes::DataType;
 use sqlparser::ast::Ident;
 
+use super::identifier::quoted;
 use super::location::{Locate, suggest};
-use super::title::quoted;
 use crate::error::{Error, Result};
-use crate::expr::{Expr, json};
+use crate::expr::{self, Expr, json};
 use crate::plan::ColumnId;
 
 /// A named value: a column of a table, or an item of a `SELECT`.
@@ -110,4 +110,9 @@ pub fn make_names_unique(fields: &mut [Field]) {
             field.name = format!("{base}_{count}");
         }
     }
+}
+
+/// `value.name`.
+pub fn field_of(value: Expr, name: &Ident) -> Result<Expr> {
+    expr::call("struct_extract", vec![value, Expr::text(&name.value)]).near(name)
 }

@@ -8,7 +8,7 @@ use super::grouping::Grouping;
 use super::location::{Locate, refuse};
 use super::order::OrderClauses;
 use super::scope::{Field, position_of};
-use super::{function, grouping};
+use super::{grouping, syntax};
 use crate::aggregate;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
@@ -33,7 +33,7 @@ impl Binder<'_> {
         let mut tables = self.tables(&select.from)?;
         if let Some(sample) = &select.prewhere {
             let (unit, size) =
-                function::internal_call(sample).ok_or_else(|| Error::unsupported("PREWHERE").near(sample))?;
+                syntax::internal_call(sample).ok_or_else(|| Error::unsupported("PREWHERE").near(sample))?;
             tables = self.sample(tables, size, unit == "PERCENT")?;
         }
         let Bound { plan, fields } = tables;

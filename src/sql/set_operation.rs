@@ -4,8 +4,8 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, Bound};
+use super::cast;
 use super::location::Locate;
-use super::scalar;
 use super::scope::{Field, make_names_unique, position_of};
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
@@ -100,7 +100,7 @@ impl Binder<'_> {
                 })
             })?;
             for side in &mut sides {
-                side.fields[at].expr = scalar::convert(side.fields[at].expr.clone(), &to)?;
+                side.fields[at].expr = cast::convert(side.fields[at].expr.clone(), &to)?;
             }
         }
         Ok(sides.into_iter().map(|side| self.project(side.plan, side.fields)).collect())

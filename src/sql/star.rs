@@ -8,7 +8,7 @@ use super::deferred::Deferred;
 use super::literal::text;
 use super::location::{Locate, Located, refuse};
 use super::scope::{self, Field};
-use super::{columns, function, scalar, table, title};
+use super::{columns, syntax, title};
 use crate::data::Value;
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr, json};
@@ -46,7 +46,7 @@ impl Binder<'_> {
     fn item(&mut self, written: &ast::Expr, alias: Option<&Ident>, before: usize) -> Result<Vec<Field>> {
         let name = |binder: &mut Self| alias.map_or_else(|| binder.title(written), |alias| alias.value.clone());
         if let ast::Expr::Function(call) = written
-            && function::name_of(call)? == "unnest"
+            && syntax::name_of(call)? == "unnest"
         {
             let (value, depth) = self.unnest(call).near(written)?;
             return if depth > 0 { members(value, depth) } else { Ok(vec![Field::new(name(self), value)]) };
@@ -75,7 +75,7 @@ impl Binder<'_> {
     fn title(&mut self, written: &ast::Expr) -> String {
         let (table, name) = match written {
             ast::Expr::Nested(inner) => return self.title(inner),
-            ast::Expr::Identifier(name) if name.quote_style == Some(super::tokens::INTERNAL) => {
+            ast::Expr::Identifier(name) if name.quote_style == Some(super::token_tree::INTERNAL) => {
                 let at = name.value.parse::<usize>().unwrap_or(1) - 1;
                 return self
                     .frame()
@@ -99,7 +99,7 @@ impl Binder<'_> {
     /// The items of a list, or with `recursive`, of its lists too. The number is how many levels of
     /// structs are still to be opened.
     pub fn unnest(&mut self, call: &ast::Function) -> Result<(Expr, usize)> {
-        let (positional, named) = function::arguments(call)?;
+        let (positional, named) = syntax::arguments(call)?;
         let [list] = positional[..] else { return Err(Error::invalid("unnest takes one list or struct")) };
         let mut depth = 1;
         for (name, value) in named {
@@ -208,7 +208,7 @@ impl Binder<'_> {
             let all: Vec<_> = fields.iter().filter(|field| !field.needs_table).cloned().collect();
             return if all.is_empty() { Err(Error::invalid("* needs a FROM")) } else { Ok(all) };
         };
-        if let Ok(table) = table::simple_name(of) {
+        if let Ok(table) = syntax::simple_name(of) {
             let own = fields.iter().filter(|field| field.is_of(&table.value));
             let own: Vec<_> = own.map(|field| Field { needs_table: false, ..field.clone() }).collect();
             if !own.is_empty() {
@@ -233,7 +233,7 @@ pub fn members(value: Expr, depth: usize) -> Result<Vec<Field>> {
                 format!("element{}", at + 1),
                 expr::call("struct_extract", vec![value.clone(), crate::plan::bigint(at as i128 + 1)])?,
             ),
-            name => (name.into(), scalar::field_of(value.clone(), &Ident::new(name))?),
+            name => (name.into(), scope::field_of(value.clone(), &Ident::new(name))?),
         };
         match part.data_type() {
             DataType::Struct(_) if depth > 1 => fields.extend(members(member, depth - 1)?),

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use sqlparser::ast::{self, Ident};
+use sqlparser::ast::Ident;
 use sqlparser::keywords::Keyword::{self, *};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::binder::{Binder, Bound, Run};
 use super::catalog::{Catalog, Definition, View};
-use super::copy::Target;
 use super::location::{Locate, suggest};
+use super::parser::{column_names, expect_end, last_query, refuse_next, starts_query, table_name, take_word};
 use super::scope::{Field, position_of};
-use super::tokens::{is_word, tokenize};
-use super::{dialect, scalar, table};
+use super::target::Target;
+use super::token_tree::is_word;
+use super::tokens::tokenize;
+use super::{cast, dialect, syntax};
 use crate::context::Context;
 use crate::data::type_names;
 use crate::error::{Error, Result};
@@ -77,56 +79,6 @@ pub fn bind(text: &str, catalog: &Catalog, context: &Context, run: &Run) -> Resu
     Binder::new(catalog, context, run).statement(&mut dialect::parser(tokenize(text)?))
 }
 
-/// Takes the next token if it is this word.
-pub(super) fn take_word(parser: &mut Parser, word: &str) -> bool {
-    let found = is_word(&parser.peek_token_ref().token, word);
-    if found {
-        parser.advance_token();
-    }
-    found
-}
-
-pub(super) fn expect_end(parser: &mut Parser) -> Result<()> {
-    match parser.peek_token_ref() {
-        next if next.token == Token::EOF => Ok(()),
-        next => Ok(parser.expected_ref("the end of the statement", next)?),
-    }
-}
-
-/// A query that runs to the end of the statement.
-pub(super) fn last_query(parser: &mut Parser) -> Result<Box<ast::Query>> {
-    let query = parser.parse_query()?;
-    if parser.peek_keyword(ON) || parser.peek_keyword(RETURNING) {
-        return Err(refuse_next(parser, "a statement with"));
-    }
-    expect_end(parser)?;
-    Ok(query)
-}
-
-/// Refuses the form that `start` and the next word begin.
-fn refuse_next(parser: &Parser, start: &str) -> Error {
-    let next = parser.peek_token_ref();
-    Error::unsupported(format!("{start} {}", next.token.to_string().to_uppercase())).near(next.span.start)
-}
-
-pub(super) fn table_name(parser: &mut Parser) -> Result<Ident> {
-    Ok(table::simple_name(&parser.parse_object_name(false)?)?.clone())
-}
-
-fn starts_query(token: &Token) -> bool {
-    *token == Token::LParen || ["select", "with", "values"].iter().any(|word| is_word(token, word))
-}
-
-/// `(a, b)`, if that is next and is no query.
-pub(super) fn column_names(parser: &mut Parser) -> Result<Vec<Ident>> {
-    if starts_query(&parser.peek_nth_token_ref(1).token) || !parser.consume_token(&Token::LParen) {
-        return Ok(Vec::new());
-    }
-    let names = parser.parse_comma_separated(Parser::parse_identifier)?;
-    parser.expect_token(&Token::RParen)?;
-    Ok(names)
-}
-
 impl Binder<'_> {
     fn statement(mut self, parser: &mut Parser) -> Result<Statement> {
         let first = parser.peek_token();
@@ -158,7 +110,7 @@ impl Binder<'_> {
                 Err(suggest(error, &word, known.split(' ')))
             }
         }
-        .map_err(|error| if error.kind() == crate::ErrorKind::Io { error } else { error.near(first.span.start) })
+        .map_err(|error| if error.kind() == crate::error::ErrorKind::Io { error } else { error.near(first.span.start) })
     }
 
     fn explain(self, parser: &mut Parser) -> Result<Statement> {
@@ -201,7 +153,7 @@ impl Binder<'_> {
             value += &unit.value;
         }
         expect_end(parser)?;
-        crate::Settings::clone(&self.context.settings).set(&name.value, &value).near(&written)?;
+        crate::settings::Settings::clone(&self.context.settings).set(&name.value, &value).near(&written)?;
         Ok(Statement::Set { name: name.value, value })
     }
 
@@ -273,7 +225,7 @@ impl Binder<'_> {
         let by_name = parser.parse_keywords(&[BY, NAME]);
         let _ = parser.parse_keywords(&[BY, POSITION]);
         let query = last_query(parser)?;
-        let rows = match super::query::bare_values(&query) {
+        let rows = match syntax::bare_values(&query) {
             Some(values) if !by_name => {
                 let targets = positions(&table, &listed)?;
                 let types: Vec<_> = targets.into_iter().map(|at| table.columns[at].data_type.clone()).collect();
@@ -308,7 +260,7 @@ impl Binder<'_> {
         let mut items = Vec::new();
         for (at, column) in table.columns.iter().enumerate() {
             let given = targets.iter().position(|target| *target == at).map(|from| rows.fields[from].expr.clone());
-            let value = scalar::convert(given.unwrap_or(plan::null(DataType::Null)), &column.data_type)?;
+            let value = cast::convert(given.unwrap_or(plan::null(DataType::Null)), &column.data_type)?;
             items.push(Field::new(&column.name, value));
         }
         let bound = self.project(rows.plan, items);

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use sqlparser::ast::{self, Ident, ObjectName, ObjectNamePart, TableFactor};
+use sqlparser::ast::{self, Ident, ObjectName, TableFactor};
 
 use super::binder::{Binder, Bound, Clause};
 use super::catalog::{Definition, View};
 use super::location::{Locate, refuse, suggest};
 use super::query::unit;
 use super::scope::Field;
-use super::{dialect, function, scalar, statement, tokens};
+use super::syntax::{self, alias_columns, simple_name};
+use super::{cast, dialect, parser, token_tree};
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
@@ -30,29 +31,6 @@ const READERS: [(&str, Format); 9] = [
     ("read_lines", Format::Lines),
 ];
 const GENERATORS: [&str; 4] = ["range", "generate_series", "unnest", "json_each"];
-
-/// A session has one schema, which DuckDB's names for its own also mean.
-pub fn simple_name(name: &ObjectName) -> Result<&Ident> {
-    let is_ours = |part: &ObjectNamePart| {
-        part.as_ident()
-            .is_some_and(|schema| ["main", "memory", "temp"].iter().any(|own| schema.value.eq_ignore_ascii_case(own)))
-    };
-    match name.0.split_last() {
-        Some((ObjectNamePart::Identifier(last), schemas)) if schemas.iter().all(is_ours) => Ok(last),
-        _ if name.to_string().to_lowercase().starts_with("information_schema.") => {
-            Err(Error::unsupported("information_schema").with_hint("use SHOW TABLES and DESCRIBE").near(name))
-        }
-        _ => Err(Error::unsupported(format!("the schema in {name}"))
-            .with_hint(format!("if it is a file, write '{name}'"))
-            .near(name)),
-    }
-}
-
-pub fn alias_columns(ast::TableAlias { name, columns, at, explicit: _ }: &ast::TableAlias) -> Result<Vec<String>> {
-    let is_typed = columns.iter().any(|column| column.data_type.is_some());
-    refuse([(at.is_some(), "AS … AT"), (is_typed, "a type in a list of column names")]).near(name)?;
-    Ok(columns.iter().map(|column| column.name.value.clone()).collect())
-}
 
 /// A file's name up to its first dot, which is what a query calls the table.
 fn stem(path: &str) -> &str {
@@ -85,7 +63,7 @@ impl Binder<'_> {
     /// Each row with a chance of `size` percent, or `size` rows at random.
     pub fn sample(&mut self, Bound { plan, fields }: Bound, size: &ast::Expr, is_percent: bool) -> Result<Bound> {
         let random = expr::call("random", vec![])?;
-        let number = scalar::convert(Expr::Literal(self.constant(size, "a sample's size")?), &DataType::Float64);
+        let number = cast::convert(Expr::Literal(self.constant(size, "a sample's size")?), &DataType::Float64);
         let plan = match number.and_then(|number| number.constant()).near(size)?.value {
             Value::Float(percent) if is_percent && (0.0..=100.0).contains(&percent.get()) => {
                 let chance = Expr::literal(Value::float(percent.get() / 100.0), DataType::Float64);
@@ -189,7 +167,7 @@ impl Binder<'_> {
 
     /// A view sees nothing of the query that reads it.
     fn view(&mut self, view: &View) -> Result<Bound> {
-        let query = statement::last_query(&mut dialect::parser(view.tokens.clone()))?;
+        let query = parser::last_query(&mut dialect::parser(view.tokens.clone()))?;
         let outer = (std::mem::take(&mut self.frames), std::mem::take(&mut self.named_queries));
         let bound = self.spend(view.tokens.len()).and_then(|()| self.query(&query));
         (self.frames, self.named_queries) = outer;
@@ -216,8 +194,8 @@ impl Binder<'_> {
     ) -> Result<Bound> {
         let called = simple_name(written)?;
         let name = called.value.to_ascii_lowercase();
-        let (positional, mut named) = function::split_arguments(args).near(written)?;
-        let mut bound = if called.quote_style == Some(tokens::INTERNAL) {
+        let (positional, mut named) = syntax::split_arguments(args).near(written)?;
+        let mut bound = if called.quote_style == Some(token_tree::INTERNAL) {
             if name.ends_with("pivot") {
                 self.reshape(&name, &positional)
             } else {
@@ -317,7 +295,7 @@ fn integer_bounds(args: &[Expr]) -> Result<Option<[i64; 3]>> {
         {
             return Ok(None);
         }
-        let whole = scalar::convert(arg.clone(), &DataType::Int64)?;
+        let whole = cast::convert(arg.clone(), &DataType::Int64)?;
         let is_exact = expr::compare(expr::Comparison::Equal, whole.clone(), arg.clone())?.constant()?.value
             == Value::Boolean(true);
         match whole.constant()?.value {

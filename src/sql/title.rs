@@ -5,17 +5,11 @@ use sqlparser::ast::{
     InTarget, UnaryOperator,
 };
 
-use super::scalar::chain;
+use super::identifier::quoted;
+use super::syntax::chain;
 
 /// Functions whose names are keywords to DuckDB, which therefore quotes them.
 const KEYWORDS: &str = "day first hour if last left minute month position quarter repeat replace right row second substring trim week year";
-
-/// A name as a query would have to spell it.
-pub fn quoted(name: &str) -> String {
-    let is_plain = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
-}
 
 fn joined<'a>(items: impl IntoIterator<Item = &'a Expr>, separator: &str) -> String {
     items.into_iter().map(of).collect::<Vec<_>>().join(separator)

@@ -4,28 +4,19 @@ use arrow::datatypes::DataType;
 use sqlparser::ast::{self, Ident, NamedWindowExpr, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType};
 
 use super::binder::{Binder, Clause};
+use super::cast::convert;
 use super::deferred::Deferred;
-use super::function::{self, Parts};
+use super::function;
 use super::location::{Locate, refuse};
-use super::scalar::convert;
+use super::syntax::Parts;
 use crate::aggregate::{
     self, Finish, Formula, Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction,
 };
 use crate::data::Value;
 use crate::data::types::{HUGEINT, INTERVAL, TEXT};
 use crate::error::{Error, Result};
-use crate::expr::{self, Comparison, Expr, SortKey};
+use crate::expr::{self, Comparison, Expr, Function, SortKey};
 use crate::plan::{bigint, null};
-
-pub fn is_window_function(name: &str) -> bool {
-    signature(name).is_some()
-}
-
-fn signature(name: &str) -> Option<&'static str> {
-    let function =
-        aggregate::window_functions().find(|function| function.name == name || function.aliases.contains(&name));
-    function.map(|function| function.signature)
-}
 
 impl Binder<'_> {
     pub fn window(&mut self, name: &str, written: &ast::Function, over: &WindowType) -> Result<Expr> {
@@ -109,7 +100,7 @@ impl Binder<'_> {
             "last" if is_plain => "last_value",
             _ => name,
         };
-        let Some(signature) = signature(name) else {
+        let Some(Function { signature, .. }) = aggregate::window_function(name) else {
             if !self.is_aggregate(name) {
                 let is_scalar = expr::is_function(name);
                 return Err(if is_scalar {
@@ -205,7 +196,7 @@ impl Binder<'_> {
 
 /// What a key of `PARTITION BY` says, if [`super::desugar`] has put it there for an `EXCLUDE`.
 fn exclusion(key: &ast::Expr) -> Option<FrameExclusion> {
-    let ast::Expr::Identifier(Ident { value, quote_style: Some(super::tokens::INTERNAL), .. }) = key else {
+    let ast::Expr::Identifier(Ident { value, quote_style: Some(super::token_tree::INTERNAL), .. }) = key else {
         return None;
     };
     Some(match value.as_str() {

@@ -74,7 +74,7 @@ pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayR
     let converted = match (column.data_type(), to) {
         (_, DataType::Null) => new_null_array(to, column.len()),
         (_, &TEXT) => to_text(&column),
-        (_, nested) if nested.is_nested() => nested::convert(&column, to, or_null)?,
+        (_, nested) if nested.is_nested() => nested::convert(&column, to, or_null, convert)?,
         (&TEXT, _) => from_text(&args)?,
         (from, _) if from.is_temporal() => between_times(&args)?,
         _ => number::convert(&column, to),

@@ -7,10 +7,11 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
 
 use crate::data::Value;
-use crate::data::types::{self, TEXT};
+use crate::data::types::{self, TEXT, fields, is_tuple, position_of};
 use crate::error::Result;
-use crate::expr::coerce::{is_tuple, position_of};
 use crate::expr::parse::{self, Item};
+
+pub type Convert = fn(&ArrayRef, &DataType, bool) -> Result<ArrayRef>;
 
 /// For each field of `to`, the one of `from` that fills it, if the two structs have any in common.
 pub fn sources(from: &Fields, to: &Fields) -> Option<Vec<Option<usize>>> {
@@ -21,12 +22,13 @@ pub fn sources(from: &Fields, to: &Fields) -> Option<Vec<Option<usize>>> {
     sources.iter().any(Option::is_some).then_some(sources)
 }
 
-pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+/// `parts` converts what is inside, of whatever type.
+pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool, parts: Convert) -> Result<ArrayRef> {
     if let Some(texts) = column.as_string_view_opt() {
         let values: Vec<_> =
             texts.iter().map(|text| text.and_then(|text| split(text, to)).unwrap_or(Value::Null)).collect();
         let split = Value::column(&Vec::from_iter(&values), &of_text(to))?;
-        return super::convert(&split, to, or_null);
+        return parts(&split, to, or_null);
     }
     let nulls = column.nulls().cloned();
     // Items outside a slice belong to no row, and must not fail the cast.
@@ -37,18 +39,13 @@ pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayR
     Ok(match to {
         DataType::List(item) => {
             let (offsets, items) = used(column.as_list().offsets(), column.as_list::<i32>().values());
-            Arc::new(ListArray::try_new(
-                item.clone(),
-                offsets,
-                super::convert(&items, item.data_type(), or_null)?,
-                nulls,
-            )?)
+            Arc::new(ListArray::try_new(item.clone(), offsets, parts(&items, item.data_type(), or_null)?, nulls)?)
         }
         DataType::Map(entry, sorted) => {
             let (offsets, entries) = used(column.as_map().offsets(), column.as_map().entries());
             let (from, to) = (entries.as_struct(), fields(entry.data_type()));
-            let keys = super::convert(from.column(0), to[0].data_type(), false)?;
-            let values = super::convert(from.column(1), to[1].data_type(), or_null)?;
+            let keys = parts(from.column(0), to[0].data_type(), false)?;
+            let values = parts(from.column(1), to[1].data_type(), or_null)?;
             let entries = StructArray::try_new(to, vec![keys, values], None)?;
             Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, *sorted)?)
         }
@@ -56,17 +53,13 @@ pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayR
             let (from, to) = (column.as_struct(), fields(to));
             let sources = sources(from.fields(), &to).unwrap_or_default();
             let columns = sources.into_iter().zip(&to).map(|(source, field)| match source {
-                Some(at) => super::convert(from.column(at), field.data_type(), or_null),
+                Some(at) => parts(from.column(at), field.data_type(), or_null),
                 None => Ok(new_null_array(field.data_type(), column.len())),
             });
             let columns = columns.collect::<Result<_>>()?;
             Arc::new(StructArray::try_new_with_length(to, columns, nulls, column.len())?)
         }
     })
-}
-
-fn fields(data_type: &DataType) -> Fields {
-    if let DataType::Struct(fields) = data_type { fields.clone() } else { Fields::empty() }
 }
 
 /// The nested type with text for everything inside it.

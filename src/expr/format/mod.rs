@@ -1,5 +1,6 @@
 //! Values as text, formatted as DuckDB formats them, with no allocation for a value.
 
+pub(super) mod call;
 mod json;
 mod number;
 mod time;
@@ -9,8 +10,8 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::*;
 
 use super::calendar::Interval;
-use super::coerce::is_tuple;
 use super::word::{native, words};
+use crate::data::types::is_tuple;
 use crate::data::{Scalar, Value};
 
 /// A value in a message is cut after this many characters.

@@ -6,8 +6,8 @@ use arrow::array::ArrayRef;
 use md5::{Digest, Md5};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use super::builtin::{Builtin, function};
 use super::text::rewrite;
-use super::{Builtin, function};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
 use crate::expr::format::hex_digits;

@@ -6,16 +6,18 @@ use std::fmt::Write;
 use std::hash::{BuildHasher, RandomState};
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 
-use super::{Builtin, Call, function, text};
+use super::builtin::{Builtin, Call, function};
 use crate::data::hash::hash_rows;
 use crate::data::{Value, types};
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, broadcast, chain};
+use crate::expr::calendar;
+use crate::expr::coerce::{cast, compare, unify};
 use crate::expr::order::comparator;
+use crate::expr::tree::{Comparison, Expr};
 use crate::expr::word::primitive;
-use crate::expr::{Comparison, Expr, calendar, cast, compare, unify};
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -43,7 +45,7 @@ pub const TABLE: &[Builtin] = &[
         .about("The least of the values that are not NULL.", "least('b', 'a')", "a")
         .binds(bind_alike).sees_nulls().runs(|args| extreme(args, Ordering::Less)),
     function("typeof(value ANY) -> VARCHAR").about("The name of the value's type.", "typeof(1.5)", "DECIMAL(2,1)")
-        .binds(|call| cast(text(&types::name(&call.type_of(0))), &types::TEXT, false)),
+        .binds(|call| cast(Expr::text(&types::name(&call.type_of(0))), &types::TEXT, false)),
     function("hash(value ANY, others... ANY) -> UBIGINT")
         .about("A fast hash. It is not DuckDB's, and may change between releases.", "hash(0.0e0) = hash(-0.0e0)", "true")
         .sees_nulls().runs(|args| {
@@ -80,7 +82,7 @@ pub const TABLE: &[Builtin] = &[
         .about("The time of day at which the statement began, in UTC.", "hour(localtime) < 24", "true")
         .binds(|call| Ok(Expr::literal(Value::Integer(calendar::split(now()).1.into()), call.data_type))),
     function("version() -> VARCHAR").about("The version of mrsql.", "version() LIKE 'v%'", "true")
-        .binds(|_| Ok(text(concat!("v", env!("CARGO_PKG_VERSION"))))),
+        .binds(|_| Ok(Expr::text(concat!("v", env!("CARGO_PKG_VERSION"))))),
 ];
 
 thread_local! {
@@ -112,18 +114,6 @@ pub fn start_clock() {
 
 fn now() -> i64 {
     STATEMENT_START.get().unwrap_or_else(|| jiff::Timestamp::now().as_microsecond())
-}
-
-/// `{'a': x}` and `struct_pack(a := x)`. With empty names it is the row `(x, y)`.
-pub fn struct_pack(fields: Vec<(String, Expr)>) -> Result<Expr> {
-    for (at, (name, _)) in fields.iter().enumerate() {
-        if !name.is_empty() && fields[..at].iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(name)) {
-            return Err(Error::invalid(format!("the struct has two fields named {name:?}")));
-        }
-    }
-    let data_type =
-        DataType::Struct(fields.iter().map(|(name, value)| Field::new(name, value.data_type(), true)).collect());
-    Ok(Expr::Call { name: "row".into(), args: fields.into_iter().map(|(_, value)| value).collect(), data_type })
 }
 
 fn bind_alike(call: Call) -> Result<Expr> {

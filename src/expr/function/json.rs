@@ -6,13 +6,13 @@ use arrow::array::{ArrayRef, StringViewBuilder};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Builtin, Call, call, function, text};
+use super::builtin::{Builtin, Call, function};
 use crate::data::Value;
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 use crate::expr::args::Args;
 use crate::expr::format::Formatter;
+use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -49,7 +49,7 @@ pub const TABLE: &[Builtin] = &[
         args.test(|row| serde_json::from_str::<&RawValue>(texts.at(row)).is_ok())
     }),
     function("json(text VARCHAR) -> VARCHAR").about("Checks JSON, and removes its spaces.", "json('[1, 2]')", "[1,2]")
-        .binds(|Call { mut args, .. }| call("json_extract", vec![args.remove(0), text("$")])),
+        .binds(|Call { mut args, call, .. }| call("json_extract", vec![args.remove(0), Expr::text("$")])),
     function("to_json(value ANY) -> VARCHAR").aliases(&["json_quote", "row_to_json", "array_to_json"])
         .about("Any value as JSON.", "to_json({'a': [1, NULL]})", r#"{"a":[1,null]}"#)
         .binds(|call| crate::expr::json::embed(&call.args[0]).unwrap_or_else(|| call.finish()))
@@ -70,18 +70,19 @@ pub const TABLE: &[Builtin] = &[
 
 /// Leaves a path that is text.
 pub fn with_path(mut bound: Call) -> Result<Call> {
+    let call = bound.call;
     if bound.args.len() == 1 {
-        bound.args.push(text("$"));
+        bound.args.push(Expr::text("$"));
     } else if bound.type_of(1).is_integer() {
-        let opened = call("||", vec![text("$["), bound.args.remove(1)])?;
-        bound.args.push(call("||", vec![opened, text("]")])?.fold());
+        let opened = call("||", vec![Expr::text("$["), bound.args.remove(1)])?;
+        bound.args.push(call("||", vec![opened, Expr::text("]")])?.fold());
     }
     bound.args[1].as_text().map(steps).transpose()?;
     Ok(bound)
 }
 
 fn bind_extract(bound: Call) -> Result<Expr> {
-    let mut bound = with_path(bound)?;
+    let (call, mut bound) = (bound.call, with_path(bound)?);
     if bound.type_of(1) != TEXT {
         let paths = bound.constant(1)?;
         let one = |path: &Value| {
@@ -104,7 +105,7 @@ fn bind_parts(mut bound: Call, has_keys: bool) -> Result<Expr> {
         if has_keys && at % 2 == 0 {
             bound.coerce(at, &TEXT)?;
         }
-        bound.args[at] = call("to_json", vec![bound.args[at].clone()])?;
+        bound.args[at] = (bound.call)("to_json", vec![bound.args[at].clone()])?;
     }
     bound.finish()
 }

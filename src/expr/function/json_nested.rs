@@ -5,13 +5,14 @@ use arrow::datatypes::{DataType, Field};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use super::builtin::{Builtin, Call, Kernel, function};
 use super::json::{Finder, items, kind, members, minify, read, unquote, with_path};
-use super::{Builtin, Call, Kernel, function};
 use crate::data::types::{self, TEXT};
 use crate::data::{Value, type_names};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
-use crate::expr::{Expr, cast, json};
+use crate::expr::tree::Expr;
+use crate::expr::{cast, json};
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[

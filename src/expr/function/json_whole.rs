@@ -4,8 +4,8 @@ use arrow::array::ArrayRef;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use super::builtin::{Builtin, function};
 use super::json::{members, minify, read};
-use super::{Builtin, function};
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, check_text_bytes};
 

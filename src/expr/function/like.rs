@@ -3,11 +3,11 @@
 use arrow::array::ArrayRef;
 use memchr::memmem::Finder;
 
+use super::builtin::{Builtin, Call, Kernel, function};
 use super::text::to_lower;
-use super::{Builtin, Call, Kernel, function};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 use crate::expr::args::Args;
+use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -22,9 +22,9 @@ pub const TABLE: &[Builtin] = &[
         .binds(|mut call| {
             call.constant(1)?;
             if let Some(pattern) = call.args[1].as_text() {
-                call.args[1] = super::text(&glob_as_regex(pattern));
+                call.args[1] = Expr::text(&glob_as_regex(pattern));
             }
-            super::call("regexp_full_match", call.args)
+            call.delegate("regexp_full_match")
         }),
     function("starts_with(text VARCHAR, prefix VARCHAR) -> BOOLEAN").aliases(&["prefix", "^@"])
         .about("Whether the text begins with `prefix`.", "starts_with('abc', 'ab')", "true")
@@ -35,8 +35,8 @@ pub const TABLE: &[Builtin] = &[
     function("contains(text VARCHAR, part VARCHAR) -> BOOLEAN; contains(whole LIST|MAP, item ANY) -> BOOLEAN")
         .about("Whether a text holds a part, a list an item, or a map a key.", "contains('abc', 'b')", "true")
         .binds(|call| match call.type_of(0) {
-            arrow::datatypes::DataType::List(_) => super::call("list_contains", call.args),
-            arrow::datatypes::DataType::Map(..) => super::call("map_contains", call.args),
+            arrow::datatypes::DataType::List(_) => call.delegate("list_contains"),
+            arrow::datatypes::DataType::Map(..) => call.delegate("map_contains"),
             _ => call.finish(),
         })
         .runs(|args| {

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::datatypes::DataType;
 
-use super::text::{chars_between, count_chars};
-use super::{Builtin, Call, call, function, integer, text};
-use crate::data::types::{self, TEXT};
+use super::builtin::{Builtin, Call, function, integer};
+use super::chars::{chars_between, count_chars};
+use crate::data::types::{self, TEXT, item_type};
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, chain};
-use crate::expr::coerce::{adapted, common_type};
+use crate::expr::coerce::{adapted, cast, common_type, unify};
 use crate::expr::order::comparator;
+use crate::expr::tree::Expr;
 use crate::expr::word::primitive;
-use crate::expr::{Expr, unify};
 
 /// The most items that `range` makes for one batch.
 const MAX_RANGE_ITEMS: usize = 1 << 27;
@@ -81,16 +81,16 @@ pub const TABLE: &[Builtin] = &[
         .binds(bind_alike).sees_nulls().runs(|args| concat(&args.only(0..0), args)),
     function("list_append(list LIST, item ANY) -> list").aliases(&["array_append", "array_push_back"])
         .about("The list with an item at its end.", "list_append([1], 2)", "[1, 2]")
-        .binds(|Call { mut args, .. }| call("list_concat", vec![args.remove(0), call("list_value", args)?])),
+        .binds(|Call { mut args, call, .. }| call("list_concat", vec![args.remove(0), call("list_value", args)?])),
     function("list_prepend(item ANY, list LIST) -> list").aliases(&["array_prepend"])
         .about("The list with an item at its start.", "list_prepend(0, [1])", "[0, 1]")
-        .binds(|Call { mut args, .. }| call("list_concat", vec![call("list_value", vec![args.remove(0)])?, args.remove(0)])),
+        .binds(|Call { mut args, call, .. }| call("list_concat", vec![call("list_value", vec![args.remove(0)])?, args.remove(0)])),
     function("array_push_front(list LIST, item ANY) -> list").about("The same, with the list first.", "array_push_front([1], 0)", "[0, 1]")
-        .binds(|Call { args, .. }| call("list_prepend", args.into_iter().rev().collect())),
+        .binds(|Call { args, call, .. }| call("list_prepend", args.into_iter().rev().collect())),
     function("array_pop_front(list LIST) -> list").about("The list without its first item.", "array_pop_front([1, 2])", "[2]")
-        .binds(|Call { mut args, .. }| call("list_slice", vec![args.remove(0), integer(2), integer(-1)])),
+        .binds(|Call { mut args, call, .. }| call("list_slice", vec![args.remove(0), integer(2), integer(-1)])),
     function("array_pop_back(list LIST) -> list").about("The list without its last item.", "array_pop_back([1, 2])", "[1]")
-        .binds(|Call { mut args, .. }| call("list_slice", vec![args.remove(0), integer(1), integer(-2)])),
+        .binds(|Call { mut args, call, .. }| call("list_slice", vec![args.remove(0), integer(1), integer(-2)])),
     function("list_reverse(list LIST) -> list").aliases(&["array_reverse"])
         .about("The items in reverse.", "list_reverse([1, 2])", "[2, 1]").runs(|args| {
             let lists = args.lists(0);
@@ -112,20 +112,20 @@ pub const TABLE: &[Builtin] = &[
         }),
     function("list_reverse_sort(list LIST, nulls? VARCHAR) -> list").aliases(&["array_reverse_sort"])
         .about("Sorts in descending order.", "list_reverse_sort([1, 2])", "[2, 1]")
-        .binds(|Call { mut args, .. }| {
-            args.insert(1, text("DESC"));
+        .binds(|Call { mut args, call, .. }| {
+            args.insert(1, Expr::text("DESC"));
             call("list_sort", args)
         }),
     function("list_distinct(list LIST) -> list").aliases(&["array_distinct"])
         .about("The first of each item, without NULLs.", "list_distinct([2, 1, 2, NULL])", "[2, 1]").runs(distinct),
     function("list_unique(list LIST) -> UBIGINT").aliases(&["array_unique"])
         .about("How many distinct items are not NULL.", "list_unique([2, 1, 2])", "2")
-        .binds(|bound| crate::expr::cast(call("length", vec![call("list_distinct", bound.args)?])?, &bound.data_type, false)),
+        .binds(|Call { args, data_type, call, .. }| cast(call("length", vec![call("list_distinct", args)?])?, &data_type, false)),
     function("list_intersect(list LIST, items LIST) -> list").aliases(&["array_intersect"])
         .about("The distinct items that both lists hold.", "list_intersect([1, 2, 2], [2, 3])", "[2]")
-        .binds(|Call { mut args, function, data_type }| {
-            args[0] = call("list_distinct", vec![args[0].clone()])?;
-            bind_alike(Call { function, args, data_type })
+        .binds(|mut bound| {
+            bound.args[0] = (bound.call)("list_distinct", vec![bound.args[0].clone()])?;
+            bind_alike(bound)
         })
         .runs(|args| {
             let (lists, others) = (args.lists(0), args.lists(1));
@@ -172,12 +172,8 @@ pub const TABLE: &[Builtin] = &[
         .tries(|args| range(args, true)),
 ];
 
-pub fn item_type(list: &DataType) -> DataType {
-    if let DataType::List(item) = list { item.data_type().clone() } else { DataType::Null }
-}
-
 /// Calls `name` with one more argument.
-fn with(name: &str, Call { mut args, .. }: Call, last: Expr) -> Result<Expr> {
+fn with(name: &str, Call { mut args, call, .. }: Call, last: Expr) -> Result<Expr> {
     args.push(last);
     call(name, args)
 }
@@ -207,10 +203,10 @@ fn bind_with_item(mut call: Call) -> Result<Expr> {
 fn bind_extract(mut bound: Call) -> Result<Expr> {
     let is_index = crate::expr::coerce::is_implicit(&bound.type_of(1), &DataType::Int64);
     let to = match bound.type_of(0) {
-        DataType::Struct(_) => return call("struct_extract", bound.args),
-        DataType::Map(..) => return call("map_extract_value", bound.args),
+        DataType::Struct(_) => return bound.delegate("struct_extract"),
+        DataType::Map(..) => return bound.delegate("map_extract_value"),
         DataType::Null => return Ok(bound.args.remove(0)),
-        TEXT if !is_index || crate::expr::json::is_json(&bound.args[0]) => return call("->", bound.args),
+        TEXT if !is_index || crate::expr::json::is_json(&bound.args[0]) => return bound.delegate("->"),
         TEXT => TEXT,
         DataType::List(item) if is_index || bound.args[1].as_text().is_some() => item.data_type().clone(),
         _ => return Err(bound.mismatch()),
@@ -308,7 +304,8 @@ fn bind_sort(mut call: Call) -> Result<Expr> {
         call.constant(at)?;
         let word =
             words.iter().find(|word| call.args[at].as_text().is_some_and(|given| given.eq_ignore_ascii_case(word)));
-        call.args[at] = text(word.ok_or_else(|| Error::invalid(format!("expected '{}' or '{}'", words[0], words[1])))?);
+        call.args[at] =
+            Expr::text(word.ok_or_else(|| Error::invalid(format!("expected '{}' or '{}'", words[0], words[1])))?);
     }
     call.finish()
 }

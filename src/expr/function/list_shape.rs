@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StructArray, UInt32Array};
 use arrow::datatypes::{DataType, Field, Int64Type};
 
-use super::list::item_type;
-use super::{Builtin, Call, function};
+use super::builtin::{Builtin, Call, function};
+use crate::data::types::item_type;
 use crate::data::{Value, types};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 use crate::expr::args::{Args, ListEnds, chain, take};
+use crate::expr::tree::Expr;
 
 /// The most items that `list_resize` makes for one batch.
 const MOST_RESIZED_ITEMS: usize = 1 << 27;

@@ -5,13 +5,13 @@ use std::cmp::Ordering;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
-use super::list::{item_type, validity};
-use super::{Builtin, Call, call, function, text};
-use crate::data::types;
+use super::builtin::{Builtin, Call, function};
+use super::list::validity;
+use crate::data::types::{self, item_type};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 use crate::expr::args::Args;
 use crate::expr::order::comparator;
+use crate::expr::tree::Expr;
 use crate::expr::word::{Exact, native};
 
 #[rustfmt::skip]
@@ -26,9 +26,9 @@ pub const TABLE: &[Builtin] = &[
         .binds(bind_item).runs(|args| extreme(args, Ordering::Greater)),
     function("list_sum(list LIST) -> ANY").about("The sum of the items.", "list_sum([1.5, 2])", "3.5").binds(bind_sum).tries(sum),
     function("list_avg(list LIST) -> DOUBLE").about("The mean of the items.", "list_avg([1, 2])", "1.5")
-        .binds(|Call { args, .. }| call("/", vec![call("list_sum", args.clone())?, call("list_count", args)?])),
+        .binds(|Call { args, call, .. }| call("/", vec![call("list_sum", args.clone())?, call("list_count", args)?])),
     function("list_aggregate(list LIST, name VARCHAR, others... ANY) -> ANY")
-        .aliases(&["list_aggr", "array_aggregate", "array_aggr", "aggregate"])
+        .aliases(AGGREGATE_ALIASES)
         .about("Applies an aggregate to the items. `list_median(list)`, and so on for each, is the same.", "list_aggregate([1, 2], 'sum')", "3")
         .binds(bind_aggregate),
     function("list_dot_product(a DOUBLE[], b DOUBLE[]) -> DOUBLE").aliases(&["list_inner_product"])
@@ -44,13 +44,14 @@ pub const TABLE: &[Builtin] = &[
         .tries(|args| of_vectors(args, |a, b| 1.0 - cosine(a, b))),
 ];
 
+const AGGREGATE_ALIASES: &[&str] = &["list_aggr", "array_aggregate", "array_aggr", "aggregate"];
 const SCALAR_AGGREGATES: [&str; 8] = ["count", "min", "max", "sum", "avg", "first", "last", "string_agg"];
 
 /// The aggregate that a call of `list_aggregate` names, if no scalar function computes it.
 pub fn aggregate_named(function: &str, args: &[Expr]) -> Option<String> {
     let name = args.get(1)?.as_text()?.to_ascii_lowercase();
-    (super::find(function).ok()?.name() == "list_aggregate" && !SCALAR_AGGREGATES.contains(&name.as_str()))
-        .then_some(name)
+    let is_it = function == "list_aggregate" || AGGREGATE_ALIASES.contains(&function);
+    (is_it && !SCALAR_AGGREGATES.contains(&name.as_str())).then_some(name)
 }
 
 fn of_vectors(args: &Args, measure: fn(&[f64], &[f64]) -> f64) -> Result<ArrayRef> {
@@ -95,9 +96,9 @@ fn bind_aggregate(mut bound: Call) -> Result<Expr> {
     if !SCALAR_AGGREGATES.contains(&name.as_str()) {
         return Err(Error::invalid(format!("there is no aggregate named {name:?}")));
     } else if name == "string_agg" && bound.args.len() == 1 {
-        bound.args.push(text(","));
+        bound.args.push(Expr::text(","));
     }
-    call(&format!("list_{name}"), bound.args)
+    bound.delegate(&format!("list_{name}"))
 }
 
 fn extreme(args: &Args, wanted: Ordering) -> Result<ArrayRef> {

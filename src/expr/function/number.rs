@@ -3,13 +3,13 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
+use super::builtin::{Builtin, Call, function};
 use super::operators::bits;
-use super::{Builtin, Call, function};
 use crate::data::{Value, types};
 use crate::error::Result;
-use crate::expr::Expr;
 use crate::expr::args::Args;
 use crate::expr::cast::cast_column;
+use crate::expr::tree::Expr;
 use crate::expr::word::{Exact, divide_rounding, is_integer, native, pow10, primitive};
 
 #[rustfmt::skip]

@@ -4,14 +4,16 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
 use super::arithmetic::{Op, compute};
-use super::{Builtin, Call, function, time_arithmetic};
+use super::builtin::{Builtin, Call, function};
+use super::time_arithmetic;
 use crate::data::Value;
 use crate::data::types::{self, HUGEINT};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
 use crate::expr::coerce::{adapted, common_type};
+use crate::expr::parse;
+use crate::expr::tree::Expr;
 use crate::expr::word::{Exact, from_words, is_integer, native, primitive};
-use crate::expr::{Expr, parse};
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[

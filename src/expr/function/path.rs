@@ -1,6 +1,6 @@
 //! The parts of a file's path, between slashes of either kind.
 
-use super::{Builtin, function};
+use super::builtin::{Builtin, function};
 use crate::data::Value;
 
 const SLASHES: [char; 2] = ['/', '\\'];

@@ -5,13 +5,13 @@ use std::fmt::Write;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
-use super::{Builtin, Call, function};
+use super::builtin::{Builtin, Call, function};
 use crate::data::Value;
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 use crate::expr::args::Args;
 use crate::expr::format::Formatter;
 use crate::expr::parse::Cursor;
+use crate::expr::tree::Expr;
 use crate::expr::word::is_integer;
 
 /// A width or a precision has at most this many digits.

@@ -6,14 +6,14 @@ use arrow::array::*;
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
 
-use super::list::item_type;
-use super::{Builtin, Call, call, function, struct_pack};
+use super::builtin::{BindByName, Builtin, Call, function, integer};
+use crate::data::types::{fields, item_type, position_of};
 use crate::data::{Value, types};
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, ListEnds, broadcast, take};
-use crate::expr::coerce::position_of;
+use crate::expr::lambda;
 use crate::expr::order::comparator;
-use crate::expr::{Expr, call_with_lambda};
+use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -36,12 +36,12 @@ pub const TABLE: &[Builtin] = &[
         }),
     function("struct_concat(struct STRUCT, others... STRUCT) -> STRUCT").aliases(&["struct_insert"])
         .about("The fields of all. `struct_insert` takes new ones as `name := value`.", "struct_insert({'a': 1}, b := 2)", "{'a': 1, 'b': 2}")
-        .binds(|call| struct_pack(call.args.iter().map(members).collect::<Result<Vec<_>>>()?.concat())),
+        .binds(|call| struct_pack(call.args.iter().map(|whole| members(whole, call.call)).collect::<Result<Vec<_>>>()?.concat())),
     function("struct_update(struct STRUCT, fields STRUCT) -> STRUCT")
         .about("Sets fields, given as `name := value`.", "struct_update({'a': 1, 'b': 2}, a := 3)", "{'a': 3, 'b': 2}")
         .binds(|call| {
-            let mut all = members(&call.args[0])?;
-            for (name, value) in members(&call.args[1])? {
+            let mut all = members(&call.args[0], call.call)?;
+            for (name, value) in members(&call.args[1], call.call)? {
                 match all.iter().position(|known| known.0.eq_ignore_ascii_case(&name)) {
                     Some(at) => all[at].1 = value,
                     None => all.push((name, value)),
@@ -58,7 +58,7 @@ pub const TABLE: &[Builtin] = &[
         .about("A map from two lists of one length. Keys are distinct and not NULL.", "map(['a', 'b'], [1, 2])", "{a=1, b=2}")
         .binds(|mut bound| {
             while bound.args.len() < 2 {
-                bound.args.push(call("list_value", Vec::new())?);
+                bound.args.push((bound.call)("list_value", Vec::new())?);
             }
             let [key, value] = [0, 1].map(|at| item_type(&bound.type_of(at)));
             bound.returns(types::map(key, value))
@@ -67,9 +67,9 @@ pub const TABLE: &[Builtin] = &[
     function("map_from_entries(entries LIST) -> MAP")
         .about("A map from structs of a key and a value.", "map_from_entries([('a', 1)])", "{a=1}")
         .binds(|bound| {
-            let side = |at| call_with_lambda("list_transform", bound.args.clone(), 0, &mut |mut parameters| {
-                call("struct_extract", vec![parameters.remove(0), super::integer(at)])
-            });
+            let call = bound.call;
+            let field = |at, mut parameters: Vec<Expr>| call("struct_extract", vec![parameters.remove(0), integer(at)]);
+            let side = |at| lambda::bind("list_transform", bound.args.clone(), 0, &mut |parameters| field(at, parameters), call);
             if fields(&item_type(&bound.type_of(0))).len() == 2 { call("map", vec![side(1)?, side(2)?]) } else { Err(bound.mismatch()) }
         }),
     function("map_concat(map MAP, others... MAP) -> map")
@@ -94,30 +94,26 @@ pub const TABLE: &[Builtin] = &[
         .runs(|args| args.map(|row| args.columns[0].as_map().value_length(row) as u64)),
     function("map_contains(map MAP, key ANY) -> BOOLEAN")
         .about("Whether the map has the key.", "map_contains(map(['a'], [1]), 'b')", "false")
-        .binds(|Call { mut args, .. }| call("list_contains", vec![call("map_keys", vec![args.remove(0)])?, args.remove(0)])),
+        .binds(|Call { mut args, call, .. }| call("list_contains", vec![call("map_keys", vec![args.remove(0)])?, args.remove(0)])),
     function("map_contains_value(map MAP, value ANY) -> BOOLEAN")
         .about("Whether the map has the value.", "map_contains_value(map(['a'], [1]), 1)", "true")
-        .binds(|Call { mut args, .. }| call("list_contains", vec![call("map_values", vec![args.remove(0)])?, args.remove(0)])),
+        .binds(|Call { mut args, call, .. }| call("list_contains", vec![call("map_values", vec![args.remove(0)])?, args.remove(0)])),
     function("map_extract_value(map MAP, key ANY) -> ANY")
         .about("`map[key]`: the key's value, or NULL.", "map(['a'], [1])['a']", "1")
-        .binds(|call| values_and_position(call.args).and_then(|args| super::call("list_extract", args.into()))),
+        .binds(|Call { args, call, .. }| call("list_extract", values_and_position(args, call)?.into())),
     function("map_extract(map MAP, key ANY) -> LIST").aliases(&["element_at"])
         .about("A list of the key's value, which is empty if it has none.", "map_extract(map(['a'], [1]), 'a')", "[1]")
-        .binds(|bound| {
-            let [values, position] = values_and_position(bound.args)?;
-            let position = call("coalesce", vec![position, super::integer(0)])?;
+        .binds(|Call { args, call, .. }| {
+            let [values, position] = values_and_position(args, call)?;
+            let position = call("coalesce", vec![position, integer(0)])?;
             call("list_slice", vec![values, position.clone(), position])
         }),
 ];
 
-fn fields(data_type: &DataType) -> Fields {
-    if let DataType::Struct(fields) = data_type { fields.clone() } else { Fields::empty() }
-}
-
 /// A struct's fields, with their names.
-fn members(whole: &Expr) -> Result<Vec<(String, Expr)>> {
+fn members(whole: &Expr, call: BindByName) -> Result<Vec<(String, Expr)>> {
     let member = |(number, field): (i64, &Arc<Field>)| {
-        Ok((field.name().clone(), call("struct_extract", vec![whole.clone(), super::integer(number)])?))
+        Ok((field.name().clone(), call("struct_extract", vec![whole.clone(), integer(number)])?))
     };
     (1..).zip(&fields(&whole.data_type())).map(member).collect()
 }
@@ -152,7 +148,7 @@ fn field_position(fields: &Fields, key: &Value) -> Option<usize> {
 fn bind_field(mut bound: Call) -> Result<Expr> {
     let fields = match bound.type_of(0) {
         DataType::Struct(fields) => fields,
-        DataType::Map(..) | DataType::Null | types::TEXT => return call("list_extract", bound.args),
+        DataType::Map(..) | DataType::Null | types::TEXT => return bound.delegate("list_extract"),
         _ => return Err(bound.mismatch()),
     };
     let Some(at) = field_position(&fields, &bound.constant(1)?) else {
@@ -168,7 +164,7 @@ fn bind_side(call: Call, side: usize) -> Result<Expr> {
     call.returns(types::list(item))
 }
 
-fn values_and_position(mut args: Vec<Expr>) -> Result<[Expr; 2]> {
+fn values_and_position(mut args: Vec<Expr>, call: BindByName) -> Result<[Expr; 2]> {
     let map = vec![args.remove(0)];
     args.insert(0, call("map_keys", map.clone())?);
     Ok([call("map_values", map)?, call("list_position", args)?])
@@ -208,4 +204,16 @@ fn map(args: &Args) -> Result<ArrayRef> {
     let columns = vec![take(keys.items(), &key_rows.into())?, take(values.items(), &value_rows.into())?];
     let entries = StructArray::try_new(sides(args.to), columns, None)?;
     Ok(Arc::new(MapArray::try_new(entry.clone(), ends.offsets, entries, ends.nulls, false)?))
+}
+
+/// `{'a': x}` and `struct_pack(a := x)`. With empty names it is the row `(x, y)`.
+pub fn struct_pack(fields: Vec<(String, Expr)>) -> Result<Expr> {
+    for (at, (name, _)) in fields.iter().enumerate() {
+        if !name.is_empty() && fields[..at].iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(name)) {
+            return Err(Error::invalid(format!("the struct has two fields named {name:?}")));
+        }
+    }
+    let data_type =
+        DataType::Struct(fields.iter().map(|(name, value)| Field::new(name, value.data_type(), true)).collect());
+    Ok(Expr::Call { name: "row".into(), args: fields.into_iter().map(|(_, value)| value).collect(), data_type })
 }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, NullBufferBuilder};
 use regex::{CaptureLocations, Regex, RegexBuilder};
 
-use super::{Builtin, Call, Kernel, call, function, integer, struct_pack, text};
+use super::builtin::{Builtin, Call, Kernel, function, integer};
+use super::record::struct_pack;
 use crate::data::Value;
 use crate::data::types::TEXT;
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 use crate::expr::args::Args;
 use crate::expr::slices::Slices;
+use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -68,7 +69,7 @@ fn bind_extract(mut bound: Call) -> Result<Expr> {
         let Value::Text(name) = name else { return Err(Error::invalid("the name of a group cannot be NULL")) };
         let mut args = bound.args.clone();
         args[2] = integer(group);
-        Ok((name, call("regexp_extract", args)?))
+        Ok((name, (bound.call)("regexp_extract", args)?))
     });
     struct_pack(fields.collect::<Result<_>>()?)
 }
@@ -144,7 +145,10 @@ fn compile(pattern: &str, options: Options) -> Result<Arc<Pattern>> {
     let regex = regex.map_err(|error| {
         let error = error.to_string();
         let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        Error::invalid(format!("{} is not a regular expression: {reason}", text(pattern).to_sql(&|_| String::new())))
+        Error::invalid(format!(
+            "{} is not a regular expression: {reason}",
+            Expr::text(pattern).to_sql(&|_| String::new())
+        ))
     })?;
     Ok(Arc::new(Pattern { text: pattern.into(), regex }))
 }
@@ -250,7 +254,7 @@ impl Groups {
 fn extract(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
     let group = usize::try_from(args.values::<i64>(2).at(0)).unwrap_or(usize::MAX / 4).min(u32::MAX as usize);
     let (mut slices, mut groups, is_constant) =
-        (Slices::new(args.texts(0), args.rows), Groups::default(), patterns.is_constant);
+        (Slices::new(args.texts(0).column, args.rows), Groups::default(), patterns.is_constant);
     let nulls = args.try_for_each(|row, valid| {
         let (source, mut part) = (slices.source(row), None);
         if valid {
@@ -267,7 +271,7 @@ fn extract(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
 fn extract_all(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
     let (numbers, is_constant) = (args.integers_or(2, 0), patterns.is_constant);
     let (mut slices, mut groups, mut valid) =
-        (Slices::new(args.texts(0), args.rows), Groups::default(), NullBufferBuilder::new(0));
+        (Slices::new(args.texts(0).column, args.rows), Groups::default(), NullBufferBuilder::new(0));
     let ends = args.list_ends(&mut |row| {
         let (source, regex) = (slices.source(row), patterns.at(row)?);
         let group = usize::try_from(numbers.at(row)).ok().filter(|&group| group < regex.captures_len());
@@ -327,7 +331,7 @@ fn replace(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
 }
 
 fn split(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
-    let mut slices = Slices::new(args.texts(0), args.rows);
+    let mut slices = Slices::new(args.texts(0).column, args.rows);
     let ends = args.only(0..1).list_ends(&mut |row| {
         let (source, mut start) = (slices.source(row), 0);
         let regex = if args.is_null(1, row) { None } else { Some(patterns.at(row)?) };

@@ -7,8 +7,8 @@
 use arrow::datatypes::DataType;
 
 use crate::data::types;
-use crate::expr::Expr;
 use crate::expr::coerce::is_implicit;
+use crate::expr::tree::Expr;
 
 /// The types of the parameters and of the result, in the overload that needs the least conversion.
 pub fn resolve(signature: &str, args: &[Expr]) -> Option<(Vec<DataType>, DataType)> {

@@ -5,13 +5,15 @@ use std::ops::Range;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
-use super::{Builtin, Call, function};
+use super::builtin::{Builtin, Call, function, integer};
+use super::chars::{after_chars, chars_between, count_chars};
+use super::list;
 use crate::data::Value;
 use crate::data::types::{BLOB, TEXT};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 use crate::expr::args::{Args, check_text_bytes};
 use crate::expr::slices::Slices;
+use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -22,11 +24,11 @@ pub const TABLE: &[Builtin] = &[
                 args.write(&mut |row, out| out.extend([a.at(row), b.at(row)]))
             }
             BLOB => args.blobs(&|row| Ok([args.bytes(0)(row), args.bytes(1)(row)].concat())),
-            _ => super::list::concat(args, args),
+            _ => list::concat(args, args),
         }),
     function("concat(value ANY, others... ANY) -> VARCHAR")
         .about("Joins values as text, or lists, and skips NULLs.", "concat('a', NULL, 1)", "a1")
-        .binds(|call| if has_list(&call) { super::call("list_concat", call.args) } else { call.coerce_all(&TEXT)?.finish() })
+        .binds(|call| if has_list(&call) { call.delegate("list_concat") } else { call.coerce_all(&TEXT)?.finish() })
         .sees_nulls().runs(|args| join(args, 0)),
     function("concat_ws(separator VARCHAR, value ANY, others... ANY) -> VARCHAR")
         .about("Joins values, or the items of lists, with a separator, and skips NULLs.", "concat_ws('-', 'a', NULL, 1)", "a-1")
@@ -46,7 +48,7 @@ pub const TABLE: &[Builtin] = &[
             args.map(|row| bytes(row).len() as i64)
         }),
     function("bit_length(text VARCHAR) -> BIGINT").about("The length in bits.", "bit_length('ab')", "16")
-        .binds(|call| super::call("*", vec![super::call("strlen", call.args)?, super::integer(8)])),
+        .binds(|Call { args, call, .. }| call("*", vec![call("strlen", args)?, integer(8)])),
     function("lower(text VARCHAR) -> VARCHAR").aliases(&["lcase"]).about("In lower case.", "lower('ÉCOLE')", "école")
         .runs(|args| rewrite(args, to_lower)),
     function("upper(text VARCHAR) -> VARCHAR").aliases(&["ucase"]).about("In upper case.", "upper('école')", "ÉCOLE")
@@ -184,29 +186,6 @@ pub const TABLE: &[Builtin] = &[
         .runs(|args| args.map(|row| strsim::jaro_winkler(args.texts(0).at(row), args.texts(1).at(row)))),
 ];
 
-#[inline]
-pub fn count_chars(text: &str) -> i64 {
-    (if text.is_ascii() { text.len() } else { text.chars().count() }) as i64
-}
-
-/// The offset that follows the first `count` characters, within the text.
-#[inline]
-fn after_chars(text: &str, count: i64) -> usize {
-    let count = (count.max(0) as usize).min(text.len());
-    if text.as_bytes()[..count].is_ascii() {
-        count
-    } else {
-        text.char_indices().nth(count).map_or(text.len(), |(at, _)| at)
-    }
-}
-
-/// The bytes of the characters `start..end`, counted from 0, that the text has.
-#[inline]
-pub fn chars_between(text: &str, start: i64, end: i64) -> Range<usize> {
-    let from = after_chars(text, start);
-    from..from + after_chars(&text[from..], end.saturating_sub(start.max(0)))
-}
-
 fn find(text: &str, part: &str) -> Option<usize> {
     match *part.as_bytes() {
         [byte] => memchr::memchr(byte, text.as_bytes()),
@@ -228,7 +207,7 @@ fn parts<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = Range<us
 fn split(args: &Args) -> Result<ArrayRef> {
     let (texts, separators) = (args.texts(0), args.texts(1));
     // Room for words of usual length, so that the views are seldom moved.
-    let mut slices = Slices::new(texts, args.rows + texts.column.total_buffer_bytes_used() / 6);
+    let mut slices = Slices::new(texts.column, args.rows + texts.column.total_buffer_bytes_used() / 6);
     let ends = args.only(0..1).list_ends(&mut |row| {
         let source = slices.source(row);
         match separators.at(row) {
@@ -247,19 +226,20 @@ fn has_list(call: &Call) -> bool {
 
 fn bind_join(call: Call) -> Result<Expr> {
     if has_list(&call) {
-        return super::list::bind_alike(call);
+        return list::bind_alike(call);
     }
     let to = if call.args.iter().all(|arg| arg.data_type() == BLOB) { BLOB } else { TEXT };
     call.coerce_all(&to)?.returns(to)
 }
 
 fn bind_separated(mut bound: Call) -> Result<Expr> {
+    let call = bound.call;
     for at in 1..bound.args.len() {
         if let DataType::List(_) = bound.type_of(at) {
             let (list, separator) = (bound.args[at].clone(), bound.args[0].clone());
-            let has_items = super::call("list_count", vec![list.clone()])?;
-            let joined = super::call("array_to_string", vec![list, separator])?;
-            bound.args[at] = super::call("if", vec![has_items, joined, Expr::literal(Value::Null, TEXT)])?;
+            let has_items = call("list_count", vec![list.clone()])?;
+            let joined = call("array_to_string", vec![list, separator])?;
+            bound.args[at] = call("if", vec![has_items, joined, Expr::literal(Value::Null, TEXT)])?;
         }
     }
     bound.coerce_all(&TEXT)?.finish()

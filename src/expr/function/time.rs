@@ -6,14 +6,15 @@ use jiff::Timestamp;
 use jiff::tz::AmbiguousOffset::{Fold, Gap, Unambiguous};
 use jiff::tz::TimeZone;
 
-use super::{Builtin, Call, Kernel, call, function, text};
+use super::builtin::{Builtin, Call, Kernel, function};
 use crate::data::types::{self, INTERVAL, TEXT, TIMESTAMP};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
 use crate::expr::calendar::{self, *};
-use crate::expr::parse::Format;
+use crate::expr::coerce::cast;
+use crate::expr::time_format::TimeFormat;
+use crate::expr::tree::Expr;
 use crate::expr::word::{divide_rounding, is_integer};
-use crate::expr::{Expr, cast};
 
 /// Buckets of days and less start from Monday, 3 January 2000, and those of months from that January.
 const BUCKET_ORIGIN_MICROS: i64 = 10_959 * MICROS_PER_DAY;
@@ -61,9 +62,9 @@ pub const TABLE: &[Builtin] = &[
             })
         }),
     function("days_in_month(x DATE|TIMESTAMP) -> BIGINT").about("The length of the month.", "days_in_month(DATE '2024-02-09')", "29")
-        .binds(|bound| call("day", vec![call("last_day", bound.args)?])),
+        .binds(|Call { args, call, .. }| call("day", vec![call("last_day", args)?])),
     function("ago(span INTERVAL) -> TIMESTAMPTZ").about("`now() - span`.", "ago(INTERVAL 1 DAY) < now()", "true")
-        .binds(|mut bound| call("-", vec![call("now", Vec::new())?, bound.args.remove(0)])),
+        .binds(|Call { mut args, call, .. }| call("-", vec![call("now", Vec::new())?, args.remove(0)])),
     function("date(x ANY) -> DATE").about("`CAST(x AS DATE)`.", "date('2024-03-09 14:05')", "2024-03-09")
         .binds(|Call { mut args, data_type, .. }| cast(args.remove(0), &data_type, false)),
     function("age(end TIMESTAMP, start? TIMESTAMP) -> INTERVAL")
@@ -71,7 +72,7 @@ pub const TABLE: &[Builtin] = &[
             "age(DATE '2024-03-09', DATE '2023-01-01')", "1 year 2 months 8 days")
         .binds(|mut bound| {
             if bound.args.len() == 1 {
-                bound.args.insert(0, call("today", Vec::new())?);
+                bound.args.insert(0, (bound.call)("today", Vec::new())?);
             }
             bound.coerce_all(&TIMESTAMP)?.finish()
         })
@@ -118,8 +119,8 @@ pub const TABLE: &[Builtin] = &[
         }),
     function("make_timestamptz(year BIGINT, month BIGINT, day BIGINT, hour BIGINT, minute BIGINT, seconds DOUBLE, zone? VARCHAR) -> TIMESTAMPTZ")
         .about("The moment at which a zone's clocks, or UTC's, show these fields.", "make_timestamptz(2024, 3, 9, 9, 0, 0, 'Asia/Tokyo')", "2024-03-09 00:00:00+00")
-        .binds(|Call { mut args, .. }| {
-            let zone = args.split_off(6).pop().unwrap_or(text("UTC"));
+        .binds(|Call { mut args, call, .. }| {
+            let zone = args.split_off(6).pop().unwrap_or(Expr::text("UTC"));
             call("timezone", vec![zone, call("make_timestamp", args)?])
         }),
     function("make_timestamp_ms(milliseconds BIGINT) -> TIMESTAMP")
@@ -136,7 +137,7 @@ pub const TABLE: &[Builtin] = &[
         }),
     function("epoch_ms(x TIMESTAMP|TIME|INTERVAL) -> BIGINT; epoch_ms(milliseconds BIGINT) -> TIMESTAMP")
         .about("Milliseconds since 1970, to or from a timestamp.", "epoch_ms(DATE '1970-01-02')", "86400000")
-        .binds(|bound| if is_integer(&bound.type_of(0)) { call("make_timestamp_ms", bound.args) } else { bound.finish() })
+        .binds(|bound| if is_integer(&bound.type_of(0)) { bound.delegate("make_timestamp_ms") } else { bound.finish() })
         .tries(|args| to_epoch("epoch_ms", args, 1_000_000)),
     function("epoch_us(x TIMESTAMP|TIME|INTERVAL) -> BIGINT")
         .about("Microseconds since 1970.", "epoch_us(TIME '00:00:01')", "1000000")
@@ -173,7 +174,7 @@ fn is_in_nanos(data_type: &DataType) -> bool {
 }
 
 fn strftime(args: &[Expr]) -> Result<Kernel> {
-    let format = Format::new(args[1].as_text().unwrap_or_default())?;
+    let format = TimeFormat::new(args[1].as_text().unwrap_or_default())?;
     Ok(Box::new(move |args| {
         let (ticks, from) = (args.words::<i64>(0), args.data_type(0));
         let zone = if matches!(from, DataType::Timestamp(_, Some(_))) { "UTC" } else { "" };
@@ -195,7 +196,7 @@ fn bind_strptime(mut call: Call) -> Result<Expr> {
     if let crate::data::Value::Nested(formats) = call.constant(1)? {
         call.args.truncate(1);
         call.args.extend(formats.into_iter().map(|format| Expr::literal(format, TEXT)));
-        call.args.extend((call.args.len() == 1).then(|| text("")));
+        call.args.extend((call.args.len() == 1).then(|| Expr::text("")));
     }
     let formats = formats(&call.args)?;
     call.returns(match () {
@@ -205,8 +206,8 @@ fn bind_strptime(mut call: Call) -> Result<Expr> {
     })
 }
 
-fn formats(args: &[Expr]) -> Result<Vec<Format>> {
-    args[1..].iter().filter_map(Expr::as_text).map(Format::new).collect()
+fn formats(args: &[Expr]) -> Result<Vec<TimeFormat>> {
+    args[1..].iter().filter_map(Expr::as_text).map(TimeFormat::new).collect()
 }
 
 fn strptime(args: &[Expr], or_null: bool) -> Result<Kernel> {

@@ -3,14 +3,14 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
 
-use super::Call;
 use super::arithmetic::{Op, failure};
+use super::builtin::Call;
 use crate::data::types::{INTERVAL, TIME, TIMESTAMP};
 use crate::error::Result;
-use crate::expr::Expr;
 use crate::expr::args::Args;
 use crate::expr::calendar::{self, Interval, MICROS_PER_DAY, add_interval, finite_days, is_finite};
 use crate::expr::parse;
+use crate::expr::tree::Expr;
 use crate::expr::word::is_integer;
 
 /// Leaves the date, the time or the interval on the left.

@@ -3,13 +3,13 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
 
-use super::{Builtin, Call, call, function, text};
+use super::builtin::{Builtin, Call, function};
 use crate::data::types::{INTERVAL, TIME};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
 use crate::expr::args::Args;
 use crate::expr::calendar::{self, *};
 use crate::expr::cast::cast_column;
+use crate::expr::tree::Expr;
 
 /// The Julian day of 1 January 1970.
 const EPOCH_JULIAN_DAY: f64 = 2_440_588.0;
@@ -105,8 +105,8 @@ fn unit_named(name: &str) -> Result<(Part, Length)> {
     Ok((part, part.length().ok_or_else(|| Error::invalid(format!("{name:?} is not a unit of time")))?))
 }
 
-fn bind_field(Call { function, mut args, .. }: Call) -> Result<Expr> {
-    args.insert(0, text(function.about.name));
+fn bind_field(Call { function, mut args, call, .. }: Call) -> Result<Expr> {
+    args.insert(0, Expr::text(function.about.name));
     call("date_part", args)
 }
 

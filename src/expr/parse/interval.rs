@@ -1,6 +1,6 @@
 //! Intervals: `1 year 2 months`, `1.5 days ago`, `3d 04:05:06`.
 
-use super::Cursor;
+use super::cursor::Cursor;
 use crate::expr::calendar::{self, Interval, Length, MICROS_PER_DAY, MICROS_PER_SECOND, Part};
 
 const BILLION: i128 = 1_000_000_000;

@@ -14,8 +14,6 @@ pub(super) use number::{float, integer};
 pub use time::{Moment, date, time, timestamp};
 pub(super) use time::{date_of_timestamp, offset};
 
-pub use super::time_format::Format;
-
 /// The bytes that ASCII text with `\xAB` escapes stands for.
 pub(super) fn blob(text: &[u8]) -> Option<Vec<u8>> {
     let (mut bytes, mut rest) = (Vec::with_capacity(text.len()), text);

@@ -1,6 +1,6 @@
 //! Booleans and numbers. A number may have spaces around it and `_` between its digits.
 
-use super::Cursor;
+use super::cursor::Cursor;
 use crate::expr::word::pow10;
 
 pub fn boolean(text: &[u8]) -> Option<bool> {

@@ -1,6 +1,6 @@
 //! Dates, times and timestamps, year first as in ISO 8601.
 
-use super::Cursor;
+use super::cursor::Cursor;
 use crate::expr::calendar::{self, Date, INFINITE_DAYS, MICROS_PER_DAY, MICROS_PER_SECOND};
 
 /// A timestamp as it was written.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::moment::DayOrder;
 use crate::error::Result;
-use crate::expr::parse;
+use crate::expr::TimeFormat;
 
 /// What, besides nothing, stands for a missing value in a column of numbers, dates or booleans.
 const MARKERS: [&[u8]; 5] = [b"NA", b"N/A", b"#N/A", b"NULL", b"\\N"];
@@ -39,15 +39,15 @@ impl Default for Spelling {
 /// A [`Spelling`] that is ready for use.
 pub struct Formats {
     pub spelling: Spelling,
-    pub(super) date: Option<parse::Format>,
-    pub(super) timestamp: Option<parse::Format>,
+    pub(super) date: Option<TimeFormat>,
+    pub(super) timestamp: Option<TimeFormat>,
     /// That of the formats, which then holds for dates that match neither.
     pub(super) day_order: Option<DayOrder>,
 }
 
 impl Formats {
     pub fn new(spelling: &Spelling) -> Result<Self> {
-        let compile = |format: &Option<String>| format.as_deref().map(parse::Format::new).transpose();
+        let compile = |format: &Option<String>| format.as_deref().map(TimeFormat::new).transpose();
         let (date, timestamp) = (compile(&spelling.date_format)?, compile(&spelling.timestamp_format)?);
         let day_order = [&spelling.date_format, &spelling.timestamp_format].into_iter().flatten().find_map(|format| {
             match format.trim_start_matches(['%', '-']).bytes().next()? {
