@@ -13,7 +13,7 @@ use arrow::row::{RowConverter, SortField};
 
 use super::state::{Rows, State, StateCells, restrict};
 use super::words::Words;
-use crate::data::key::{ByteCells, Cells as KeyCells, KeyColumn};
+use crate::data::key::{ByteKeys, KeyColumn, KeyValues};
 use crate::data::{Batch, Order};
 use crate::error::Result;
 use crate::memory::KIB;
@@ -95,10 +95,10 @@ impl Pick {
                 let flip = -i128::from(order.descending);
                 let rank = |row: usize, cell: i128| if key.is_null(row) { null_rank } else { cell ^ flip };
                 match &key.cells {
-                    KeyCells::Narrow(cells) => self.choose_by_rank(rows, |row| rank(row, cells[row].into())),
-                    KeyCells::Wide(cells) => self.choose_by_rank(rows, |row| rank(row, cells[row].into())),
-                    KeyCells::Huge(cells) => self.choose_by_rank(rows, |row| rank(row, cells[row])),
-                    KeyCells::Bytes(cells) => {
+                    KeyValues::Narrow(cells) => self.choose_by_rank(rows, |row| rank(row, cells[row].into())),
+                    KeyValues::Wide(cells) => self.choose_by_rank(rows, |row| rank(row, cells[row].into())),
+                    KeyValues::Huge(cells) => self.choose_by_rank(rows, |row| rank(row, cells[row])),
+                    KeyValues::Bytes(cells) => {
                         let bytes = |row| if key.is_null(row) { &[] } else { cells.get(row) };
                         self.choose_by_bytes(rows, |row| (rank(row, 0), bytes(row)), order.descending);
                     }
@@ -180,8 +180,8 @@ fn packed_ranks(keys: &[(KeyColumn, Order)], rows: usize) -> Option<Vec<i128>> {
     let (mut ranks, mut room) = (vec![0; rows], i128::BITS - 1);
     for (key, order) in keys {
         let (cells, bits) = match &key.cells {
-            KeyCells::Narrow(cells) => (Words::Narrow(cells.clone()).wide(), i32::BITS),
-            KeyCells::Wide(cells) => (cells.clone(), i64::BITS),
+            KeyValues::Narrow(cells) => (Words::Narrow(cells.clone()).wide(), i32::BITS),
+            KeyValues::Wide(cells) => (cells.clone(), i64::BITS),
             _ => return None,
         };
         // NULL takes the number just past one end of the cells' range.
@@ -200,13 +200,13 @@ fn ordered_bytes(keys: Vec<(KeyColumn, Order)>) -> Result<arrow::row::Rows> {
     let (mut fields, mut columns) = (Vec::new(), Vec::new());
     for (KeyColumn { cells, nulls }, Order { descending, nulls_first }) in keys {
         let column: ArrayRef = match cells {
-            KeyCells::Narrow(cells) => Arc::new(Int32Array::new(cells, nulls)),
-            KeyCells::Wide(cells) => Arc::new(Int64Array::new(cells, nulls)),
-            KeyCells::Huge(cells) => Arc::new(Decimal128Array::new(cells, nulls)),
-            KeyCells::Bytes(ByteCells { values, codes: Some(codes) }) => {
+            KeyValues::Narrow(cells) => Arc::new(Int32Array::new(cells, nulls)),
+            KeyValues::Wide(cells) => Arc::new(Int64Array::new(cells, nulls)),
+            KeyValues::Huge(cells) => Arc::new(Decimal128Array::new(cells, nulls)),
+            KeyValues::Bytes(ByteKeys { values, codes: Some(codes) }) => {
                 arrow::compute::take(&values, &Int32Array::new(codes, nulls), None)?
             }
-            KeyCells::Bytes(cells) => restrict(&(Arc::new(cells.values) as _), nulls.map(|nulls| nulls.into_inner()))?,
+            KeyValues::Bytes(cells) => restrict(&(Arc::new(cells.values) as _), nulls.map(|nulls| nulls.into_inner()))?,
         };
         fields.push(SortField::new_with_options(column.data_type().clone(), SortOptions { descending, nulls_first }));
         columns.push(column);

@@ -29,7 +29,7 @@ pub struct Progress {
     pub reports: Vec<Option<Done>>,
     reported: usize,
     /// The sum of theirs, which they no longer hold.
-    pub piece_rows: Vec<usize>,
+    pub bucket_rows: Vec<usize>,
     /// The time that passed while its tasks were the ones that reported.
     pub seconds: f64,
 }
@@ -56,7 +56,7 @@ impl<'a> Dispatcher<'a> {
         round.needs_credentials = memchr::memmem::find(&round.assignment, b"s3://").is_some();
         let reports = std::iter::repeat_with(|| None).take(round.tasks).collect();
         let inputs = round.inputs.clone();
-        self.rounds.push(Progress { inputs, role, reports, reported: 0, piece_rows: Vec::new(), seconds: 0.0 });
+        self.rounds.push(Progress { inputs, role, reports, reported: 0, bucket_rows: Vec::new(), seconds: 0.0 });
         self.transport.declare(round)
     }
 
@@ -179,8 +179,8 @@ impl Progress {
         if self.reports[task].is_some() {
             return;
         }
-        self.piece_rows.resize(done.piece_rows.len(), 0);
-        self.piece_rows.iter_mut().zip(std::mem::take(&mut done.piece_rows)).for_each(|(sum, rows)| *sum += rows);
+        self.bucket_rows.resize(done.bucket_rows.len(), 0);
+        self.bucket_rows.iter_mut().zip(std::mem::take(&mut done.bucket_rows)).for_each(|(sum, rows)| *sum += rows);
         let monitor = &context.monitor;
         monitor.spilled_bytes.add(done.stages.iter().map(|stage| stage.counters.spilled_bytes as usize).sum());
         (self.reports[task], self.reported) = (Some(done), self.reported + 1);

@@ -1,6 +1,6 @@
 //! A shuffle on the cluster: how many partitions it has, and which rows each gets.
 //!
-//! A partition is one reduce task, which shuffles its rows again, into pieces. Where reducers write
+//! A partition is one reduce task, which shuffles its rows again, into buckets. Where reducers write
 //! files, each is wholly in one partition.
 
 use std::ops::Range;
@@ -9,26 +9,26 @@ use std::sync::Arc;
 use arrow::array::UInt32Array;
 
 use super::inbox;
-use super::lower::{Coordinator, MOST_TASKS, Strand, per_task, total_tasks};
-use super::outbox::PieceCounter;
+use super::lower::{Coordinator, Fragment, MOST_TASKS, per_task, total_tasks};
+use super::outbox::BucketCounter;
 use super::protocol::{Reader, Route, Target};
 use crate::data::Batch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
-use crate::job::{Action, Exchange, Flow, Input, Partition, Reduce, Rule, Share, StageId, Work};
-use crate::runtime::{MapOutput, Runtime};
+use crate::job::{Action, Exchange, Input, Partition, Pipeline, Reduce, Rule, Share, StageId, Work};
+use crate::runtime::{OutputCollector, Runtime};
 use crate::shuffle::segment::Codec;
 use crate::shuffle::{Ranges, SortColumn};
 use crate::table::source::SourceKind;
 
-/// A piece that a cut falls in is sent to both sides, so a partition has many.
-const PIECES_PER_PARTITION: usize = 64;
-const LEAST_PIECES_PER_PARTITION: usize = 16;
-const SAMPLE_ROWS_PER_PIECE: usize = 16;
+/// A bucket that a cut falls in is sent to both sides, so a partition has many.
+const BUCKETS_PER_PARTITION: usize = 64;
+const LEAST_BUCKETS_PER_PARTITION: usize = 16;
+const SAMPLE_ROWS_PER_BUCKET: usize = 16;
 const MOST_SAMPLE_ROWS: usize = 1 << 19;
 
 impl<'a> Coordinator<'a> {
-    pub fn lower_shuffle(&mut self, id: StageId, exchange: &'a Exchange) -> Result<Strand> {
+    pub fn lower_shuffle(&mut self, id: StageId, exchange: &'a Exchange) -> Result<Fragment> {
         let maps = self.lower(&exchange.map, id)?;
         let (reducers, by_size) = (exchange.reducers, self.tasks_for(exchange.expected.bytes));
         let mut partition = exchange.partition.clone();
@@ -53,12 +53,13 @@ impl<'a> Coordinator<'a> {
                 route
             }
         };
-        let mut strand = self.send(&maps, exchange, Reader::Map(id), route)?;
-        strand.tasks = shares.as_ref().map_or(strand.tasks, |(_, own)| own.len());
-        self.counted.extend(counted.map(|rows| (strand.inputs.clone(), rows)));
-        (strand.shares, strand.reducing) = (shares, vec![id]);
-        let (expected, share) = (per_task(exchange.expected, strand.tasks), Share { reducer: 0, ranks: 0..usize::MAX });
-        Ok(strand.through(id, &[], |map| {
+        let mut fragment = self.send(&maps, exchange, Reader::Map(id), route)?;
+        fragment.tasks = shares.as_ref().map_or(fragment.tasks, |(_, own)| own.len());
+        self.counted.extend(counted.map(|rows| (fragment.inputs.clone(), rows)));
+        (fragment.shares, fragment.reducing) = (shares, vec![id]);
+        let (expected, share) =
+            (per_task(exchange.expected, fragment.tasks), Share { reducer: 0, ranks: 0..usize::MAX });
+        Ok(fragment.through(id, &[], |map| {
             Work::Shuffle(Box::new(Exchange {
                 map,
                 sample: None,
@@ -75,7 +76,7 @@ impl<'a> Coordinator<'a> {
         &mut self,
         id: StageId,
         exchange: &'a Exchange,
-        maps: &[Strand],
+        maps: &[Fragment],
         by_size: usize,
     ) -> Result<(Route, Vec<Share>, Option<usize>)> {
         let reducers = exchange.reducers;
@@ -95,7 +96,7 @@ impl<'a> Coordinator<'a> {
             return Ok((Route::ByTask { tasks: total_tasks(maps), partitions }, vec![whole(0)], None));
         }
         let key_maps = match exchange.sample.as_ref().filter(|_| has_same_keys(&exchange.map)) {
-            Some(flow) => self.lower(flow, id)?,
+            Some(pipeline) => self.lower(pipeline, id)?,
             None => maps.to_vec(),
         };
         // How many rows a combiner leaves differs from run to run, on one machine too.
@@ -104,46 +105,46 @@ impl<'a> Coordinator<'a> {
             return Ok((route, (0..partitions).map(whole).collect(), None));
         }
         let ranges = match Runtime::new(self.job, &self.task_context).sample(exchange, None)? {
-            Some((ranges, _)) if ranges.constant.len() >= LEAST_PIECES_PER_PARTITION * partitions => ranges,
+            Some((ranges, _)) if ranges.constant.len() >= LEAST_BUCKETS_PER_PARTITION * partitions => ranges,
             _ => self.sample(&key_maps, exchange, Reader::Within(id), partitions)?.0,
         };
-        let mut piece_rows = vec![0; ranges.constant.len()];
+        let mut bucket_rows = vec![0; ranges.constant.len()];
         let target = Target::Count { keys: keys.clone(), ranges: ranges.clone() };
         for round in self.map(&key_maps, exchange, Reader::Within(id), target)? {
             self.dispatcher.run(round)?;
-            piece_rows.iter_mut().zip(&self.dispatcher.rounds[round].piece_rows).for_each(|(sum, rows)| *sum += rows);
+            bucket_rows.iter_mut().zip(&self.dispatcher.rounds[round].bucket_rows).for_each(|(sum, rows)| *sum += rows);
         }
         let splits_ties = matches!(exchange.partition, Partition::Range { split_ties: true })
             && matches!(exchange.reduce, Reduce::Identity);
-        let is_whole = |piece: usize| ranges.constant[piece] && !splits_ties;
-        let (partitions, shares) = divide(&piece_rows, reducers, &is_whole);
-        Ok((Route::Ranges { keys, ranges, partitions }, shares, Some(piece_rows.iter().sum())))
+        let is_whole = |bucket: usize| ranges.constant[bucket] && !splits_ties;
+        let (partitions, shares) = divide(&bucket_rows, reducers, &is_whole);
+        Ok((Route::Ranges { keys, ranges, partitions }, shares, Some(bucket_rows.iter().sum())))
     }
 
-    /// Gives each partition whole pieces, with about an equal share of the sample.
+    /// Gives each partition whole buckets, with about an equal share of the sample.
     pub fn sampled_route(
         &mut self,
-        maps: &[Strand],
+        maps: &[Fragment],
         exchange: &Exchange,
         reader: Reader,
         partitions: usize,
     ) -> Result<Route> {
-        let (ranges, piece_rows) = self.sample(maps, exchange, reader, partitions)?;
-        let partitions = divide(&piece_rows, partitions, &|_| true).0;
+        let (ranges, bucket_rows) = self.sample(maps, exchange, reader, partitions)?;
+        let partitions = divide(&bucket_rows, partitions, &|_| true).0;
         Ok(Route::Ranges { keys: exchange.sort[..exchange.range_keys].to_vec(), ranges, partitions })
     }
 
-    /// Ranges from a sample that the map tasks take, and the sample's rows in each of their pieces.
+    /// Ranges from a sample that the map tasks take, and the sample's rows in each of their buckets.
     fn sample(
         &mut self,
-        maps: &[Strand],
+        maps: &[Fragment],
         exchange: &Exchange,
         reader: Reader,
         partitions: usize,
     ) -> Result<(Arc<Ranges>, Vec<usize>)> {
         let keys = exchange.sort[..exchange.range_keys].to_vec();
-        let pieces = PIECES_PER_PARTITION * partitions;
-        let rows = (SAMPLE_ROWS_PER_PIECE * pieces).min(MOST_SAMPLE_ROWS).div_ceil(total_tasks(maps)).max(64);
+        let buckets = BUCKETS_PER_PARTITION * partitions;
+        let rows = (SAMPLE_ROWS_PER_BUCKET * buckets).min(MOST_SAMPLE_ROWS).div_ceil(total_tasks(maps)).max(64);
         let codec = Codec::portable(keys.iter().map(|key| exchange.types[key.0].clone()).collect());
         // Each task's sample, and the rows that it stands for.
         let mut samples = Vec::new();
@@ -167,25 +168,25 @@ impl<'a> Coordinator<'a> {
         let samples = samples.iter().map(thin).collect::<Result<Vec<_>>>()?;
         let sample = if samples.is_empty() { None } else { Some(Batch::concat(&samples)?) };
         let columns: Vec<SortColumn> = keys.iter().map(|key| key.1).enumerate().collect();
-        let ranges = Ranges::new(sample.as_ref(), &Vec::from_iter(keys.iter().map(|key| key.1)), pieces)?;
-        let mut counter = PieceCounter::new(&columns, &ranges);
+        let ranges = Ranges::new(sample.as_ref(), &Vec::from_iter(keys.iter().map(|key| key.1)), buckets)?;
+        let mut counter = BucketCounter::new(&columns, &ranges);
         sample.iter().try_for_each(|sample| counter.push(0, sample))?;
-        let piece_rows = counter.piece_rows;
-        Ok((Arc::new(ranges), piece_rows))
+        let bucket_rows = counter.bucket_rows;
+        Ok((Arc::new(ranges), bucket_rows))
     }
 }
 
-/// Cuts rows by their rank, as one machine does. Gives each piece's partitions, and each partition's
-/// share of the rows that it is then sent. A piece that `is_whole` goes only where its first row does.
-fn divide(piece_rows: &[usize], partitions: usize, is_whole: &dyn Fn(usize) -> bool) -> (Vec<Range<u16>>, Vec<Share>) {
-    let total: usize = piece_rows.iter().sum();
+/// Cuts rows by their rank, as one machine does. Gives each bucket's partitions, and each partition's
+/// share of the rows that it is then sent. A bucket that `is_whole` goes only where its first row does.
+fn divide(bucket_rows: &[usize], partitions: usize, is_whole: &dyn Fn(usize) -> bool) -> (Vec<Range<u16>>, Vec<Share>) {
+    let total: usize = bucket_rows.iter().sum();
     let start = |partition: usize| (partition as u128 * total as u128).div_ceil(partitions as u128) as usize;
     let starts: Vec<_> = (0..partitions).map(start).collect();
     let partition_at = |rank| starts.partition_point(|&start| start <= rank) - 1;
     // The rank of the first row that each partition is sent.
     let (mut firsts, mut routes, mut rank) = (vec![None; partitions], Vec::new(), 0);
-    for (piece, &rows) in piece_rows.iter().enumerate() {
-        let last = if is_whole(piece) { rank } else { rank + rows.saturating_sub(1) };
+    for (bucket, &rows) in bucket_rows.iter().enumerate() {
+        let last = if is_whole(bucket) { rank } else { rank + rows.saturating_sub(1) };
         let own = partition_at(rank)..partition_at(last) + 1;
         firsts[own.clone()].iter_mut().for_each(|first| *first = first.or(Some(rank)));
         routes.push(own.start as u16..own.end as u16);
@@ -199,7 +200,7 @@ fn divide(piece_rows: &[usize], partitions: usize, is_whole: &dyn Fn(usize) -> b
 }
 
 /// Whether a scan's map would give the same keys if it left out its other columns.
-fn has_same_keys(map: &Flow) -> bool {
+fn has_same_keys(map: &Pipeline) -> bool {
     let Input::Scan(scan) = &map.input else { return false };
     let mut exprs = map.steps.iter().flat_map(|step| match &step.action {
         Action::Filter { predicate, .. } => vec![predicate],

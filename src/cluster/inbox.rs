@@ -114,7 +114,7 @@ impl Feed for Inbox {
     fn rows(&self, fed: &Fed, reading: &Reading) -> Result<Opened<'_>> {
         let start = |feed| self.blocks.partition_point(|block| block.label.feed < feed);
         let blocks = &self.blocks[start(fed.feed)..start(fed.feed + 1)];
-        let (codec, budget) = (Codec::portable(fed.types.clone()), reading.meter.context.budget);
+        let (codec, budget) = (Codec::portable(fed.types.clone()), reading.metrics.context.budget);
         let tasks = groups(blocks, fed.types.len(), reading.task_bytes);
         Ok(Box::new(FedRows { inbox: self, blocks, tasks, codec, budget }))
     }

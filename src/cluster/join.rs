@@ -3,7 +3,7 @@
 //! A right side that proves small is fetched and attached to the left side's tasks. Otherwise both
 //! sides are shuffled by the hash of their keys.
 
-use super::lower::{Coordinator, MOST_TASKS, Strand, fed, passing, per_task, reading, total_tasks};
+use super::lower::{Coordinator, Fragment, MOST_TASKS, fed, passing, per_task, reading, total_tasks};
 use super::protocol::{Outlet, Reader, Route, Target};
 use super::task;
 use crate::error::{Error, ErrorKind, Result};
@@ -18,17 +18,17 @@ const MOST_BROADCAST_BYTES: usize = 64 * MIB;
 const MOST_TABLE_BYTES: usize = 1024 * MIB;
 
 impl Coordinator<'_> {
-    pub fn lower_join(&mut self, id: StageId, join: &JoinStage) -> Result<Vec<Strand>> {
+    pub fn lower_join(&mut self, id: StageId, join: &JoinStage) -> Result<Vec<Fragment>> {
         let (right, left) = (self.lower(&join.right, id)?, self.lower(&join.left, id)?);
         let spec = &join.spec;
         let mut types: Vec<_> =
             [&spec.left.types[..], &spec.right.types, &[arrow::datatypes::DataType::Boolean]].concat();
         types = spec.output.iter().map(|&at| types[at].clone()).collect();
-        let joined = |mut strand: Strand, right, parts| {
-            let expected_left = per_task(join.expected_left, strand.tasks);
+        let joined = |mut fragment: Fragment, right, parts| {
+            let expected_left = per_task(join.expected_left, fragment.tasks);
             let (spec, expected_right) = (spec.clone(), join.expected_right);
-            strand.reducing.push(id);
-            strand.through(id, &types, |left| {
+            fragment.reducing.push(id);
+            fragment.through(id, &types, |left| {
                 Work::Join(Box::new(JoinStage { left, right, spec, expected_left, expected_right, parts }))
             })
         };
@@ -37,9 +37,9 @@ impl Coordinator<'_> {
             && (!spec.emits_right_last() || total_tasks(&left) == 1)
             && let Some(feed) = self.broadcast(id, join, &right)?
         {
-            let attached = |mut strand: Strand| {
-                strand.attachments.push(feed);
-                joined(strand, fed(feed, &spec.right.types, false), None)
+            let attached = |mut fragment: Fragment| {
+                fragment.attachments.push(feed);
+                joined(fragment, fed(feed, &spec.right.types, false), None)
             };
             return Ok(left.into_iter().map(attached).collect());
         }
@@ -50,25 +50,25 @@ impl Coordinator<'_> {
             Some(parts) => parts,
             None => by_size.max(total_tasks(&left)).max(total_tasks(&right)).min(MOST_TASKS),
         };
-        let mut send = |strands: &[Strand], side: &JoinSide| {
+        let mut send = |fragments: &[Fragment], side: &JoinSide| {
             let route = Route::Hash { keys: side.keys.clone(), partitions, are_reducers: join.parts.is_some() };
-            self.send(strands, &passing(&side.types), Reader::Map(id), route)
+            self.send(fragments, &passing(&side.types), Reader::Map(id), route)
         };
         let (right, mut left) = (send(&right, &spec.right)?, send(&left, &spec.left)?);
         left.inputs.extend(right.inputs);
         if join.parts.is_some() {
-            return Ok(vec![joined(left, right.flow, join.parts)]);
+            return Ok(vec![joined(left, right.pipeline, join.parts)]);
         }
         // Each task is one reducer, which then has no use for its number.
         self.partitions.insert(id, partitions);
-        let mut strand = joined(left, right.flow, Some(1));
+        let mut fragment = joined(left, right.pipeline, Some(1));
         let columns = types.iter().enumerate().map(|(at, data_type)| Expr::Column(at, data_type.clone()));
-        strand.flow.steps.push(Step { action: Action::Project(columns.collect()), text: String::new() });
-        Ok(vec![strand.within(|flow| Input::Union(vec![flow]))])
+        fragment.pipeline.steps.push(Step { action: Action::Project(columns.collect()), text: String::new() });
+        Ok(vec![fragment.within(|pipeline| Input::Union(vec![pipeline]))])
     }
 
     /// Makes an attachment of the right side, if it is small.
-    fn broadcast(&mut self, id: StageId, join: &JoinStage, right: &[Strand]) -> Result<Option<usize>> {
+    fn broadcast(&mut self, id: StageId, join: &JoinStage, right: &[Fragment]) -> Result<Option<usize>> {
         let limit_bytes = (self.task_context.budget.shared_bytes / 4).min(MOST_BROADCAST_BYTES);
         // With no keys, the other way is a single task.
         if join.expected_right.bytes > 4 * limit_bytes && !join.spec.left.keys.is_empty() {
@@ -94,7 +94,7 @@ impl Coordinator<'_> {
     }
 
     /// A table of the session is scanned here, and attached to one task.
-    pub fn send_table(&mut self, scan: &Scan) -> Result<Strand> {
+    pub fn send_table(&mut self, scan: &Scan) -> Result<Fragment> {
         if scan.source.spool().is_some_and(|rows| rows.bytes() > MOST_TABLE_BYTES) {
             let (name, limit) = (&scan.source.name, format_size(MOST_TABLE_BYTES as u64));
             let message = format!("cannot run on a cluster: the table {name} is kept here, and is larger than {limit}");
@@ -102,14 +102,15 @@ impl Coordinator<'_> {
                 .with_hint("COPY its rows to a folder that the executors can read, or make it a view"));
         }
         let types: Vec<_> = scan.columns.iter().map(|&at| scan.source.columns[at].data_type.clone()).collect();
-        let (feed, mut strand) = (self.fresh(), self.strand(reading(Input::Scan(scan.clone()), &types), 1, Vec::new()));
+        let (feed, mut fragment) =
+            (self.fresh(), self.fragment(reading(Input::Scan(scan.clone()), &types), 1, Vec::new()));
         let target = Target::Blocks { feed, route: Route::Coordinator };
         let outlet = Outlet::Map { exchange: Box::new(passing(&types)), reader: Reader::Nobody, target };
-        let job = self.job_of(&strand, 1);
+        let job = self.job_of(&fragment, 1);
         let transport = &mut *self.dispatcher.transport;
         let mut attach = |_, block: &[&[u8]]| transport.attach(feed, &block.concat());
         task::perform(&Runtime::new(&job, &self.task_context), &outlet, 0, &mut attach)?;
-        (strand.flow, strand.attachments) = (fed(feed, &types, true), vec![feed]);
-        Ok(strand)
+        (fragment.pipeline, fragment.attachments) = (fed(feed, &types, true), vec![feed]);
+        Ok(fragment)
     }
 }

@@ -13,7 +13,7 @@ use super::protocol::{Assignment, Outlet, Reader, Route, Target};
 use super::transport::{Round, Transport};
 use crate::context::Context;
 use crate::error::Result;
-use crate::job::{Exchange, Fed, Flow, Input, Job, Share, Stage, StageId, Work};
+use crate::job::{Exchange, Fed, Input, Job, Pipeline, Share, Stage, StageId, Work};
 use crate::memory::{self, MIB};
 use crate::settings::Settings;
 use crate::shuffle::sizing::{self, Volume};
@@ -36,46 +36,46 @@ pub struct Coordinator<'a> {
     pub partitions: BTreeMap<StageId, usize>,
     /// Rounds whose rows were counted ahead, and the count.
     pub counted: Vec<(Vec<usize>, usize)>,
-    kept: BTreeMap<StageId, Strand>,
+    kept: BTreeMap<StageId, Fragment>,
     numbers: usize,
 }
 
-/// Some of a flow's rows, as tasks whose round is still open to more work. A flow is strands one after another.
+/// Some of a pipeline's rows, as tasks whose round is still open to more work. A pipeline is fragments one after another.
 #[derive(Clone)]
-pub struct Strand {
-    pub flow: Flow,
+pub struct Fragment {
+    pub pipeline: Pipeline,
     pub tasks: usize,
-    /// The stages that `flow` reads, as the tasks run them.
+    /// The stages that `pipeline` reads, as the tasks run them.
     pub stages: BTreeMap<StageId, Work>,
     /// Those of them whose map tasks have run in other rounds.
     pub reducing: Vec<StageId>,
     pub shares: Option<(StageId, Vec<Share>)>,
     pub inputs: Vec<usize>,
     pub attachments: Vec<usize>,
-    /// Makes `random()` differ from other strands', and be the same in every round of this one.
+    /// Makes `random()` differ from other fragments', and be the same in every round of this one.
     seed: usize,
 }
 
-impl Strand {
+impl Fragment {
     /// The output of a stage that does `work` on the rows so far.
-    pub fn through(mut self, id: StageId, types: &[DataType], work: impl FnOnce(Flow) -> Work) -> Self {
-        let work = work(std::mem::replace(&mut self.flow, reading(Input::Stage(id), types)));
+    pub fn through(mut self, id: StageId, types: &[DataType], work: impl FnOnce(Pipeline) -> Work) -> Self {
+        let work = work(std::mem::replace(&mut self.pipeline, reading(Input::Stage(id), types)));
         self.stages.insert(id, work);
         self
     }
 
-    pub fn within(mut self, wrap: impl FnOnce(Flow) -> Input) -> Self {
-        let types = self.flow.types.clone();
-        self.flow = reading(wrap(self.flow), &types);
+    pub fn within(mut self, wrap: impl FnOnce(Pipeline) -> Input) -> Self {
+        let types = self.pipeline.types.clone();
+        self.pipeline = reading(wrap(self.pipeline), &types);
         self
     }
 }
 
-pub fn reading(input: Input, types: &[DataType]) -> Flow {
-    Flow { input, steps: Vec::new(), types: types.to_vec() }
+pub fn reading(input: Input, types: &[DataType]) -> Pipeline {
+    Pipeline { input, steps: Vec::new(), types: types.to_vec() }
 }
 
-pub fn fed(feed: usize, types: &[DataType], is_input: bool) -> Flow {
+pub fn fed(feed: usize, types: &[DataType], is_input: bool) -> Pipeline {
     reading(Input::Fed(Fed { feed, types: types.to_vec(), is_input }), types)
 }
 
@@ -84,8 +84,8 @@ pub fn passing(types: &[DataType]) -> Exchange {
     Exchange::sorting(reading(Input::Union(Vec::new()), types), Vec::new(), Volume::default())
 }
 
-pub fn total_tasks(strands: &[Strand]) -> usize {
-    strands.iter().map(|strand| strand.tasks).sum()
+pub fn total_tasks(fragments: &[Fragment]) -> usize {
+    fragments.iter().map(|fragment| fragment.tasks).sum()
 }
 
 impl<'a> Coordinator<'a> {
@@ -110,7 +110,7 @@ impl<'a> Coordinator<'a> {
         }
     }
 
-    /// A number that no other feed or strand has.
+    /// A number that no other feed or fragment has.
     pub fn fresh(&mut self) -> usize {
         self.numbers += 1;
         self.numbers
@@ -121,40 +121,40 @@ impl<'a> Coordinator<'a> {
         bytes.div_ceil((self.task_context.budget.worker_bytes / 4).min(MOST_TASK_INPUT_BYTES)).clamp(1, MOST_TASKS)
     }
 
-    pub fn strand(&mut self, flow: Flow, tasks: usize, inputs: Vec<usize>) -> Strand {
+    pub fn fragment(&mut self, pipeline: Pipeline, tasks: usize, inputs: Vec<usize>) -> Fragment {
         let (stages, reducing, shares, attachments) = Default::default();
-        Strand { flow, tasks, stages, reducing, shares, inputs, attachments, seed: self.fresh() }
+        Fragment { pipeline, tasks, stages, reducing, shares, inputs, attachments, seed: self.fresh() }
     }
 
-    /// The rows of `flow`, which the stage `reader` reads.
-    pub fn lower(&mut self, flow: &Flow, reader: StageId) -> Result<Vec<Strand>> {
-        let mut strands = self.lower_input(flow, reader)?;
-        for strand in &mut strands {
-            strand.flow.steps.extend_from_slice(&flow.steps);
-            strand.flow.types.clone_from(&flow.types);
+    /// The rows of `pipeline`, which the stage `reader` reads.
+    pub fn lower(&mut self, pipeline: &Pipeline, reader: StageId) -> Result<Vec<Fragment>> {
+        let mut fragments = self.lower_input(pipeline, reader)?;
+        for fragment in &mut fragments {
+            fragment.pipeline.steps.extend_from_slice(&pipeline.steps);
+            fragment.pipeline.types.clone_from(&pipeline.types);
         }
-        Ok(strands)
+        Ok(fragments)
     }
 
-    /// The strands' types are right only where it takes them to go on.
-    fn lower_input(&mut self, flow: &Flow, reader: StageId) -> Result<Vec<Strand>> {
-        let as_it_is = || reading(flow.input.clone(), &[]);
-        Ok(match &flow.input {
+    /// The fragments' types are right only where it takes them to go on.
+    fn lower_input(&mut self, pipeline: &Pipeline, reader: StageId) -> Result<Vec<Fragment>> {
+        let as_it_is = || reading(pipeline.input.clone(), &[]);
+        Ok(match &pipeline.input {
             Input::Scan(scan) if matches!(scan.source.kind, SourceKind::Stored(_)) => vec![self.send_table(scan)?],
-            Input::Scan(scan) => vec![self.strand(as_it_is(), self.map_tasks(scan)?, Vec::new())],
-            Input::Union(flows) if !flows.is_empty() => {
-                flows.iter().map(|flow| self.lower(flow, reader)).collect::<Result<Vec<_>>>()?.concat()
+            Input::Scan(scan) => vec![self.fragment(as_it_is(), self.map_tasks(scan)?, Vec::new())],
+            Input::Union(pipelines) if !pipelines.is_empty() => {
+                pipelines.iter().map(|pipeline| self.lower(pipeline, reader)).collect::<Result<Vec<_>>>()?.concat()
             }
-            Input::Values { .. } | Input::Union(_) | Input::Fed(_) => vec![self.strand(as_it_is(), 1, Vec::new())],
+            Input::Values { .. } | Input::Union(_) | Input::Fed(_) => vec![self.fragment(as_it_is(), 1, Vec::new())],
             Input::Stage(id) => self.lower_stage(*id)?,
             &Input::Limit { ref input, offset, limit } => {
-                let strands = self.lower_first(input, offset, limit, reader)?;
-                let strand = self.gather(strands, 1, Reader::Within(reader))?;
-                vec![strand.within(|input| Input::Limit { input: Box::new(input), offset, limit })]
+                let fragments = self.lower_first(input, offset, limit, reader)?;
+                let fragment = self.gather(fragments, 1, Reader::Within(reader))?;
+                vec![fragment.within(|input| Input::Limit { input: Box::new(input), offset, limit })]
             }
             // No row leaves its reducer, and a task has whole reducers.
             Input::Resort { sort, .. } => {
-                self.lower(&sort.map, reader)?.into_iter().map(|strand| self.resort(strand, sort)).collect()
+                self.lower(&sort.map, reader)?.into_iter().map(|fragment| self.resort(fragment, sort)).collect()
             }
         })
     }
@@ -162,22 +162,22 @@ impl<'a> Coordinator<'a> {
     /// Rows that start with all that a limit reads.
     pub fn lower_first(
         &mut self,
-        flow: &Flow,
+        pipeline: &Pipeline,
         offset: u64,
         limit: Option<u64>,
         reader: StageId,
-    ) -> Result<Vec<Strand>> {
-        let strands = self.lower(flow, reader)?;
-        let Some(limit) = limit.map(|limit| limit.saturating_add(offset)) else { return Ok(strands) };
+    ) -> Result<Vec<Fragment>> {
+        let fragments = self.lower(pipeline, reader)?;
+        let Some(limit) = limit.map(|limit| limit.saturating_add(offset)) else { return Ok(fragments) };
         let cut = |input| Input::Limit { input: Box::new(input), offset: 0, limit: Some(limit) };
-        Ok(strands.into_iter().map(|strand| strand.within(cut)).collect())
+        Ok(fragments.into_iter().map(|fragment| fragment.within(cut)).collect())
     }
 
     /// Each task sorts its own rows.
-    pub fn resort(&self, strand: Strand, sort: &Exchange) -> Strand {
-        let expected = per_task(sort.expected, strand.tasks);
+    pub fn resort(&self, fragment: Fragment, sort: &Exchange) -> Fragment {
+        let expected = per_task(sort.expected, fragment.tasks);
         let sorting = |map| Box::new(Exchange::sorting(map, sort.sort.clone(), expected));
-        strand.within(|map| Input::Resort { sort: sorting(map), text: String::new() })
+        fragment.within(|map| Input::Resort { sort: sorting(map), text: String::new() })
     }
 
     fn map_tasks(&self, scan: &Scan) -> Result<usize> {
@@ -196,64 +196,77 @@ impl<'a> Coordinator<'a> {
         Ok(tasks)
     }
 
-    fn lower_stage(&mut self, id: StageId) -> Result<Vec<Strand>> {
+    fn lower_stage(&mut self, id: StageId) -> Result<Vec<Fragment>> {
         Ok(vec![match &self.job.stages[id].work {
             Work::Shuffle(exchange) => self.lower_shuffle(id, exchange)?,
             Work::Join(join) => return self.lower_join(id, join),
             Work::Top { map, keys, limit } => {
-                let top = |strand: Strand| {
-                    strand.through(id, &map.types, |map| Work::Top { map, keys: keys.clone(), limit: *limit })
+                let top = |fragment: Fragment| {
+                    fragment.through(id, &map.types, |map| Work::Top { map, keys: keys.clone(), limit: *limit })
                 };
                 let best = self.lower(map, id)?.into_iter().map(top).collect::<Vec<_>>();
                 let route = Route::ByTask { tasks: total_tasks(&best), partitions: 1 };
-                let mut strand = top(self.send(&best, &passing(&map.types), Reader::Nobody, route)?);
-                strand.reducing.push(id);
-                strand
+                let mut fragment = top(self.send(&best, &passing(&map.types), Reader::Nobody, route)?);
+                fragment.reducing.push(id);
+                fragment
             }
-            Work::Keep(_) if self.kept.contains_key(&id) => Strand { seed: self.fresh(), ..self.kept[&id].clone() },
+            Work::Materialize(_) if self.kept.contains_key(&id) => {
+                Fragment { seed: self.fresh(), ..self.kept[&id].clone() }
+            }
             // The cluster keeps a shuffle's blocks for as many readers as there are.
-            Work::Keep(flow) => {
-                let strands = self.lower(flow, id)?;
-                let tasks = total_tasks(&strands);
+            Work::Materialize(pipeline) => {
+                let fragments = self.lower(pipeline, id)?;
+                let tasks = total_tasks(&fragments);
                 let route = Route::ByTask { tasks, partitions: tasks.min(MOST_TASKS) };
-                let mut strand = self.send(&strands, &passing(&flow.types), Reader::Map(id), route)?;
-                if let Input::Fed(fed) = &mut strand.flow.input {
+                let mut fragment = self.send(&fragments, &passing(&pipeline.types), Reader::Map(id), route)?;
+                if let Input::Fed(fed) = &mut fragment.pipeline.input {
                     fed.is_input = true;
                 }
-                self.kept.entry(id).or_insert(strand).clone()
+                self.kept.entry(id).or_insert(fragment).clone()
             }
         }])
     }
 
     /// The same rows in the same order, in `partitions` tasks or, if there is one already, in that.
-    pub fn gather(&mut self, mut strands: Vec<Strand>, partitions: usize, reader: Reader) -> Result<Strand> {
-        match total_tasks(&strands) {
-            1 => Ok(strands.remove(0)),
-            tasks => self.send(&strands, &passing(&strands[0].flow.types), reader, Route::ByTask { tasks, partitions }),
+    pub fn gather(&mut self, mut fragments: Vec<Fragment>, partitions: usize, reader: Reader) -> Result<Fragment> {
+        match total_tasks(&fragments) {
+            1 => Ok(fragments.remove(0)),
+            tasks => self.send(
+                &fragments,
+                &passing(&fragments[0].pipeline.types),
+                reader,
+                Route::ByTask { tasks, partitions },
+            ),
         }
     }
 
-    /// Declares the rounds that shuffle the strands' rows, and gives the tasks that are fed them.
-    pub fn send(&mut self, strands: &[Strand], exchange: &Exchange, reader: Reader, route: Route) -> Result<Strand> {
+    /// Declares the rounds that shuffle the fragments' rows, and gives the tasks that are fed them.
+    pub fn send(
+        &mut self,
+        fragments: &[Fragment],
+        exchange: &Exchange,
+        reader: Reader,
+        route: Route,
+    ) -> Result<Fragment> {
         let (feed, tasks) = (self.fresh(), route.partitions());
-        let rounds = self.map(strands, exchange, reader, Target::Blocks { feed, route })?;
-        Ok(self.strand(fed(feed, &exchange.types, false), tasks, rounds))
+        let rounds = self.map(fragments, exchange, reader, Target::Blocks { feed, route })?;
+        Ok(self.fragment(fed(feed, &exchange.types, false), tasks, rounds))
     }
 
-    /// Declares a round for each strand, which maps its rows into `target`.
+    /// Declares a round for each fragment, which maps its rows into `target`.
     pub fn map(
         &mut self,
-        strands: &[Strand],
+        fragments: &[Fragment],
         exchange: &Exchange,
         reader: Reader,
         target: Target,
     ) -> Result<Vec<usize>> {
         let exchange = Box::new(Exchange { map: passing(&[]).map, sample: None, ..exchange.clone() });
-        self.declare(strands, &Outlet::Map { exchange, reader, target }, self.job.layout.parts)
+        self.declare(fragments, &Outlet::Map { exchange, reader, target }, self.job.layout.parts)
     }
 
-    /// Declares a round for each strand. `parts` are those of the job's output.
-    pub fn declare(&mut self, strands: &[Strand], outlet: &Outlet, parts: usize) -> Result<Vec<usize>> {
+    /// Declares a round for each fragment. `parts` are those of the job's output.
+    pub fn declare(&mut self, fragments: &[Fragment], outlet: &Outlet, parts: usize) -> Result<Vec<usize>> {
         let (stage, is_counted, is_kept) = match outlet {
             Outlet::Map { reader, target, .. } => (
                 if let Reader::Map(id) | Reader::Within(id) = reader { Some(*id) } else { None },
@@ -263,22 +276,22 @@ impl<'a> Coordinator<'a> {
             Outlet::Parts(_) => (Some(self.job.stages.len()), true, false),
         };
         let (first_round, mut first_task) = (self.dispatcher.rounds.len(), 0);
-        for strand in strands {
-            let (id, Strand { tasks, inputs, attachments, reducing, shares, .. }) =
-                (self.dispatcher.rounds.len(), strand.clone());
+        for fragment in fragments {
+            let (id, Fragment { tasks, inputs, attachments, reducing, shares, .. }) =
+                (self.dispatcher.rounds.len(), fragment.clone());
             let settings = (*self.task_context.settings).clone();
             let assignment = Assignment {
                 round: id,
                 tasks,
                 first_task,
-                job: self.job_of(strand, parts),
+                job: self.job_of(fragment, parts),
                 shares,
                 outlet: outlet.clone(),
                 uses_own_temp: settings.temp_directory == std::env::temp_dir(),
                 settings,
                 directory: std::env::current_dir().unwrap_or_default(),
             };
-            let stage = stage.or(strand.stages.keys().next_back().copied()).unwrap_or(0);
+            let stage = stage.or(fragment.stages.keys().next_back().copied()).unwrap_or(0);
             let round = Round { id, tasks, inputs, attachments, is_kept, needs_credentials: false, assignment: vec![] };
             self.dispatcher.declare(round, &assignment, Role { stage, reducing, is_counted })?;
             first_task += tasks;
@@ -286,22 +299,22 @@ impl<'a> Coordinator<'a> {
         Ok((first_round..self.dispatcher.rounds.len()).collect())
     }
 
-    /// Stages keep their numbers, so those that the strand does not read are left empty.
-    pub fn job_of(&self, strand: &Strand, parts: usize) -> Job {
+    /// Stages keep their numbers, so those that the fragment does not read are left empty.
+    pub fn job_of(&self, fragment: &Fragment, parts: usize) -> Job {
         let stage = |id| {
-            let work = strand.stages.get(&id).cloned().unwrap_or_else(|| Work::Keep(passing(&[]).map));
+            let work = fragment.stages.get(&id).cloned().unwrap_or_else(|| Work::Materialize(passing(&[]).map));
             Stage { work, partitioner: String::new(), phases: Vec::new() }
         };
         let mut layout = self.job.layout.clone();
         layout.parts = parts;
         Job {
             stages: (0..self.job.stages.len()).map(stage).collect(),
-            output: strand.flow.clone(),
+            output: fragment.pipeline.clone(),
             width: self.job.width,
             part_column: self.job.part_column,
             key_columns: self.job.key_columns.clone(),
             layout,
-            seed: self.job.seed.wrapping_add(strand.seed as u64),
+            seed: self.job.seed.wrapping_add(fragment.seed as u64),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! [`Transport`]. A task is a process that reads and writes *blocks* of rows, which the cluster
 //! moves without looking inside.
 
+mod counters;
 mod dispatch;
 mod exchange;
 mod inbox;
@@ -13,7 +14,6 @@ mod outbox;
 mod output;
 mod protocol;
 mod spark;
-mod tally;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -27,7 +27,7 @@ use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::Column;
 use crate::error::Result;
-use crate::job::{Flow, Input, Job, Work};
+use crate::job::{Input, Job, Pipeline, Work};
 use crate::sink::{CopyOptions, Folder, Sink};
 use crate::table::source::SourceKind;
 
@@ -47,7 +47,7 @@ impl Cluster {
     pub fn has_work(job: &Job) -> bool {
         let stages = job.stages.iter().flat_map(|stage| match &stage.work {
             Work::Shuffle(exchange) => vec![&exchange.map],
-            Work::Top { map, .. } | Work::Keep(map) => vec![map],
+            Work::Top { map, .. } | Work::Materialize(map) => vec![map],
             Work::Join(join) => vec![&join.left, &join.right],
         });
         stages.chain([&job.output]).any(scans)
@@ -71,11 +71,11 @@ impl Cluster {
     }
 }
 
-fn scans(flow: &Flow) -> bool {
-    match &flow.input {
+fn scans(pipeline: &Pipeline) -> bool {
+    match &pipeline.input {
         Input::Scan(scan) => !matches!(scan.source.kind, SourceKind::Stored(_)),
         Input::Values { .. } | Input::Stage(_) | Input::Fed(_) => false,
-        Input::Union(flows) => flows.iter().any(scans),
+        Input::Union(pipelines) => pipelines.iter().any(scans),
         Input::Limit { input, .. } => scans(input),
         Input::Resort { sort, .. } => scans(&sort.map),
     }

@@ -10,11 +10,11 @@ use crate::data::Batch;
 use crate::data::hash::{hash_rows, share};
 use crate::error::Result;
 use crate::memory::{Budget, KIB};
-use crate::runtime::MapOutput;
-use crate::shuffle::segment::{self, Codec, Staging};
+use crate::runtime::OutputCollector;
+use crate::shuffle::segment::{self, Codec, MapBuffer};
 use crate::shuffle::{Keys, Ranges, Sampler, SortColumn, sizing};
 
-/// Takes a block, in pieces, for a partition.
+/// Takes a block, in slices, for a partition.
 pub type Post<'a> = dyn FnMut(u32, &[&[u8]]) -> Result<()> + Send + 'a;
 
 /// About the most that a block holds. PySpark's shuffle buffers up to a thousand, whatever their size.
@@ -24,7 +24,7 @@ pub struct Outbox<'a> {
     route: &'a Route,
     label: Label,
     budget: Budget,
-    staging: Staging,
+    staging: MapBuffer,
     /// For each partition, about the bytes that are staged.
     staged_bytes: Vec<usize>,
     out: &'a mut Post<'a>,
@@ -49,7 +49,7 @@ impl Route {
 impl<'a> Outbox<'a> {
     /// `label` is that of the first block.
     pub fn new(types: Vec<DataType>, route: &'a Route, label: Label, budget: Budget, out: &'a mut Post<'a>) -> Self {
-        let (staging, staged_bytes) = (Staging::new(Codec::portable(types)), vec![0; route.partitions()]);
+        let (staging, staged_bytes) = (MapBuffer::new(Codec::portable(types)), vec![0; route.partitions()]);
         let (buffer, words) = Default::default();
         Self { route, label, budget, staging, staged_bytes, out, buffer, words, rows: 0, block_bytes: 0 }
     }
@@ -60,7 +60,7 @@ impl<'a> Outbox<'a> {
         let chosen = match self.route {
             Route::Hash { keys, partitions, are_reducers } => {
                 hash_rows(&batch.select(keys).columns, batch.rows, &mut self.words);
-                // Pieces are cut by the top bits, and tables are indexed by the lowest.
+                // Buckets are cut by the top bits, and tables are indexed by the lowest.
                 let shift = if *are_reducers { 0 } else { 28 };
                 self.words.iter().map(|&hash| share(hash << shift, *partitions) as u16).collect()
             }
@@ -71,18 +71,18 @@ impl<'a> Outbox<'a> {
             Route::ByTask { tasks, partitions } => vec![(self.label.map * partitions / tasks) as u16; batch.rows],
             Route::Coordinator => vec![0; batch.rows],
             Route::Ranges { keys, ranges, partitions } => {
-                let mut pieces = Vec::new();
-                ranges.assign(&Keys::of(batch, keys), batch.rows, &mut self.words, &mut pieces);
-                for (row, piece) in (0..).zip(&mut pieces) {
-                    let own = &partitions[usize::from(*piece)];
+                let mut buckets = Vec::new();
+                ranges.assign(&Keys::of(batch, keys), batch.rows, &mut self.words, &mut buckets);
+                for (row, bucket) in (0..).zip(&mut buckets) {
+                    let own = &partitions[usize::from(*bucket)];
                     copies.extend((own.len() > 1).then(|| (row, own.start + 1..own.end)));
-                    *piece = own.start;
+                    *bucket = own.start;
                 }
-                pieces
+                buckets
             }
         };
         self.stage(batch, &chosen, row_bytes)?;
-        // Rows that tie share a piece, so their copies keep their order.
+        // Rows that tie share a bucket, so their copies keep their order.
         while !copies.is_empty() {
             let (rows, chosen): (Vec<u32>, Vec<u16>) = copies.iter().map(|(row, rest)| (row, rest.start)).unzip();
             self.stage(&batch.take(&UInt32Array::from(rows))?, &chosen, row_bytes)?;
@@ -123,7 +123,7 @@ impl<'a> Outbox<'a> {
     }
 }
 
-impl MapOutput for Outbox<'_> {
+impl OutputCollector for Outbox<'_> {
     fn push(&mut self, _: usize, batch: &Batch) -> Result<()> {
         self.rows += batch.rows;
         let row_bytes = batch.bytes() / batch.rows.max(1) + 1;
@@ -138,31 +138,31 @@ pub struct KeySampler<'a> {
     pub rows: usize,
 }
 
-impl MapOutput for KeySampler<'_> {
+impl OutputCollector for KeySampler<'_> {
     fn push(&mut self, _: usize, batch: &Batch) -> Result<()> {
         self.rows += batch.rows;
         self.sampler.push(&batch.select(&self.keys.iter().map(|key| key.0).collect::<Vec<_>>()))
     }
 }
 
-pub struct PieceCounter<'a> {
+pub struct BucketCounter<'a> {
     keys: &'a [SortColumn],
     ranges: &'a Ranges,
     words: Vec<u64>,
-    pieces: Vec<u16>,
-    pub piece_rows: Vec<usize>,
+    buckets: Vec<u16>,
+    pub bucket_rows: Vec<usize>,
 }
 
-impl<'a> PieceCounter<'a> {
+impl<'a> BucketCounter<'a> {
     pub fn new(keys: &'a [SortColumn], ranges: &'a Ranges) -> Self {
-        Self { keys, ranges, words: Vec::new(), pieces: Vec::new(), piece_rows: vec![0; ranges.constant.len()] }
+        Self { keys, ranges, words: Vec::new(), buckets: Vec::new(), bucket_rows: vec![0; ranges.constant.len()] }
     }
 }
 
-impl MapOutput for PieceCounter<'_> {
+impl OutputCollector for BucketCounter<'_> {
     fn push(&mut self, _: usize, batch: &Batch) -> Result<()> {
-        self.ranges.assign(&Keys::of(batch, self.keys), batch.rows, &mut self.words, &mut self.pieces);
-        self.pieces.iter().for_each(|&piece| self.piece_rows[usize::from(piece)] += 1);
+        self.ranges.assign(&Keys::of(batch, self.keys), batch.rows, &mut self.words, &mut self.buckets);
+        self.buckets.iter().for_each(|&bucket| self.bucket_rows[usize::from(bucket)] += 1);
         Ok(())
     }
 }

@@ -5,14 +5,14 @@ use std::time::Instant;
 
 use super::dispatch::changed_input;
 use super::inbox;
-use super::lower::{Coordinator, Strand, fed, passing, reading, total_tasks};
+use super::lower::{Coordinator, Fragment, fed, passing, reading, total_tasks};
 use super::protocol::{Outlet, Reader, Route, Target};
 use crate::context::{Context, lock};
 use crate::counters::Profile;
 use crate::data::{Emit, Order};
 use crate::error::Result;
-use crate::job::{Exchange, Fed, Flow, Input, Job};
-use crate::runtime::{Feed, OneTask, Opened, Reading, Runtime, Survey};
+use crate::job::{Exchange, Fed, Input, Job, Pipeline};
+use crate::runtime::{Feed, OneTask, Opened, PartStatistics, Reading, Runtime};
 use crate::shuffle::segment::Codec;
 use crate::sink::{Folder, Sink};
 
@@ -21,10 +21,10 @@ impl Coordinator<'_> {
         let (job, start, last) = (self.job, Instant::now(), self.job.stages.len());
         let feed = self.fresh();
         // A last LIMIT is applied here, so that the tasks past it need not run.
-        let (strands, output, may_stop) = match &job.output.input {
+        let (fragments, output, may_stop) = match &job.output.input {
             &Input::Limit { ref input, offset, limit } => {
                 let cut = Input::Limit { input: Box::new(fed(feed, &input.types, false)), offset, limit };
-                let output = Flow { input: cut, steps: job.output.steps.clone(), types: job.output.types.clone() };
+                let output = Pipeline { input: cut, steps: job.output.steps.clone(), types: job.output.types.clone() };
                 (self.lower_first(input, offset, limit, last)?, output, limit.is_some())
             }
             _ => (self.lower(&job.output, last)?, fed(feed, &job.output.types, false), false),
@@ -32,7 +32,7 @@ impl Coordinator<'_> {
         let is_cut = matches!(output.input, Input::Limit { .. });
         let reader = if is_cut { Reader::Within(last) } else { Reader::Map(last) };
         let target = Target::Blocks { feed, route: Route::Coordinator };
-        let rounds = self.map(&strands, &passing(&strands[0].flow.types), reader, target)?;
+        let rounds = self.map(&fragments, &passing(&fragments[0].pipeline.types), reader, target)?;
 
         let (key_columns, layout) = (Vec::new(), job.layout.clone());
         let here = Job {
@@ -50,8 +50,8 @@ impl Coordinator<'_> {
         let mut runtime = Runtime::new(&here, context);
         context.monitor.stages.set(stages as usize);
         runtime.feed = Some(&fetch);
-        runtime.write(sink, &Survey::new(&here, false))?;
-        let rows = runtime.meters[0].records.map_output_records.get();
+        runtime.write(sink, &PartStatistics::new(&here, false))?;
+        let rows = runtime.metrics[0].records.map_output_records.get();
         drop(runtime);
         sink.commit(&[])?;
         let mut profile = self.profile(start);
@@ -64,19 +64,19 @@ impl Coordinator<'_> {
     pub fn write_parts(mut self, folder: Folder, has_folders: bool) -> Result<Profile> {
         let (job, start, last) = (self.job, Instant::now(), self.job.stages.len());
         let mut layout = job.layout.clone();
-        let mut strands = match &job.output.input {
+        let mut fragments = match &job.output.input {
             Input::Resort { sort, .. } if has_folders => vec![self.lower_folders(sort)?],
             _ => self.lower(&job.output, last)?,
         };
         // With no reducers' numbers, a task is a part.
         if job.part_column.is_none() && !has_folders {
-            layout.parts = layout.parts.min(total_tasks(&strands));
-            if total_tasks(&strands) > layout.parts {
-                strands = vec![self.gather(strands, layout.parts, Reader::Within(last))?];
+            layout.parts = layout.parts.min(total_tasks(&fragments));
+            if total_tasks(&fragments) > layout.parts {
+                fragments = vec![self.gather(fragments, layout.parts, Reader::Within(last))?];
             }
         }
         let mut receipts = Vec::new();
-        for round in self.declare(&strands, &Outlet::Parts(folder.ticket()), layout.parts)? {
+        for round in self.declare(&fragments, &Outlet::Parts(folder.ticket()), layout.parts)? {
             self.dispatcher.run(round)?;
             let reports = self.dispatcher.rounds[round].reports.iter_mut().flatten();
             receipts.extend(reports.filter_map(|done| done.receipt.take()));
@@ -92,11 +92,11 @@ impl Coordinator<'_> {
     }
 
     /// The sort of `PARTITION_BY`, with each file's rows in one task.
-    fn lower_folders(&mut self, sort: &Exchange) -> Result<Strand> {
+    fn lower_folders(&mut self, sort: &Exchange) -> Result<Fragment> {
         let reader = Reader::Within(self.job.stages.len());
         let mut maps = self.lower(&sort.map, self.job.stages.len())?;
         let partitions = self.tasks_for(sort.expected.bytes);
-        let strand = if total_tasks(&maps) == 1 {
+        let fragment = if total_tasks(&maps) == 1 {
             maps.remove(0)
         } else if partitions == 1 {
             self.gather(maps, 1, reader)?
@@ -107,7 +107,7 @@ impl Coordinator<'_> {
             let route = self.sampled_route(&maps, &by_file, reader, partitions)?;
             self.send(&maps, &by_file, reader, route)?
         };
-        Ok(self.resort(strand, sort))
+        Ok(self.resort(fragment, sort))
     }
 }
 

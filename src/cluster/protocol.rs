@@ -55,7 +55,7 @@ pub enum Outlet {
     Parts(Ticket),
 }
 
-/// The stage whose counters a flow's reading adds to.
+/// The stage whose counters a pipeline's reading adds to.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Reader {
     /// The rows are its map's output.
@@ -76,7 +76,7 @@ pub enum Target {
         keys: Vec<SortColumn>,
         rows: usize,
     },
-    /// Only the rows of each piece are reported.
+    /// Only the rows of each bucket are reported.
     Count {
         keys: Vec<SortColumn>,
         ranges: Arc<Ranges>,
@@ -86,7 +86,7 @@ pub enum Target {
 /// Chooses each row's partition, which is a task of a later round.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Route {
-    /// By a hash that is unrelated to the one that a task makes its pieces by, unless the partitions `are_reducers`.
+    /// By a hash that is unrelated to the one that a task makes its buckets by, unless the partitions `are_reducers`.
     Hash {
         keys: Vec<usize>,
         partitions: usize,
@@ -97,7 +97,7 @@ pub enum Route {
         reducers: usize,
         partitions: usize,
     },
-    /// A row goes to all the `partitions` of its piece.
+    /// A row goes to all the `partitions` of its bucket.
     Ranges {
         keys: Vec<SortColumn>,
         ranges: Arc<Ranges>,
@@ -125,7 +125,7 @@ pub struct Done {
     pub rows: usize,
     pub block_bytes: usize,
     /// Those of [`Target::Count`].
-    pub piece_rows: Vec<usize>,
+    pub bucket_rows: Vec<usize>,
     pub receipt: Option<Receipt>,
     pub stages: Vec<StageCounts>,
     pub notices: Vec<String>,
@@ -174,11 +174,11 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     T::deserialize(&mut reader).map_err(|cause| Error::internal(format_args!("a cluster's message is wrong: {cause}")))
 }
 
-/// Writes one frame, whose bytes are `pieces` one after another.
-pub fn write_frame(out: &mut dyn Write, tag: u32, pieces: &[&[u8]]) -> io::Result<()> {
-    let length = u32::try_from(pieces.iter().map(|piece| piece.len()).sum::<usize>()).map_err(io::Error::other)?;
+/// Writes one frame, whose bytes are `slices` one after another.
+pub fn write_frame(out: &mut dyn Write, tag: u32, slices: &[&[u8]]) -> io::Result<()> {
+    let length = u32::try_from(slices.iter().map(|slice| slice.len()).sum::<usize>()).map_err(io::Error::other)?;
     out.write_all([tag.to_le_bytes(), length.to_le_bytes()].as_flattened())?;
-    pieces.iter().try_for_each(|piece| out.write_all(piece))
+    slices.iter().try_for_each(|slice| out.write_all(slice))
 }
 
 pub fn read_frame(input: &mut dyn Read) -> io::Result<(u32, Vec<u8>)> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::inbox::Inbox;
-use super::outbox::{KeySampler, Outbox, PieceCounter, Post};
+use super::outbox::{BucketCounter, KeySampler, Outbox, Post};
 use super::protocol::{self, Assignment, Done, LAST, Label, Outlet, Reader, Report, Route, StageCounts, Target};
 use crate::context::{Context, lock};
 use crate::data::Value;
@@ -19,7 +19,7 @@ use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::expr::Expr;
 use crate::job::{Action, Exchange, Step, Work};
 use crate::memory::{self, KIB, Pool};
-use crate::runtime::{MapOutput, Meter, Runtime, Survey};
+use crate::runtime::{OutputCollector, PartStatistics, Runtime, StageMetrics};
 use crate::shuffle::Sampler;
 use crate::sink::{self, Attempt, Sink, Ticket};
 
@@ -87,12 +87,12 @@ fn narrow(assignment: &mut Assignment, task: usize) {
         exchange.share = Some(shares[task].clone());
     }
     if matches!(assignment.outlet, Outlet::Parts(_)) && job.part_column.is_none() && job.layout.parts > 1 {
-        let flow = &mut job.output;
+        let pipeline = &mut job.output;
         let part = Expr::literal(Value::Integer((assignment.first_task + task) as i128), DataType::Int32);
-        let columns = flow.types.iter().enumerate().map(|(at, data_type)| Expr::Column(at, data_type.clone()));
-        flow.steps.push(Step { action: Action::Project(columns.chain([part]).collect()), text: String::new() });
-        job.part_column = Some(flow.types.len());
-        flow.types.push(DataType::Int32);
+        let columns = pipeline.types.iter().enumerate().map(|(at, data_type)| Expr::Column(at, data_type.clone()));
+        pipeline.steps.push(Step { action: Action::Project(columns.chain([part]).collect()), text: String::new() });
+        job.part_column = Some(pipeline.types.len());
+        pipeline.types.push(DataType::Int32);
     }
 }
 
@@ -107,9 +107,9 @@ pub fn perform(runtime: &Runtime, outlet: &Outlet, map: usize, out: &mut Post) -
     match target {
         Target::Blocks { feed, route } => {
             let mut outbox = Outbox::new(exchange.types.clone(), route, label(*feed), budget, out);
-            let meter = map_into(runtime, exchange, reader, &mut outbox)?;
+            let metrics = map_into(runtime, exchange, reader, &mut outbox)?;
             outbox.flush()?;
-            meter.records.shuffle_bytes.add(if matches!(route, Route::Coordinator) { 0 } else { outbox.block_bytes });
+            metrics.records.shuffle_bytes.add(if matches!(route, Route::Coordinator) { 0 } else { outbox.block_bytes });
             Ok(Done { rows: outbox.rows, block_bytes: outbox.block_bytes, ..Done::default() })
         }
         Target::Sample { keys, rows } => {
@@ -122,23 +122,23 @@ pub fn perform(runtime: &Runtime, outlet: &Outlet, map: usize, out: &mut Post) -
             Ok(Done { rows: sampler.rows, block_bytes: outbox.block_bytes, ..Done::default() })
         }
         Target::Count { keys, ranges } => {
-            let mut counter = PieceCounter::new(keys, ranges);
+            let mut counter = BucketCounter::new(keys, ranges);
             map_into(runtime, exchange, reader, &mut counter)?;
-            Ok(Done { rows: counter.piece_rows.iter().sum(), piece_rows: counter.piece_rows, ..Done::default() })
+            Ok(Done { rows: counter.bucket_rows.iter().sum(), bucket_rows: counter.bucket_rows, ..Done::default() })
         }
     }
 }
 
-/// Returns the meter that counted the map's output.
+/// Returns the metrics that counted the map's output.
 fn map_into(
     runtime: &Runtime,
     exchange: &Exchange,
     reader: Reader,
-    output: &mut (dyn MapOutput + Send),
-) -> Result<Arc<Meter>> {
+    output: &mut (dyn OutputCollector + Send),
+) -> Result<Arc<StageMetrics>> {
     let reading = match reader {
-        Reader::Map(id) | Reader::Within(id) => runtime.meters[id].clone(),
-        Reader::Nobody => Arc::new(Meter::new(&runtime.context)),
+        Reader::Map(id) | Reader::Within(id) => runtime.metrics[id].clone(),
+        Reader::Nobody => Arc::new(StageMetrics::new(&runtime.context)),
     };
     let writing = if let Reader::Within(_) = reader { Arc::new(reading.aside()) } else { reading.clone() };
     let input = runtime.open(&runtime.job.output, &runtime.reading(&reading))?;
@@ -148,7 +148,7 @@ fn map_into(
 
 fn write_parts(runtime: &Runtime, ticket: &Ticket) -> Result<Done> {
     let attempt = Attempt::open(ticket, &runtime.context)?;
-    let parts = runtime.write(&attempt, &Survey::new(runtime.job, false))?.parts;
+    let parts = runtime.write(&attempt, &PartStatistics::new(runtime.job, false))?.parts;
     attempt.commit(&parts.into_iter().map(|part| part.1).collect::<Vec<_>>())?;
     Ok(Done { receipt: Some(attempt.receipt()), ..Done::default() })
 }

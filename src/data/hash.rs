@@ -6,7 +6,7 @@
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::NullBuffer;
 
-use super::key::{ByteCells, Cells, KeyColumn};
+use super::key::{ByteKeys, KeyColumn, KeyValues};
 
 // Odd numbers with no pattern: the leading digits of pi and of the golden ratio.
 const SEED: u64 = 0x243f_6a88_85a3_08d3;
@@ -24,10 +24,10 @@ pub fn hash_rows(keys: &[ArrayRef], rows: usize, hashes: &mut Vec<u64>) {
         let KeyColumn { cells, nulls } = KeyColumn::new(key);
         let nulls = nulls.as_ref();
         match &cells {
-            Cells::Narrow(cells) => mix(hashes, nulls, cells.iter().map(|&cell| i64::from(cell) as u64)),
-            Cells::Wide(cells) => mix(hashes, nulls, cells.iter().map(|&cell| cell as u64)),
-            Cells::Huge(cells) => mix(hashes, nulls, cells.iter().map(|&cell| huge_word(cell))),
-            Cells::Bytes(ByteCells { values, codes }) => {
+            KeyValues::Narrow(cells) => mix(hashes, nulls, cells.iter().map(|&cell| i64::from(cell) as u64)),
+            KeyValues::Wide(cells) => mix(hashes, nulls, cells.iter().map(|&cell| cell as u64)),
+            KeyValues::Huge(cells) => mix(hashes, nulls, cells.iter().map(|&cell| huge_word(cell))),
+            KeyValues::Bytes(ByteKeys { values, codes }) => {
                 let word = |at: usize| match values.views()[at] {
                     view if view as u32 <= 12 => fold(view as u64 ^ LOW, (view >> 64) as u64 ^ HIGH),
                     _ => long_word(values.value(at)),

@@ -8,31 +8,31 @@ use arrow::datatypes::*;
 
 use super::{Float, Value};
 
-/// Cells compare as SQL sorts the values, and are the same exactly when the values are equal:
+/// KeyValues compare as SQL sorts the values, and are the same exactly when the values are equal:
 /// `-0.0` is `0.0`, and there is one NaN.
 #[derive(Debug, Clone)]
 pub struct KeyColumn {
-    pub cells: Cells,
+    pub cells: KeyValues,
     /// `None` if no row is NULL. The cell of a NULL row holds anything.
     pub nulls: Option<NullBuffer>,
 }
 
 #[derive(Debug, Clone)]
-pub enum Cells {
+pub enum KeyValues {
     Narrow(ScalarBuffer<i32>),
     Wide(ScalarBuffer<i64>),
     Huge(ScalarBuffer<i128>),
-    Bytes(ByteCells),
+    Bytes(ByteKeys),
 }
 
 #[derive(Debug, Clone)]
-pub struct ByteCells {
+pub struct ByteKeys {
     pub values: BinaryViewArray,
     /// For a coded column, each row's place in `values`.
     pub codes: Option<ScalarBuffer<i32>>,
 }
 
-impl ByteCells {
+impl ByteKeys {
     #[inline(always)]
     fn place(&self, row: usize) -> usize {
         self.codes.as_ref().map_or(row, |codes| codes[row] as usize)
@@ -84,24 +84,24 @@ fn interval_cell(months: i32, days: i32, nanoseconds: i64) -> i128 {
 
 impl KeyColumn {
     pub fn new(column: &ArrayRef) -> Self {
-        let bytes = |values, codes| Cells::Bytes(ByteCells { values, codes });
+        let bytes = |values, codes| KeyValues::Bytes(ByteKeys { values, codes });
         let cells = match column.data_type() {
-            DataType::Null => Cells::Narrow(vec![0; column.len()].into()),
-            DataType::Boolean => Cells::Narrow(column.as_boolean().values().iter().map(i32::from).collect()),
-            DataType::Int8 => Cells::Narrow(converted::<i8, _>(column, i32::from)),
-            DataType::Int16 => Cells::Narrow(converted::<i16, _>(column, i32::from)),
-            DataType::UInt8 => Cells::Narrow(converted::<u8, _>(column, i32::from)),
-            DataType::UInt16 => Cells::Narrow(converted::<u16, _>(column, i32::from)),
-            DataType::Int32 | DataType::Date32 => Cells::Narrow(natives(column)),
-            DataType::UInt32 => Cells::Wide(converted::<u32, _>(column, i64::from)),
+            DataType::Null => KeyValues::Narrow(vec![0; column.len()].into()),
+            DataType::Boolean => KeyValues::Narrow(column.as_boolean().values().iter().map(i32::from).collect()),
+            DataType::Int8 => KeyValues::Narrow(converted::<i8, _>(column, i32::from)),
+            DataType::Int16 => KeyValues::Narrow(converted::<i16, _>(column, i32::from)),
+            DataType::UInt8 => KeyValues::Narrow(converted::<u8, _>(column, i32::from)),
+            DataType::UInt16 => KeyValues::Narrow(converted::<u16, _>(column, i32::from)),
+            DataType::Int32 | DataType::Date32 => KeyValues::Narrow(natives(column)),
+            DataType::UInt32 => KeyValues::Wide(converted::<u32, _>(column, i64::from)),
             DataType::Int64 | DataType::Decimal64(..) | DataType::Time64(_) | DataType::Timestamp(..) => {
-                Cells::Wide(natives(column))
+                KeyValues::Wide(natives(column))
             }
-            DataType::Float32 => Cells::Wide(converted(column, |number: f32| float_cell(number.into()))),
-            DataType::Float64 => Cells::Wide(converted(column, float_cell)),
-            DataType::UInt64 => Cells::Huge(converted::<u64, _>(column, i128::from)),
-            DataType::Decimal128(..) => Cells::Huge(natives(column)),
-            DataType::Interval(_) => Cells::Huge(converted(column, |span: IntervalMonthDayNano| {
+            DataType::Float32 => KeyValues::Wide(converted(column, |number: f32| float_cell(number.into()))),
+            DataType::Float64 => KeyValues::Wide(converted(column, float_cell)),
+            DataType::UInt64 => KeyValues::Huge(converted::<u64, _>(column, i128::from)),
+            DataType::Decimal128(..) => KeyValues::Huge(natives(column)),
+            DataType::Interval(_) => KeyValues::Huge(converted(column, |span: IntervalMonthDayNano| {
                 interval_cell(span.months, span.days, span.nanoseconds)
             })),
             DataType::Utf8View => bytes(column.as_string_view().clone().to_binary_view(), None),
@@ -132,10 +132,10 @@ impl KeyColumn {
     #[inline]
     pub fn compare_cells(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
         match (&self.cells, &other.cells) {
-            (Cells::Narrow(left), Cells::Narrow(right)) => left[row].cmp(&right[other_row]),
-            (Cells::Wide(left), Cells::Wide(right)) => left[row].cmp(&right[other_row]),
-            (Cells::Huge(left), Cells::Huge(right)) => left[row].cmp(&right[other_row]),
-            (Cells::Bytes(left), Cells::Bytes(right)) => left.get(row).cmp(right.get(other_row)),
+            (KeyValues::Narrow(left), KeyValues::Narrow(right)) => left[row].cmp(&right[other_row]),
+            (KeyValues::Wide(left), KeyValues::Wide(right)) => left[row].cmp(&right[other_row]),
+            (KeyValues::Huge(left), KeyValues::Huge(right)) => left[row].cmp(&right[other_row]),
+            (KeyValues::Bytes(left), KeyValues::Bytes(right)) => left.get(row).cmp(right.get(other_row)),
             _ => unreachable!("keys that are compared have one type"),
         }
     }
@@ -148,10 +148,10 @@ impl KeyColumn {
             BooleanBuffer::collect_bool(before.len(), |row| before[row] != after[row])
         }
         let changes = match &self.cells {
-            Cells::Narrow(cells) => differ(cells),
-            Cells::Wide(cells) => differ(cells),
-            Cells::Huge(cells) => differ(cells),
-            Cells::Bytes(cells) => BooleanBuffer::collect_bool(rows - 1, |row| !cells.equal(row, cells, row + 1)),
+            KeyValues::Narrow(cells) => differ(cells),
+            KeyValues::Wide(cells) => differ(cells),
+            KeyValues::Huge(cells) => differ(cells),
+            KeyValues::Bytes(cells) => BooleanBuffer::collect_bool(rows - 1, |row| !cells.equal(row, cells, row + 1)),
         };
         let Some(nulls) = &self.nulls else { return changes };
         let (before, after) = (nulls.inner().slice(0, rows - 1), nulls.inner().slice(1, rows - 1));

@@ -2,16 +2,16 @@
 
 mod batch;
 pub mod cpu;
-mod flow;
 pub mod hash;
 pub mod key;
 mod registered;
+mod tasks;
 pub mod type_names;
 pub mod types;
 mod value;
 
 pub use batch::{Batch, column_bytes, compact, concat, plain};
-pub use flow::{Emit, Operator, Tasks, Worker};
 pub use registered::Registered;
+pub use tasks::{Emit, Operator, Tasks, Worker};
 pub use types::{Column, Order};
 pub use value::{Float, Scalar, Value};

@@ -1,14 +1,14 @@
-//! Cuts a plan into stages: each node either extends a flow, or ends it in a stage.
+//! Cuts a plan into stages: each node either extends a pipeline, or ends it in a stage.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
-use super::arrangement::{Arrangement, Place};
 use super::explain::counted;
+use super::requirement::{Demand, Requirement};
 use super::rows::{Ids, OrderedBy, Rows, ids_of};
-use super::{Exchange, Flow, Input, Job, JoinSpec, JoinStage, Stage, StageId, Work, grouped};
+use super::{Exchange, Input, Job, JoinSpec, JoinStage, Pipeline, Stage, StageId, Work, grouped};
 use crate::data::{Order, Scalar};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
@@ -97,14 +97,16 @@ impl<'a> Compiler<'a> {
     /// A job for `plan`, whose sources are read by `runs` such jobs.
     fn job(mut self, plan: &Plan, runs: usize) -> Result<Job> {
         let width = plan.columns().len();
-        let mut rows = self.select(plan, &passed(plan.columns()), Place::Last)?;
+        let mut rows = self.select(plan, &passed(plan.columns()), Demand::Last)?;
         self.check_ranges_are_used(&rows)?;
         if !self.shape.partition_by.is_empty() {
             let keys: Vec<_> = self.shape.partition_by.iter().map(|&at| (at, Order::default())).collect();
             let folders: Vec<_> = keys.iter().map(|key| self.names.of(rows.ids[key.0])).collect();
             let text = format!("{}, for PARTITION_BY", folders.join(", "));
-            rows =
-                rows.within(|flow| Input::Resort { sort: Box::new(Exchange::sorting(flow, keys, volume(plan))), text });
+            rows = rows.within(|pipeline| Input::Resort {
+                sort: Box::new(Exchange::sorting(pipeline, keys, volume(plan))),
+                text,
+            });
         }
         for source in &self.sources {
             if runs > 1 || self.sources.iter().filter(|other| other.name == source.name).count() > 1 {
@@ -128,7 +130,7 @@ impl<'a> Compiler<'a> {
             key_columns: noted.filter_map(|key| Some((rows.position(key.id)?, key.order))).collect(),
             layout: Layout { parts, partitioner, sort_keys: rows.order.iter().map(sorted_by).collect() },
             stages: self.stages,
-            output: rows.flow,
+            output: rows.pipeline,
             seed: RandomState::new().hash_one(0),
         })
     }
@@ -166,8 +168,8 @@ impl<'a> Compiler<'a> {
     }
 
     /// The values of `exprs` in each row of `plan`.
-    pub fn select(&mut self, plan: &Plan, exprs: &[(ColumnId, Expr)], place: Place) -> Result<Rows> {
-        let rows = self.rows(plan, &ids_of(exprs.iter().map(|(_, expr)| expr)), place)?;
+    pub fn select(&mut self, plan: &Plan, exprs: &[(ColumnId, Expr)], demand: Demand) -> Result<Rows> {
+        let rows = self.rows(plan, &ids_of(exprs.iter().map(|(_, expr)| expr)), demand)?;
         let computed = exprs.iter().filter(|(_, expr)| !matches!(expr, Expr::Column(..))).map(|(id, expr)| {
             let (sql, name) = (self.sql(expr), self.names.of(*id));
             if name == sql || name.is_empty() { sql } else { format!("{sql} AS {name}") }
@@ -177,12 +179,12 @@ impl<'a> Compiler<'a> {
     }
 
     /// Exactly the plan's columns.
-    fn whole(&mut self, plan: &Plan) -> Result<Flow> {
-        Ok(self.select(plan, &passed(plan.columns()), Place::Inner)?.flow)
+    fn whole(&mut self, plan: &Plan) -> Result<Pipeline> {
+        Ok(self.select(plan, &passed(plan.columns()), Demand::Inner)?.pipeline)
     }
 
     /// The plan's rows, with at least the `wanted` columns.
-    pub fn rows(&mut self, plan: &Plan, wanted: &Ids, place: Place) -> Result<Rows> {
+    pub fn rows(&mut self, plan: &Plan, wanted: &Ids, demand: Demand) -> Result<Rows> {
         let and = |exprs: &[&Expr]| wanted | &ids_of(exprs.iter().copied());
         match plan {
             Plan::Scan { source, columns, filter } => {
@@ -199,35 +201,35 @@ impl<'a> Compiler<'a> {
             Plan::Shared { plan, columns } => self.shared(plan, columns),
             Plan::Filter { input, predicate } => {
                 let text = format!("keep rows where {}", self.sql(predicate));
-                self.rows(input, &and(&[predicate]), place)?.filter(predicate, wanted, text)
+                self.rows(input, &and(&[predicate]), demand)?.filter(predicate, wanted, text)
             }
             Plan::Project { input, exprs } => {
                 let exprs: Vec<_> = exprs.iter().filter(|(id, _)| wanted.contains(id)).cloned().collect();
-                self.select(input, &exprs, place)
+                self.select(input, &exprs, demand)
             }
             Plan::Unnest { input, lists } => {
                 let (lists, columns) = (Vec::from_iter(lists.iter().map(|list| &list.1)), plan.columns());
                 let text = format!("unnest {}", self.sql_list(lists.iter().copied()));
                 let items = &columns[columns.len() - lists.len()..];
-                self.rows(input, &and(&lists), place)?.unnest(&lists, items, wanted, text)
+                self.rows(input, &and(&lists), demand)?.unnest(&lists, items, wanted, text)
             }
             Plan::Expand { input, columns, projections } => {
-                self.rows(input, &ids_of(projections.iter().flatten()), Place::Inner)?.expand(projections, columns)
+                self.rows(input, &ids_of(projections.iter().flatten()), Demand::Inner)?.expand(projections, columns)
             }
             Plan::Union { inputs, columns } => {
-                let flows = inputs.iter().map(|input| self.whole(input)).collect::<Result<_>>()?;
-                Ok(Rows::new(Input::Union(flows), columns.clone()))
+                let pipelines = inputs.iter().map(|input| self.whole(input)).collect::<Result<_>>()?;
+                Ok(Rows::new(Input::Union(pipelines), columns.clone()))
             }
-            Plan::Join(join) if self.needs_own_partitioner(join, place) => {
-                self.arrange(plan, Arrangement::by_keys_of(join), wanted)
+            Plan::Join(join) if self.needs_own_partitioner(join, demand) => {
+                self.arrange(plan, Requirement::by_keys_of(join), wanted)
             }
-            Plan::Join(join) => self.join(join, plan.columns(), wanted, place),
-            Plan::Limit { input, offset, limit } => self.limit(input, (*offset, *limit), wanted, place),
-            Plan::Aggregate { .. } => self.group(plan, place),
-            Plan::Window { .. } => self.window(plan, wanted, place),
-            Plan::Sort { input, keys } => self.arrange(input, Arrangement::new(None, keys, place), wanted),
+            Plan::Join(join) => self.join(join, plan.columns(), wanted, demand),
+            Plan::Limit { input, offset, limit } => self.limit(input, (*offset, *limit), wanted, demand),
+            Plan::Aggregate { .. } => self.group(plan, demand),
+            Plan::Window { .. } => self.window(plan, wanted, demand),
+            Plan::Sort { input, keys } => self.arrange(input, Requirement::new(None, keys, demand), wanted),
             Plan::Distribute { input, by, sort_by } => {
-                self.arrange(input, Arrangement::new(Some(by), sort_by, place), wanted)
+                self.arrange(input, Requirement::new(Some(by), sort_by, demand), wanted)
             }
         }
     }
@@ -236,7 +238,7 @@ impl<'a> Compiler<'a> {
         let id = match self.shared.iter().find(|known| Arc::ptr_eq(&known.0, plan)) {
             Some(known) => known.1,
             None => {
-                let work = Work::Keep(self.whole(plan)?);
+                let work = Work::Materialize(self.whole(plan)?);
                 let phases = vec![("keep".into(), "the rows, for the stages that read them".into())];
                 self.stages.push(Stage { work, partitioner: "none".into(), phases });
                 self.shared.push((plan.clone(), self.stages.len() - 1));
@@ -250,14 +252,14 @@ impl<'a> Compiler<'a> {
     }
 
     /// The part files that a join's rows must be divided among, if it is the last shuffle.
-    fn join_parts(&self, join: &Join, place: Place) -> Option<usize> {
-        self.settings.reducers.filter(|_| matches!(place, Place::Last) && self.shape.folder && !join.keys.is_empty())
+    fn join_parts(&self, join: &Join, demand: Demand) -> Option<usize> {
+        self.settings.reducers.filter(|_| matches!(demand, Demand::Last) && self.shape.folder && !join.keys.is_empty())
     }
 
     /// Whether a join's parts cannot be shares of its own hash, so that another shuffle must make them.
-    fn needs_own_partitioner(&self, join: &Join, place: Place) -> bool {
+    fn needs_own_partitioner(&self, join: &Join, demand: Demand) -> bool {
         let is_hadoop = self.settings.partition_hash == PartitionHash::Hadoop;
-        self.join_parts(join, place).is_some_and(|parts| is_hadoop || parts > sizing::MOST_HASH_REDUCERS)
+        self.join_parts(join, demand).is_some_and(|parts| is_hadoop || parts > sizing::MOST_HASH_REDUCERS)
     }
 
     fn join(
@@ -265,12 +267,12 @@ impl<'a> Compiler<'a> {
         join: &Join,
         mut columns: Vec<(ColumnId, DataType)>,
         wanted: &Ids,
-        place: Place,
+        demand: Demand,
     ) -> Result<Rows> {
         columns.retain(|column| wanted.contains(&column.0));
         let spec = JoinSpec::new(join, &columns.iter().map(|column| column.0).collect::<Vec<_>>())?;
         let (right, left) = (self.whole(&join.right)?, self.whole(&join.left)?);
-        let parts = self.join_parts(join, place);
+        let parts = self.join_parts(join, demand);
 
         let equal = join.keys.iter().map(|key| {
             let op = if key.nulls_match { "IS NOT DISTINCT FROM" } else { "=" };
@@ -301,10 +303,16 @@ impl<'a> Compiler<'a> {
         Ok(Rows { part, ..self.stage(Stage { work, partitioner: "hash".into(), phases }, columns) })
     }
 
-    fn limit(&mut self, input: &Plan, (offset, limit): (u64, Option<u64>), wanted: &Ids, place: Place) -> Result<Rows> {
-        let cut = |rows: Rows| rows.within(|flow| Input::Limit { input: Box::new(flow), offset, limit });
-        let Plan::Sort { input: unsorted, keys } = input else { return Ok(cut(self.rows(input, wanted, place)?)) };
-        let is_last = matches!(place, Place::Last);
+    fn limit(
+        &mut self,
+        input: &Plan,
+        (offset, limit): (u64, Option<u64>),
+        wanted: &Ids,
+        demand: Demand,
+    ) -> Result<Rows> {
+        let cut = |rows: Rows| rows.within(|pipeline| Input::Limit { input: Box::new(pipeline), offset, limit });
+        let Plan::Sort { input: unsorted, keys } = input else { return Ok(cut(self.rows(input, wanted, demand)?)) };
+        let is_last = matches!(demand, Demand::Last);
         let rows = limit.map(|limit| limit.saturating_add(offset));
         let rows = rows.filter(|rows| self.settings.combiner && (1..=MOST_TOP_ROWS).contains(rows));
         let is_divided = self.shape.splits.is_some() || self.settings.reducers != Some(1);
@@ -313,13 +321,13 @@ impl<'a> Compiler<'a> {
         {
             // The parts divide the rows that are left, so those are sorted again.
             let limited = Plan::Limit { input: Box::new(input.clone()), offset, limit };
-            return self.arrange(&limited, Arrangement::new(None, keys, place), wanted);
+            return self.arrange(&limited, Requirement::new(None, keys, demand), wanted);
         }
-        let Some(rows) = rows else { return Ok(cut(self.rows(input, wanted, place)?)) };
+        let Some(rows) = rows else { return Ok(cut(self.rows(input, wanted, demand)?)) };
 
         let mut exprs = passed(unsorted.columns().into_iter().filter(|column| wanted.contains(&column.0)));
         let columns: Vec<_> = keys.iter().map(|key| (self.hold(&mut exprs, &key.expr), key.order)).collect();
-        let map = self.select(unsorted, &exprs, Place::Inner)?.flow;
+        let map = self.select(unsorted, &exprs, Demand::Inner)?.pipeline;
         let phases = vec![
             ("combine".into(), format!("top-k: each worker keeps its first {}", counted(rows as usize, "row"))),
             ("partition".into(), "single reducer".into()),

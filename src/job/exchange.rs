@@ -2,12 +2,12 @@
 
 use arrow::datatypes::DataType;
 
-use super::arrangement::{Arrangement, Place, ascending, fuse};
 use super::compile::{Compiler, passed, typed, volume};
 use super::explain::counted;
 use super::partition::Choice;
+use super::requirement::{Demand, Requirement, ascending, fuse};
 use super::rows::{Ids, Rows, by_position, ids_of};
-use super::{Exchange, Flow, Grouping, Input, Partition, Reduce, Stage, Windowing, Work};
+use super::{Exchange, Grouping, Input, Partition, Pipeline, Reduce, Stage, Windowing, Work};
 use crate::aggregate::AggregateCall;
 use crate::data::{Order, Value};
 use crate::error::{Error, Result};
@@ -18,7 +18,7 @@ use crate::shuffle::sizing::Volume;
 /// A shuffle before its partitioner is chosen.
 struct Draft<'a> {
     input: &'a Plan,
-    /// What the map emits. The arrangement reads these by their ids, and its keys are plain columns.
+    /// What the map emits. The requirement reads these by their ids, and its keys are plain columns.
     map: Vec<(ColumnId, Expr)>,
     types: Vec<DataType>,
     reduce: Reduce,
@@ -40,21 +40,21 @@ fn column((id, expr): &(ColumnId, Expr)) -> Expr {
 
 impl Compiler<'_> {
     /// `ORDER BY`, `DISTRIBUTE BY` or `SORT BY`.
-    pub fn arrange(&mut self, input: &Plan, mut arrangement: Arrangement, wanted: &Ids) -> Result<Rows> {
-        if let Some(fused) = fuse(input, &arrangement) {
+    pub fn arrange(&mut self, input: &Plan, mut requirement: Requirement, wanted: &Ids) -> Result<Rows> {
+        if let Some(fused) = fuse(input, &requirement) {
             if !fused.needs_part {
-                return self.rows(input, wanted, Place::Fused(&fused));
+                return self.rows(input, wanted, Demand::Fused(&fused));
             }
-            return self.sort_after_grouping(input, &fused, &arrangement.keys, wanted);
+            return self.sort_after_grouping(input, &fused, &requirement.keys, wanted);
         }
         let mut map = passed(input.columns().into_iter().filter(|column| wanted.contains(&column.0)));
-        for key in &mut arrangement.keys {
+        for key in &mut requirement.keys {
             let at = self.hold(&mut map, &key.expr);
             key.expr = column(&map[at]);
         }
         let columns = typed(&map);
         // What only places a row is mapped, and not shuffled.
-        let placing = ids_of(arrangement.args());
+        let placing = ids_of(requirement.args());
         for (_, expr) in passed(input.columns().into_iter().filter(|column| placing.contains(&column.0))) {
             self.hold(&mut map, &expr);
         }
@@ -63,32 +63,34 @@ impl Compiler<'_> {
             map,
             types: columns.iter().map(|column| column.1.clone()).collect(),
             reduce: Reduce::Identity,
-            group_keys: arrangement.keys.len(),
-            asked_keys: arrangement.keys.len(),
+            group_keys: requirement.keys.len(),
+            asked_keys: requirement.keys.len(),
             columns,
             output: volume(input),
             combine: Vec::new(),
             reduce_text: None,
         };
-        self.shuffle(draft, &arrangement)
+        self.shuffle(draft, &requirement)
     }
 
     /// A distribution by group keys whose `SORT BY` reads aggregates: each reducer sorts its results.
     fn sort_after_grouping(
         &mut self,
         input: &Plan,
-        fused: &Arrangement,
+        fused: &Requirement,
         keys: &[SortKey],
         wanted: &Ids,
     ) -> Result<Rows> {
         let mut exprs = passed(input.columns().into_iter().filter(|column| wanted.contains(&column.0)));
         let positions: Vec<_> = keys.iter().map(|key| self.hold(&mut exprs, &key.expr)).collect();
-        let rows = self.select(input, &exprs, Place::Fused(fused))?;
+        let rows = self.select(input, &exprs, Demand::Fused(fused))?;
         let part = rows.part.and_then(|id| rows.position(id)).map(|at| (at, Order::default()));
         let sort = part.into_iter().chain(positions.iter().zip(keys).map(|(&at, key)| (at, key.order))).collect();
         let text = self.keys_sql(keys);
-        let mut rows =
-            rows.within(|flow| Input::Resort { sort: Box::new(Exchange::sorting(flow, sort, volume(input))), text });
+        let mut rows = rows.within(|pipeline| Input::Resort {
+            sort: Box::new(Exchange::sorting(pipeline, sort, volume(input))),
+            text,
+        });
         rows.part = rows.part.filter(|_| fused.is_last && self.shape.folder);
         if let Some((partitioner, reducers)) = self.ending.clone().filter(|_| fused.is_last) {
             self.end_with(&mut rows, (&partitioner, reducers), keys.iter().zip(positions));
@@ -96,7 +98,7 @@ impl Compiler<'_> {
         Ok(rows)
     }
 
-    pub fn group(&mut self, plan: &Plan, place: Place) -> Result<Rows> {
+    pub fn group(&mut self, plan: &Plan, demand: Demand) -> Result<Rows> {
         let Plan::Aggregate { input, keys, aggregates } = plan else { unreachable!("called on an aggregate") };
         let calls: Vec<_> = aggregates.iter().map(|(_, call)| call.clone()).collect();
         let key_types = keys.iter().map(|(_, key)| key.data_type()).collect();
@@ -105,14 +107,14 @@ impl Compiler<'_> {
         for expr in grouping.inputs() {
             map.push((self.names.fresh(self.sql(&expr)), expr));
         }
-        let mut arrangement = match place {
-            Place::Fused(arrangement) => arrangement.clone(),
-            _ => Arrangement::hashing(keys.iter().map(column).collect(), Vec::new(), place),
+        let mut requirement = match demand {
+            Demand::Fused(requirement) => requirement.clone(),
+            _ => Requirement::hashing(keys.iter().map(column).collect(), Vec::new(), demand),
         };
-        let asked_keys = arrangement.keys.len();
+        let asked_keys = requirement.keys.len();
         for key in keys.iter().map(column) {
-            if !arrangement.keys.iter().any(|asked| asked.expr == key) {
-                arrangement.keys.push(ascending(key));
+            if !requirement.keys.iter().any(|asked| asked.expr == key) {
+                requirement.keys.push(ascending(key));
             }
         }
         let keys_sql = self.sql_list(&keys.iter().map(column).collect::<Vec<_>>());
@@ -121,8 +123,8 @@ impl Compiler<'_> {
             input,
             map,
             types: grouping.shuffled_types(),
-            group_keys: arrangement.keys.len(),
-            asked_keys: if asked_keys == 0 { arrangement.keys.len() } else { asked_keys },
+            group_keys: requirement.keys.len(),
+            asked_keys: if asked_keys == 0 { requirement.keys.len() } else { asked_keys },
             columns: plan.columns(),
             output: volume(plan),
             combine: self.combiner_lines(&grouping, &calls_sql),
@@ -133,7 +135,7 @@ impl Compiler<'_> {
             }),
             reduce: Reduce::Group(grouping),
         };
-        self.shuffle(draft, &arrangement)
+        self.shuffle(draft, &requirement)
     }
 
     fn call_sql(&self, call: &AggregateCall) -> String {
@@ -150,7 +152,7 @@ impl Compiler<'_> {
         }
     }
 
-    pub fn window(&mut self, plan: &Plan, wanted: &Ids, place: Place) -> Result<Rows> {
+    pub fn window(&mut self, plan: &Plan, wanted: &Ids, demand: Demand) -> Result<Rows> {
         let Plan::Window { input, partition_by, order_by, calls, keep } = plan else {
             unreachable!("called on a window")
         };
@@ -189,23 +191,23 @@ impl Compiler<'_> {
                 reduce_text: Some(format!("window: {names}")),
                 reduce: Reduce::Window { windowing, has_combiner: keep.is_some() },
             };
-        self.shuffle(draft, &Arrangement::hashing(hashed, keys, place))
+        self.shuffle(draft, &Requirement::hashing(hashed, keys, demand))
     }
 
     /// Chooses the partitioner, and adds the stage.
-    fn shuffle(&mut self, draft: Draft, arrangement: &Arrangement) -> Result<Rows> {
+    fn shuffle(&mut self, draft: Draft, requirement: &Requirement) -> Result<Rows> {
         let ids: Vec<_> = draft.map.iter().map(|column| column.0).collect();
         let position = |expr: &Expr| match by_position(expr, &ids)? {
             Expr::Column(at, _) => Ok(at),
             _ => Err(Error::internal("a shuffle's key is not a column")),
         };
         let keys =
-            arrangement.keys.iter().map(|key| Ok((position(&key.expr)?, key.order))).collect::<Result<Vec<_>>>()?;
-        let asked = &arrangement.keys[..draft.asked_keys];
-        let Choice { partition, reducers, name, text } = self.partition(arrangement, asked, &ids, draft.output)?;
+            requirement.keys.iter().map(|key| Ok((position(&key.expr)?, key.order))).collect::<Result<Vec<_>>>()?;
+        let asked = &requirement.keys[..draft.asked_keys];
+        let Choice { partition, reducers, name, text } = self.partition(requirement, asked, &ids, draft.output)?;
 
         let Draft { input, map, mut types, reduce, mut columns, .. } = draft;
-        let emits_part = reducers > 1 && (arrangement.needs_part || arrangement.is_last && self.shape.folder);
+        let emits_part = reducers > 1 && (requirement.needs_part || requirement.is_last && self.shape.folder);
         let (mut sort, mut range_keys) = (keys.clone(), draft.group_keys);
         match partition {
             Partition::Hash(_) if matches!(reduce, Reduce::Group(_)) => sort.clear(),
@@ -220,15 +222,15 @@ impl Compiler<'_> {
         let mut phases: Vec<_> = draft.combine.into_iter().map(|line| ("combine".to_string(), line)).collect();
         phases.push(("partition".into(), text));
         let is_sorted = !sort.is_empty() && !keys.is_empty();
-        phases.push(("sort".into(), if is_sorted { self.keys_sql(&arrangement.keys) } else { "none".into() }));
+        phases.push(("sort".into(), if is_sorted { self.keys_sql(&requirement.keys) } else { "none".into() }));
         phases.push(("reduce".into(), draft.reduce_text.unwrap_or_else(|| "pass the rows on".into())));
 
-        let flow = self.select(input, &map, Place::Inner)?.flow;
+        let pipeline = self.select(input, &map, Demand::Inner)?.pipeline;
         let mut expected = volume(input);
         let row_bytes: usize = types.iter().map(|data_type| data_type.primitive_width().unwrap_or(16)).sum();
         expected.bytes = expected.bytes.max(expected.rows.saturating_mul(row_bytes));
         let mut exchange = Exchange {
-            map: flow,
+            map: pipeline,
             sample: None,
             expected,
             types,
@@ -246,17 +248,22 @@ impl Compiler<'_> {
         columns.extend(part.map(|id| (id, DataType::Int32)));
         let stage = Stage { work: Work::Shuffle(Box::new(exchange)), partitioner: name.into(), phases };
         let mut rows = Rows { part, ..self.stage(stage, columns) };
-        if arrangement.is_last {
-            // Pieces of a hash are each sorted, but not the reducer that they make up.
-            let is_ordered = is_sorted && (arrangement.is_explicit || self.shape.folder) && !arrangement.needs_part;
-            let order = arrangement.keys.iter().zip(keys.iter().map(|key| key.0));
+        if requirement.is_last {
+            // Buckets of a hash are each sorted, but not the reducer that they make up.
+            let is_ordered = is_sorted && (requirement.is_explicit || self.shape.folder) && !requirement.needs_part;
+            let order = requirement.keys.iter().zip(keys.iter().map(|key| key.0));
             self.end_with(&mut rows, (name, reducers), order.take(if is_ordered { draft.asked_keys } else { 0 }));
         }
         Ok(rows)
     }
 
     /// The map, without the columns that play no part in placing a row.
-    fn sample(&mut self, input: &Plan, mut map: Vec<(ColumnId, Expr)>, exchange: &Exchange) -> Result<Option<Flow>> {
+    fn sample(
+        &mut self,
+        input: &Plan,
+        mut map: Vec<(ColumnId, Expr)>,
+        exchange: &Exchange,
+    ) -> Result<Option<Pipeline>> {
         let mut placing: Ids = exchange.sort.iter().take(exchange.range_keys).map(|key| key.0).collect();
         match &exchange.partition {
             // A combiner's output is unlike its input, and mostly too small to need ranges.
@@ -268,8 +275,8 @@ impl Compiler<'_> {
         for (_, (_, expr)) in map.iter_mut().enumerate().filter(|(at, _)| !placing.contains(at)) {
             *expr = Expr::literal(Value::Null, DataType::Null);
         }
-        let flow = self.select(input, &map, Place::Inner)?.flow;
+        let pipeline = self.select(input, &map, Demand::Inner)?.pipeline;
         self.sources.pop();
-        Ok(Some(flow))
+        Ok(Some(pipeline))
     }
 }

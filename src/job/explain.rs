@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Flow, Input, Job, Work};
+use super::{Input, Job, Pipeline, Work};
 use crate::counters::{Profile, StageProfile};
 use crate::memory::format_size;
 
@@ -23,7 +23,7 @@ pub fn explain(job: &Job, profile: Option<&Profile>) -> String {
         text.heading(&format!("Stage {}", id + 1));
         match &stage.work {
             Work::Shuffle(exchange) => text.map(&exchange.map, "input"),
-            Work::Top { map, .. } | Work::Keep(map) => text.map(map, "input"),
+            Work::Top { map, .. } | Work::Materialize(map) => text.map(map, "input"),
             Work::Join(join) => {
                 text.map(&join.left, "left");
                 text.map(&join.right, "right");
@@ -31,7 +31,7 @@ pub fn explain(job: &Job, profile: Option<&Profile>) -> String {
         }
         stage.phases.iter().for_each(|(phase, line)| text.line(phase, line));
         if last == Some(id) {
-            text.flow(&job.output, None, "output");
+            text.pipeline(&job.output, None, "output");
         }
         finish(&mut text, id);
     }
@@ -72,17 +72,17 @@ impl Text {
         self.phase = phase.into();
     }
 
-    fn map(&mut self, flow: &Flow, input: &str) {
-        self.flow(flow, Some(input), "map");
+    fn map(&mut self, pipeline: &Pipeline, input: &str) {
+        self.pipeline(pipeline, Some(input), "map");
         if self.phase != "map" && input == "input" {
             self.line("map", "pass the rows on");
         }
     }
 
-    /// Writes the flow's steps under `phase`, and what it reads under `input`, if that is given.
-    fn flow(&mut self, flow: &Flow, input: Option<&str>, phase: &str) {
+    /// Writes the pipeline's steps under `phase`, and what it reads under `input`, if that is given.
+    fn pipeline(&mut self, pipeline: &Pipeline, input: Option<&str>, phase: &str) {
         let mut read = |line: String| input.into_iter().for_each(|input| self.line(input, &line));
-        match &flow.input {
+        match &pipeline.input {
             Input::Scan(scan) => {
                 let name = |at: usize| scan.source.columns[at].name.clone();
                 let columns: Vec<_> = scan.columns.iter().map(|&at| name(at)).collect();
@@ -93,22 +93,22 @@ impl Text {
             Input::Values { rows, .. } => read(format!("{} of values", counted(rows.len(), "row"))),
             Input::Stage(id) => read(format!("stage {}", id + 1)),
             Input::Fed(_) => read("other tasks' rows".into()),
-            Input::Union(flows) => {
-                read(format!("{}, one after another", counted(flows.len(), "input")));
-                flows.iter().for_each(|flow| self.flow(flow, input, phase));
+            Input::Union(pipelines) => {
+                read(format!("{}, one after another", counted(pipelines.len(), "input")));
+                pipelines.iter().for_each(|pipeline| self.pipeline(pipeline, input, phase));
             }
             Input::Limit { input: limited, offset, limit } => {
-                self.flow(limited, input, phase);
+                self.pipeline(limited, input, phase);
                 let skip = (*offset > 0).then(|| format!("skip {}", counted(*offset as usize, "row")));
                 let stop = limit.map(|limit| format!("stop after {}", counted(limit as usize, "row")));
                 self.line(phase, &skip.into_iter().chain(stop).collect::<Vec<_>>().join(", and "));
             }
             Input::Resort { sort, text } => {
-                self.flow(&sort.map, input, phase);
+                self.pipeline(&sort.map, input, phase);
                 self.line(phase, &format!("sort by {text}"));
             }
         }
-        flow.steps.iter().filter(|step| !step.text.is_empty()).for_each(|step| self.line(phase, &step.text));
+        pipeline.steps.iter().filter(|step| !step.text.is_empty()).for_each(|step| self.line(phase, &step.text));
     }
 
     fn analysis(&mut self, stage: &StageProfile) {

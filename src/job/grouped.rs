@@ -5,7 +5,7 @@
 
 use arrow::datatypes::DataType;
 
-use super::arrangement::ascending;
+use super::requirement::ascending;
 use crate::expr::Expr;
 use crate::plan::{self, ColumnId, Distribution, JoinKind, Plan};
 

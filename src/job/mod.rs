@@ -1,6 +1,5 @@
 //! Compiles a plan to MapReduce stages, and explains them.
 
-mod arrangement;
 mod compile;
 mod exchange;
 mod explain;
@@ -8,6 +7,7 @@ mod group;
 mod grouped;
 mod join;
 mod partition;
+mod requirement;
 mod rows;
 mod splits;
 mod stage;

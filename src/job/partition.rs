@@ -1,8 +1,8 @@
 //! Chooses a shuffle's partitioner, and its number of reducers.
 
-use super::arrangement::Arrangement;
 use super::compile::Compiler;
 use super::explain::counted;
+use super::requirement::Requirement;
 use super::rows::by_position;
 use super::{Partition, Rule, splits};
 use crate::error::{Error, Result};
@@ -23,16 +23,16 @@ impl Compiler<'_> {
     /// For a map that emits the columns `ids`. `asked` are the leading keys that the query itself asked for.
     pub fn partition(
         &self,
-        arrangement: &Arrangement,
+        requirement: &Requirement,
         asked: &[SortKey],
         ids: &[ColumnId],
         output: Volume,
     ) -> Result<Choice> {
-        let Arrangement { by, keys, is_last, is_explicit, .. } = arrangement;
+        let Requirement { by, keys, is_last, is_explicit, .. } = requirement;
         let setting = self.settings.reducers.filter(|_| *is_last || *is_explicit && by.is_some());
         let reducers = setting.unwrap_or_else(|| sizing::reducers(output));
-        let args = arrangement.args().iter().map(|arg| by_position(arg, ids)).collect::<Result<Vec<_>>>()?;
-        let args_sql = self.sql_list(arrangement.args());
+        let args = requirement.args().iter().map(|arg| by_position(arg, ids)).collect::<Result<Vec<_>>>()?;
+        let args_sql = self.sql_list(requirement.args());
         let whole =
             || if keys.is_empty() { Partition::Hash(Vec::new()) } else { Partition::Range { split_ties: false } };
         let choice = |partition, reducers, name, what: String| {

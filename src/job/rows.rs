@@ -1,10 +1,10 @@
-//! A flow while it is compiled, when its columns are still known by their ids.
+//! A pipeline while it is compiled, when its columns are still known by their ids.
 
 use std::collections::BTreeSet;
 
 use arrow::datatypes::DataType;
 
-use super::{Action, Flow, Input, Step};
+use super::{Action, Input, Pipeline, Step};
 use crate::data::Order;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
@@ -31,8 +31,8 @@ pub fn by_position(expr: &Expr, ids: &[ColumnId]) -> Result<Expr> {
 }
 
 pub struct Rows {
-    pub flow: Flow,
-    /// One for each of the flow's columns.
+    pub pipeline: Pipeline,
+    /// One for each of the pipeline's columns.
     pub ids: Vec<ColumnId>,
     /// The column of reducers' numbers, which every step passes on.
     pub part: Option<ColumnId>,
@@ -52,7 +52,7 @@ impl Rows {
     pub fn new(input: Input, columns: Vec<(ColumnId, DataType)>) -> Self {
         let (ids, types) = columns.into_iter().unzip();
         Self {
-            flow: Flow { input, steps: Vec::new(), types },
+            pipeline: Pipeline { input, steps: Vec::new(), types },
             ids,
             part: None,
             order: Vec::new(),
@@ -68,15 +68,15 @@ impl Rows {
         self.order.iter().filter(|_| self.carries_order).map(|key| key.id).chain(self.part).collect()
     }
 
-    /// The same columns, from a new input that `wrap` makes of the flow so far.
-    pub fn within(self, wrap: impl FnOnce(Flow) -> Input) -> Self {
-        let types = self.flow.types.clone();
-        Self { flow: Flow { input: wrap(self.flow), steps: Vec::new(), types }, ..self }
+    /// The same columns, from a new input that `wrap` makes of the pipeline so far.
+    pub fn within(self, wrap: impl FnOnce(Pipeline) -> Input) -> Self {
+        let types = self.pipeline.types.clone();
+        Self { pipeline: Pipeline { input: wrap(self.pipeline), steps: Vec::new(), types }, ..self }
     }
 
     fn step(mut self, action: Action, text: String, columns: Vec<(ColumnId, DataType)>) -> Self {
-        self.flow.steps.push(Step { action, text });
-        (self.ids, self.flow.types) = columns.into_iter().unzip();
+        self.pipeline.steps.push(Step { action, text });
+        (self.ids, self.pipeline.types) = columns.into_iter().unzip();
         self
     }
 
@@ -84,7 +84,7 @@ impl Rows {
     fn kept(&self, wanted: &Ids) -> (Vec<usize>, Vec<(ColumnId, DataType)>) {
         let carried = self.carried();
         let kept = self.ids.iter().enumerate().filter(|(_, id)| wanted.contains(id) || carried.contains(id));
-        kept.map(|(at, &id)| (at, (id, self.flow.types[at].clone()))).unzip()
+        kept.map(|(at, &id)| (at, (id, self.pipeline.types[at].clone()))).unzip()
     }
 
     fn positioned<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Result<Vec<Expr>> {
@@ -106,8 +106,8 @@ impl Rows {
         }
         for id in self.carried().into_iter().filter(|id| !exprs.iter().any(|(emitted, _)| emitted == id)) {
             let at = self.position(id).ok_or_else(|| Error::internal("a carried column was lost"))?;
-            positioned.push(Expr::Column(at, self.flow.types[at].clone()));
-            columns.push((id, self.flow.types[at].clone()));
+            positioned.push(Expr::Column(at, self.pipeline.types[at].clone()));
+            columns.push((id, self.pipeline.types[at].clone()));
         }
         let is_in_place = |(at, expr): (usize, &Expr)| matches!(expr, Expr::Column(from, _) if *from == at);
         if positioned.len() == self.ids.len() && positioned.iter().enumerate().all(is_in_place) {

@@ -24,7 +24,7 @@ pub struct Job {
     /// A stage reads only those before it.
     pub stages: Vec<Stage>,
     /// Emits the result's columns, and then any that `part_column` and `key_columns` name.
-    pub output: Flow,
+    pub output: Pipeline,
     /// The number of the result's columns.
     pub width: usize,
     /// Each row's reducer, if the output is divided by them.
@@ -50,18 +50,18 @@ pub enum Work {
     Shuffle(Box<Exchange>),
     /// The first `limit` rows in order. Each worker keeps its best, and one reducer merges them.
     Top {
-        map: Flow,
+        map: Pipeline,
         keys: Vec<SortColumn>,
         limit: usize,
     },
     Join(Box<JoinStage>),
     /// Rows that are stored in order, for several readers.
-    Keep(Flow),
+    Materialize(Pipeline),
 }
 
 /// Rows in order, as tasks that need nothing from each other.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Flow {
+pub struct Pipeline {
     pub input: Input,
     pub steps: Vec<Step>,
     /// After the last step.
@@ -75,12 +75,12 @@ pub enum Input {
         types: Vec<DataType>,
         rows: Vec<Vec<Expr>>,
     },
-    /// A stage's output. Its reducers feed this flow directly, in the same tasks.
+    /// A stage's output. Its reducers feed this pipeline directly, in the same tasks.
     Stage(StageId),
-    /// One flow after another.
-    Union(Vec<Flow>),
+    /// One pipeline after another.
+    Union(Vec<Pipeline>),
     Limit {
-        input: Box<Flow>,
+        input: Box<Pipeline>,
         offset: u64,
         limit: Option<u64>,
     },
@@ -130,9 +130,9 @@ pub enum Action {
 /// A shuffle: map, combine, partition, sort, reduce.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Exchange {
-    pub map: Flow,
+    pub map: Pipeline,
     /// `map` with only the columns that place a row, if it is a scan that can be sampled ahead.
-    pub sample: Option<Flow>,
+    pub sample: Option<Pipeline>,
     /// The map's output.
     pub expected: Volume,
     /// What is shuffled: the leading columns of the combiner's output, or else of the map's. Under
@@ -172,7 +172,7 @@ pub enum Partition {
     Numbered { rule: Rule, args: Vec<Expr> },
 }
 
-/// Turns a row's arguments into its reducer's number.
+/// TaskCursor a row's arguments into its reducer's number.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Rule {
     Hash(PartitionHash),
@@ -197,8 +197,8 @@ pub enum Reduce {
 /// If not, both sides are shuffled by the hash of their keys.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct JoinStage {
-    pub left: Flow,
-    pub right: Flow,
+    pub left: Pipeline,
+    pub right: Pipeline,
     pub spec: JoinSpec,
     pub expected_left: Volume,
     pub expected_right: Volume,
@@ -209,16 +209,16 @@ pub struct JoinStage {
 impl Job {
     /// The stage whose reducers also run [`Job::output`]. If none does, that is a map-only stage.
     pub fn last_shuffle(&self) -> Option<StageId> {
-        let mut flow = &self.output;
+        let mut pipeline = &self.output;
         loop {
-            flow = match &flow.input {
+            pipeline = match &pipeline.input {
                 Input::Limit { input, .. } => input,
                 Input::Resort { sort, .. } => &sort.map,
                 Input::Stage(id) => {
                     return match &self.stages[*id].work {
                         Work::Shuffle(_) | Work::Top { .. } => Some(*id),
                         Work::Join(join) => join.parts.map(|_| *id),
-                        Work::Keep(_) => None,
+                        Work::Materialize(_) => None,
                     };
                 }
                 _ => return None,
@@ -226,10 +226,10 @@ impl Job {
         }
     }
 
-    /// The source's column that a flow passes on as `column`, if it is that of the one scan that
-    /// drives the flow, and dropping that scan's rows drops only rows made from them.
-    pub fn source_column(&self, flow: &Flow, mut column: usize) -> Option<usize> {
-        for step in flow.steps.iter().rev() {
+    /// The source's column that a pipeline passes on as `column`, if it is that of the one scan that
+    /// drives the pipeline, and dropping that scan's rows drops only rows made from them.
+    pub fn source_column(&self, pipeline: &Pipeline, mut column: usize) -> Option<usize> {
+        for step in pipeline.steps.iter().rev() {
             column = match &step.action {
                 Action::Filter { keep, .. } | Action::Unnest { keep, .. } => *keep.get(column)?,
                 Action::Project(exprs) => match exprs[column] {
@@ -239,7 +239,7 @@ impl Job {
                 Action::Expand(_) => return None,
             };
         }
-        match &flow.input {
+        match &pipeline.input {
             Input::Scan(scan) => Some(scan.columns[column]),
             Input::Stage(id) => match &self.stages[*id].work {
                 Work::Join(join) if !join.spec.emits_right_last() => {
@@ -255,7 +255,7 @@ impl Job {
 
 impl Exchange {
     /// A stable sort of `map` by `keys`.
-    pub fn sorting(map: Flow, keys: Vec<SortColumn>, expected: Volume) -> Self {
+    pub fn sorting(map: Pipeline, keys: Vec<SortColumn>, expected: Volume) -> Self {
         Self {
             types: map.types.clone(),
             map,

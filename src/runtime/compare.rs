@@ -2,8 +2,8 @@
 
 use arrow::datatypes::DataType;
 
-use super::flow::Runtime;
-use super::survey::{Findings, Survey};
+use super::part_statistics::{PartStatistics, PartSummary};
+use super::pipeline::Runtime;
 use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::{Batch, Column, Value, types};
@@ -26,10 +26,10 @@ pub fn compare(query: Query, context: &Context) -> Result<Comparison> {
     for (name, job) in job::compile_orderings(query, &context.settings)? {
         let mut runtime = Runtime::new(&job, context);
         runtime.thread_per_reducer = true;
-        let findings = runtime.write(&Nowhere, &Survey::new(&job, true))?;
+        let summary = runtime.write(&Nowhere, &PartStatistics::new(&job, true))?;
         let profile = runtime.profile();
-        rows.push(row(name, &profile, &findings));
-        reducers.push((name.into(), findings.parts));
+        rows.push(row(name, &profile, &summary));
+        reducers.push((name.into(), summary.parts));
         profiles.push(profile);
     }
     let columns = [
@@ -51,10 +51,10 @@ pub fn compare(query: Query, context: &Context) -> Result<Comparison> {
     Ok(Comparison { columns, rows, reducers, profiles })
 }
 
-fn row(name: &str, profile: &Profile, findings: &Findings) -> [Value; 9] {
+fn row(name: &str, profile: &Profile, summary: &PartSummary) -> [Value; 9] {
     let integer = |number: u64| Value::Integer(number.into());
     let rounded = |number: f64, scale: f64| Value::float((number * scale).round() / scale);
-    let rows: Vec<_> = findings.parts.iter().map(|part| part.0).collect();
+    let rows: Vec<_> = summary.parts.iter().map(|part| part.0).collect();
     let mean = rows.iter().sum::<u64>() as f64 / rows.len() as f64;
     let skew = if mean > 0.0 { rows.iter().copied().max().unwrap_or(0) as f64 / mean } else { 1.0 };
     [
@@ -64,8 +64,8 @@ fn row(name: &str, profile: &Profile, findings: &Findings) -> [Value; 9] {
         integer(profile.stages.iter().map(|stage| stage.counters.shuffle_bytes).sum()),
         integer(profile.stages.iter().map(|stage| stage.counters.spilled_bytes).sum()),
         rounded(skew, 1e3),
-        Value::Boolean(findings.sorted_within),
-        Value::Boolean(findings.globally_ordered),
+        Value::Boolean(summary.sorted_within),
+        Value::Boolean(summary.globally_ordered),
         Value::Nested(rows.into_iter().map(integer).collect()),
     ]
 }

@@ -1,6 +1,6 @@
 //! Divides a shuffle's sorted rows among its reducers, by their rank.
 //!
-//! The map phase has counted every piece's rows, so the cuts are exact whatever the sample was.
+//! The map phase has counted every bucket's rows, so the cuts are exact whatever the sample was.
 
 use crate::data::Batch;
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::shuffle::{Keys, SortColumn, Span, partition_point};
 pub struct Cuts {
     /// The rank at which each reducer starts, and then the number of rows.
     starts: Vec<usize>,
-    /// A row that ties on these with the row before stays with it. Rows that tie share a piece.
+    /// A row that ties on these with the row before stays with it. Rows that tie share a bucket.
     ties: Vec<SortColumn>,
 }
 
@@ -44,7 +44,7 @@ impl Cuts {
 
     /// The reducer of the span's first row.
     pub fn first_reducer(&self, span: &Span) -> usize {
-        self.reducer_at(if self.ties.is_empty() { span.rank } else { span.piece_rank })
+        self.reducer_at(if self.ties.is_empty() { span.rank } else { span.bucket_rank })
     }
 
     pub fn cutter(&self, span: &Span) -> Cutter<'_> {
@@ -72,7 +72,7 @@ impl Cutter<'_> {
                 if due > 0 {
                     self.last = Some(Keys::of(&batch.slice(due - 1, 1), ties));
                 }
-                // With no row before, this is a later share of a piece whose rows all tie.
+                // With no row before, this is a later share of a bucket whose rows all tie.
                 let keys = Keys::of(&batch, ties);
                 let is_tied = |row| self.last.as_ref().is_none_or(|last| keys.compare(row, last, 0).is_eq());
                 end = partition_point(due..batch.rows, is_tied);

@@ -2,18 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::flow::{Opened, Runtime};
 use super::group::Combiner;
-use super::meter::Meter;
-use super::number::Numberer;
+use super::metrics::StageMetrics;
+use super::partitioner::RowPartitioner;
+use super::pipeline::{Opened, Runtime};
 use super::reduce::Reducers;
-use super::scheduler::{self, Turns};
+use super::scheduler::{self, TaskCursor};
 use super::window::TopCombiner;
 use crate::context::lock;
 use crate::data::{Batch, Operator, Tasks};
 use crate::error::Result;
 use crate::job::{Exchange, Partition, Reduce};
-use crate::shuffle::{Division, Shuffle, Shuffled, Writer, sizing};
+use crate::shuffle::{Bucketing, Shuffle, Shuffled, Writer, sizing};
 
 impl<'a> Runtime<'a> {
     /// Runs the map tasks over `input`, and gives the reduce tasks, of at most about `task_bytes` each.
@@ -21,31 +21,31 @@ impl<'a> Runtime<'a> {
         &self,
         exchange: &'a Exchange,
         input: Opened,
-        meter: &Arc<Meter>,
+        metrics: &Arc<StageMetrics>,
         task_bytes: usize,
     ) -> Result<Opened<'a>> {
-        let numberer = Numberer::of(exchange)?;
-        let numbered = Mutex::new(vec![0; if numberer.is_some() { exchange.reducers } else { 0 }]);
-        let shuffled = self.mapping(meter, || {
-            let division = self.division(exchange, numberer.as_ref())?;
-            let shuffle = Shuffle::new(exchange.types.clone(), division, &meter.context, &self.pool);
-            self.scheduler.run(scheduler::all(&*input), &|turns| {
+        let partitioner = RowPartitioner::of(exchange)?;
+        let numbered = Mutex::new(vec![0; if partitioner.is_some() { exchange.reducers } else { 0 }]);
+        let shuffled = self.mapping(metrics, || {
+            let bucketing = self.bucketing(exchange, partitioner.as_ref())?;
+            let shuffle = Shuffle::new(exchange.types.clone(), bucketing, &metrics.context, &self.pool);
+            self.scheduler.run(scheduler::all(&*input), &|cursor| {
                 let counts = vec![0; lock(&numbered).len()];
                 let writer = &mut shuffle.writer();
-                let mut outlet = Outlet { exchange, meter, numberer: numberer.as_ref(), writer, counts };
-                map_tasks(&*input, turns, &mut outlet)?;
+                let mut outlet = Outlet { exchange, metrics, partitioner: partitioner.as_ref(), writer, counts };
+                map_tasks(&*input, cursor, &mut outlet)?;
                 lock(&numbered).iter_mut().zip(outlet.counts).for_each(|(total, rows)| *total += rows);
                 Ok(())
             })?;
             // The stage before this one can now free its runs.
             drop(input);
             let shuffled = shuffle.finish()?;
-            meter.records.shuffle_bytes.add(shuffled.bytes());
-            self.tidy(shuffled, true)
+            metrics.records.shuffle_bytes.add(shuffled.bytes());
+            self.compact(shuffled, true)
         })?;
-        let is_last = self.job.last_shuffle().is_some_and(|id| Arc::ptr_eq(&self.meters[id], meter));
+        let is_last = self.job.last_shuffle().is_some_and(|id| Arc::ptr_eq(&self.metrics[id], metrics));
         let task_bytes = Some(task_bytes).filter(|_| !(is_last && self.thread_per_reducer));
-        Ok(Box::new(Reducers::new(exchange, shuffled, &lock(&numbered), meter.clone(), task_bytes)?))
+        Ok(Box::new(Reducers::new(exchange, shuffled, &lock(&numbered), metrics.clone(), task_bytes)?))
     }
 
     /// Runs the map tasks over `input` into `output`, in place of a shuffle. There must be one worker.
@@ -53,37 +53,41 @@ impl<'a> Runtime<'a> {
         &self,
         exchange: &Exchange,
         input: &dyn Tasks,
-        meter: &Meter,
-        output: &mut (dyn MapOutput + Send),
+        metrics: &StageMetrics,
+        output: &mut (dyn OutputCollector + Send),
     ) -> Result<()> {
-        let (numberer, output) = (Numberer::of(exchange)?, Mutex::new(output));
-        self.scheduler.run(scheduler::all(input), &|turns| {
+        let (partitioner, output) = (RowPartitioner::of(exchange)?, Mutex::new(output));
+        self.scheduler.run(scheduler::all(input), &|cursor| {
             let (writer, counts) = (&mut **lock(&output), vec![0; exchange.reducers]);
-            map_tasks(input, turns, &mut Outlet { exchange, meter, numberer: numberer.as_ref(), writer, counts })
+            map_tasks(
+                input,
+                cursor,
+                &mut Outlet { exchange, metrics, partitioner: partitioner.as_ref(), writer, counts },
+            )
         })
     }
 
-    fn division(&self, exchange: &'a Exchange, numberer: Option<&Numberer>) -> Result<Division> {
+    fn bucketing(&self, exchange: &'a Exchange, partitioner: Option<&RowPartitioner>) -> Result<Bucketing> {
         if let Partition::Hash(keys) = &exchange.partition {
-            let pieces =
-                sizing::hash_pieces(exchange.expected.at_least_some(), exchange.reducers, &self.context.budget);
-            return Ok(Division::Hash { keys: keys.clone(), pieces: if keys.is_empty() { 1 } else { pieces } });
+            let buckets =
+                sizing::hash_buckets(exchange.expected.at_least_some(), exchange.reducers, &self.context.budget);
+            return Ok(Bucketing::Hash { keys: keys.clone(), buckets: if keys.is_empty() { 1 } else { buckets } });
         }
-        let (ranges, expected) = self.sample(exchange, numberer)?.unzip();
+        let (ranges, expected) = self.sample(exchange, partitioner)?.unzip();
         let keys = exchange.sort[..exchange.range_keys].to_vec();
-        Ok(Division::Range { keys, ranges, expected: expected.unwrap_or(exchange.expected) })
+        Ok(Bucketing::Range { keys, ranges, expected: expected.unwrap_or(exchange.expected) })
     }
 
     /// Readies runs for the reducers, on all workers.
-    pub fn tidy(&self, shuffled: Shuffled, may_repartition: bool) -> Result<Shuffled> {
-        shuffled.tidy(may_repartition, &|count, work| {
-            self.scheduler.run(0..count, &|turns| work(&mut std::iter::from_fn(|| turns.next())))
+    pub fn compact(&self, shuffled: Shuffled, may_repartition: bool) -> Result<Shuffled> {
+        shuffled.compact(may_repartition, &|count, work| {
+            self.scheduler.run(0..count, &|cursor| work(&mut std::iter::from_fn(|| cursor.next())))
         })
     }
 }
 
 /// Takes one worker's combined and numbered rows.
-pub trait MapOutput {
+pub trait OutputCollector {
     fn push(&mut self, task: usize, batch: &Batch) -> Result<()>;
 
     /// The next rows may not follow those so far in the input.
@@ -92,7 +96,7 @@ pub trait MapOutput {
     }
 }
 
-impl MapOutput for Writer<'_> {
+impl OutputCollector for Writer<'_> {
     fn push(&mut self, task: usize, batch: &Batch) -> Result<()> {
         Writer::push(self, task, batch)
     }
@@ -105,9 +109,9 @@ impl MapOutput for Writer<'_> {
 /// One worker's way from the combiner to the shuffle.
 struct Outlet<'a> {
     exchange: &'a Exchange,
-    meter: &'a Meter,
-    numberer: Option<&'a Numberer<'a>>,
-    writer: &'a mut dyn MapOutput,
+    metrics: &'a StageMetrics,
+    partitioner: Option<&'a RowPartitioner<'a>>,
+    writer: &'a mut dyn OutputCollector,
     /// Each reducer's rows, if they are numbered.
     counts: Vec<usize>,
 }
@@ -116,11 +120,11 @@ impl Outlet<'_> {
     fn push(&mut self, task: usize, mut batch: Batch) -> Result<()> {
         let width = self.exchange.types.len();
         if self.exchange.has_combiner() {
-            self.meter.records.combine_output_records.add(batch.rows);
+            self.metrics.records.combine_output_records.add(batch.rows);
         }
-        if let Some(numberer) = self.numberer {
+        if let Some(partitioner) = self.partitioner {
             let numbers;
-            (batch, numbers) = numberer.append(batch, width - 1)?;
+            (batch, numbers) = partitioner.append(batch, width - 1)?;
             numbers.values().iter().for_each(|&number| self.counts[number as usize] += 1);
         }
         batch.columns.truncate(width);
@@ -128,13 +132,15 @@ impl Outlet<'_> {
     }
 }
 
-fn map_tasks(input: &dyn Tasks, turns: &Turns, outlet: &mut Outlet) -> Result<()> {
-    let (exchange, meter) = (outlet.exchange, outlet.meter);
+fn map_tasks(input: &dyn Tasks, cursor: &TaskCursor, outlet: &mut Outlet) -> Result<()> {
+    let (exchange, metrics) = (outlet.exchange, outlet.metrics);
     let mut combiner: Option<Box<dyn Operator>> = match &exchange.reduce {
         _ if exchange.share.is_some() => None,
-        Reduce::Group(grouping) if grouping.has_combiner() => Some(Box::new(Combiner::new(grouping, &meter.context)?)),
+        Reduce::Group(grouping) if grouping.has_combiner() => {
+            Some(Box::new(Combiner::new(grouping, &metrics.context)?))
+        }
         Reduce::Window { windowing, has_combiner: true } => {
-            Some(Box::new(TopCombiner::new(windowing, &meter.context)?))
+            Some(Box::new(TopCombiner::new(windowing, &metrics.context)?))
         }
         _ => None,
     };
@@ -143,12 +149,12 @@ fn map_tasks(input: &dyn Tasks, turns: &Turns, outlet: &mut Outlet) -> Result<()
         outlet.writer.end_buffer()
     };
     let (mut worker, mut last_task) = (input.worker(), 0);
-    while let Some(task) = turns.next() {
+    while let Some(task) = cursor.next() {
         last_task = task;
-        turns.run(&mut *worker, task, &mut |batch| {
-            meter.records.map_output_records.add(batch.rows);
+        cursor.run(&mut *worker, task, &mut |batch| {
+            metrics.records.map_output_records.add(batch.rows);
             let Some(combiner) = &mut combiner else { return outlet.push(task, batch) };
-            meter.records.combine_input_records.add(batch.rows);
+            metrics.records.combine_input_records.add(batch.rows);
             combiner.push(batch, &mut |batch| outlet.push(task, batch))
         })?;
         // Runs are read back in task order, so a run that spans tasks would mix the input's order up.
@@ -157,6 +163,6 @@ fn map_tasks(input: &dyn Tasks, turns: &Turns, outlet: &mut Outlet) -> Result<()
         }
     }
     drop(worker);
-    turns.check()?;
+    cursor.check()?;
     flush(&mut combiner, outlet, last_task)
 }

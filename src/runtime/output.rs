@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::AsArray;
 use arrow::datatypes::Int32Type;
 
-use super::flow::{Reading, Runtime};
-use super::scheduler::{self, Turns};
+use super::part_statistics::{PartStatistics, PartSummary};
+use super::pipeline::{Reading, Runtime};
+use super::scheduler::{self, TaskCursor};
 use super::sequencer::Sequencer;
-use super::survey::{Findings, Survey};
 use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::Batch;
@@ -21,20 +21,21 @@ use crate::sink::{Chunk, Layout, Sink};
 /// Runs the job into the sink, and commits it.
 pub fn run(job: &Job, context: &Context, sink: &dyn Sink) -> Result<Profile> {
     let runtime = Runtime::new(job, context);
-    let parts = runtime.write(sink, &Survey::new(job, false))?.parts;
+    let parts = runtime.write(sink, &PartStatistics::new(job, false))?.parts;
     sink.commit(&parts.into_iter().map(|part| part.1).collect::<Vec<_>>())?;
     Ok(runtime.profile())
 }
 
 impl Runtime<'_> {
-    pub fn write(&self, sink: &dyn Sink, survey: &Survey) -> Result<Findings> {
+    pub fn write(&self, sink: &dyn Sink, statistics: &PartStatistics) -> Result<PartSummary> {
         let (job, Context { budget, monitor, .. }) = (self.job, &self.context);
         let last = job.last_shuffle();
-        let meter = last.map_or_else(|| self.meters[job.stages.len()].clone(), |id| Arc::new(self.meters[id].aside()));
+        let metrics =
+            last.map_or_else(|| self.metrics[job.stages.len()].clone(), |id| Arc::new(self.metrics[id].aside()));
         // A task's end is also a row group's.
         let task_bytes = budget.encoder_bytes().min(32 * MIB);
-        let reading = Reading { meter: meter.clone(), task_bytes, hints: Vec::new() };
-        let input = meter.mapping(|| self.open(&job.output, &reading))?;
+        let reading = Reading { metrics: metrics.clone(), task_bytes, hints: Vec::new() };
+        let input = metrics.mapping(|| self.open(&job.output, &reading))?;
 
         // With no reducers, the parts are equal shares of the tasks.
         let tasks = input.count().unwrap_or(1).max(1);
@@ -44,32 +45,32 @@ impl Runtime<'_> {
         sink.begin(&Layout { parts, ..job.layout.clone() })?;
         let write = |chunk: Chunk| (chunk.write)();
         let sequencer = Sequencer::new(budget, &write);
-        let work = |turns: &Turns| {
+        let work = |cursor: &TaskCursor| {
             let (mut worker, mut encoder, mut stretch) = (input.worker(), sink.encoder(), None);
-            while let Some(task) = turns.next() {
+            while let Some(task) = cursor.next() {
                 let mut emit = |chunk: Chunk| {
                     let bytes = chunk.bytes;
-                    sequencer.push(turns, task, chunk, bytes)
+                    sequencer.push(cursor, task, chunk, bytes)
                 };
-                turns.run(&mut *worker, task, &mut |batch| {
-                    meter.records.map_output_records.add(batch.rows);
+                cursor.run(&mut *worker, task, &mut |batch| {
+                    metrics.records.map_output_records.add(batch.rows);
                     for_each_part(batch, job.part_column, part_of(task), &mut |part, mut rows| {
-                        survey.add(&mut stretch, part, &rows, &mut emit)?;
+                        statistics.add(&mut stretch, part, &rows, &mut emit)?;
                         rows.columns.truncate(job.width);
                         encoder.push(part, rows, &mut emit)
                     })
                 })?;
                 encoder.flush(&mut emit)?;
-                survey.close(stretch.take(), &mut emit)?;
-                sequencer.finish(turns, task)?;
+                statistics.close(stretch.take(), &mut emit)?;
+                sequencer.finish(cursor, task)?;
             }
             Ok(())
         };
-        self.mapping(&meter, || {
+        self.mapping(&metrics, || {
             monitor.reducing.store(last.is_some(), Relaxed);
             sequencer.outcome(self.scheduler.run(scheduler::all(&*input), &work))
         })?;
-        Ok(survey.findings())
+        Ok(statistics.summary())
     }
 }
 

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use arrow::array::Int32Array;
 
 use super::cuts::Cuts;
-use super::group::{PieceReducer, SortedReducer, empty_result};
-use super::meter::Meter;
+use super::group::{HashReducer, SortedReducer, empty_result};
+use super::metrics::StageMetrics;
 use super::window::WindowReducer;
 use crate::data::{Batch, Emit, Operator, Order, Scalar, Tasks, Value, Worker};
 use crate::error::Result;
@@ -27,8 +27,8 @@ const LEAST_TASK_BYTES: usize = 2 * MIB;
 pub struct Reducers<'a> {
     exchange: &'a Exchange,
     shuffled: Shuffled,
-    meter: Arc<Meter>,
-    /// `None` for a hash, whose pieces each belong to one reducer.
+    metrics: Arc<StageMetrics>,
+    /// `None` for a hash, whose buckets each belong to one reducer.
     cuts: Option<Cuts>,
     spans: Vec<Span>,
     /// Each task's spans.
@@ -60,10 +60,10 @@ impl<'a> Reducers<'a> {
         exchange: &'a Exchange,
         shuffled: Shuffled,
         numbered: &[usize],
-        meter: Arc<Meter>,
+        metrics: Arc<StageMetrics>,
         task_bytes: Option<usize>,
     ) -> Result<Self> {
-        meter.set_reducers(exchange.reducers);
+        metrics.set_reducers(exchange.reducers);
         let is_identity = matches!(exchange.reduce, Reduce::Identity);
         let cuts = match exchange.partition {
             Partition::Hash(_) => None,
@@ -86,7 +86,7 @@ impl<'a> Reducers<'a> {
         let tasks = match (task_bytes, &cuts) {
             (Some(task_bytes), _) if !is_one_group => {
                 let bytes: Vec<_> = spans.iter().map(|span| span.bytes).collect();
-                tasks_of(&bytes, task_bytes, meter.context.budget.workers)
+                tasks_of(&bytes, task_bytes, metrics.context.budget.workers)
             }
             (None, Some(cuts)) if !is_one_group => {
                 let reducers = spans.chunk_by(|one, next| cuts.first_reducer(one) == cuts.first_reducer(next));
@@ -95,7 +95,7 @@ impl<'a> Reducers<'a> {
             }
             _ => Vec::from_iter(std::iter::once(0..spans.len())),
         };
-        Ok(Self { exchange, shuffled, meter, cuts, spans, tasks })
+        Ok(Self { exchange, shuffled, metrics, cuts, spans, tasks })
     }
 
     fn key_text(&self, batch: &Batch) -> String {
@@ -126,7 +126,7 @@ impl Tasks for Reducers<'_> {
 struct Reducer<'a> {
     all: &'a Reducers<'a>,
     sorter: RowSorter,
-    hashing: Option<PieceReducer>,
+    hashing: Option<HashReducer>,
     output: Output<'a>,
 }
 
@@ -154,7 +154,7 @@ impl Worker for Reducer<'_> {
         {
             emit_as(all, 0, empty_result(grouping)?, emit)?;
         }
-        all.meter.end_reduce_task();
+        all.metrics.end_reduce_task();
         Ok(true)
     }
 }
@@ -172,9 +172,9 @@ impl Reducer<'_> {
                 if !is_numbered && share.as_ref().is_some_and(|share| share.reducer != reducer) {
                     return Ok(());
                 }
-                all.meter.count_input(reducer, rows.rows);
+                all.metrics.count_input(reducer, rows.rows);
                 if has_boundaries && noted.replace(reducer) != Some(reducer) {
-                    all.meter.note_key(reducer, rank, || all.key_text(&rows));
+                    all.metrics.note_key(reducer, rank, || all.key_text(&rows));
                 }
                 output.push(reducer, rows, emit)
             })
@@ -183,10 +183,10 @@ impl Reducer<'_> {
 
     fn reduce_hashes(&mut self, span: &Span, emit: &mut Emit) -> Result<()> {
         let Self { all, sorter, hashing, output } = self;
-        let (shuffled, pieces) = (&all.shuffled, all.shuffled.piece_count());
-        for piece in span.pieces.clone() {
-            // A span may be only a share of its one piece.
-            all.meter.count_input(piece * all.exchange.reducers / pieces, shuffled.rows_of(piece).min(span.rows));
+        let (shuffled, buckets) = (&all.shuffled, all.shuffled.bucket_count());
+        for bucket in span.buckets.clone() {
+            // A span may be only a share of its one bucket.
+            all.metrics.count_input(bucket * all.exchange.reducers / buckets, shuffled.rows_of(bucket).min(span.rows));
         }
         let Reduce::Group(grouping) = &all.exchange.reduce else {
             return shuffled.read_sorted(span, &all.exchange.sort, sorter, &mut |rows| output.push(0, rows, emit));
@@ -194,12 +194,12 @@ impl Reducer<'_> {
         if let Some(_room) = shuffled.room_for(span) {
             let reducer = match hashing {
                 Some(reducer) => reducer,
-                None => hashing.insert(PieceReducer::new(grouping, &all.meter.context)?),
+                None => hashing.insert(HashReducer::new(grouping, &all.metrics.context)?),
             };
-            let budget = &all.meter.context.budget;
+            let budget = &all.metrics.context.budget;
             let mut emit =
                 |groups: Batch| groups.chunks(4 * budget.batch_rows()).try_for_each(|rows| emit_as(all, 0, rows, emit));
-            shuffled.read(span, usize::MAX, &mut |piece| reducer.reduce(piece, &mut emit))?;
+            shuffled.read(span, usize::MAX, &mut |bucket| reducer.reduce(bucket, &mut emit))?;
             // Its buffers must not outlast a lease.
             hashing.take_if(|_| span.bytes > budget.reader_bytes());
             return Ok(());
@@ -216,7 +216,7 @@ impl Output<'_> {
             self.flush(emit)?;
             self.reducer = reducer;
         }
-        let (all, context) = (self.all, &self.all.meter.context);
+        let (all, context) = (self.all, &self.all.metrics.context);
         let operator = match (&mut self.operator, &all.exchange.reduce) {
             (_, Reduce::Identity) => return emit_as(all, reducer, rows, emit),
             (Some(operator), _) => operator,
@@ -233,7 +233,7 @@ impl Output<'_> {
 }
 
 fn emit_as(all: &Reducers, reducer: usize, mut rows: Batch, emit: &mut Emit) -> Result<()> {
-    all.meter.records.reduce_output_records.add(rows.rows);
+    all.metrics.records.reduce_output_records.add(rows.rows);
     if all.exchange.emits_part {
         rows.columns.push(Arc::new(Int32Array::from_value(reducer as i32, rows.rows)));
     }

@@ -5,8 +5,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::flow::Runtime;
-use super::number::Numberer;
+use super::partitioner::RowPartitioner;
+use super::pipeline::Runtime;
 use super::steps::Stepped;
 use crate::context::lock;
 use crate::data::{Batch, Order};
@@ -18,19 +18,23 @@ use crate::shuffle::{Keys, Ranges, Sampler, SortColumn};
 const FIRST_WINDOWS: usize = 6;
 /// Windows are compared by how this many of their rows spread over this many ranges.
 const PROBE_ROWS: usize = 256;
-const PROBE_PIECES: usize = 8;
+const PROBE_BUCKETS: usize = 8;
 
 impl<'a> Runtime<'a> {
     /// The ranges and a better guess at the map's output, or `None` if the first rows to come must do.
-    pub fn sample(&self, exchange: &'a Exchange, numberer: Option<&Numberer>) -> Result<Option<(Arc<Ranges>, Volume)>> {
+    pub fn sample(
+        &self,
+        exchange: &'a Exchange,
+        partitioner: Option<&RowPartitioner>,
+    ) -> Result<Option<(Arc<Ranges>, Volume)>> {
         let budget = &self.context.budget;
-        let Some(flow) = &exchange.sample else { return Ok(None) };
-        let Input::Scan(scan) = &flow.input else { return Ok(None) };
+        let Some(pipeline) = &exchange.sample else { return Ok(None) };
+        let Input::Scan(scan) = &pipeline.input else { return Ok(None) };
         if exchange.expected.bytes <= sizing::map_buffer_bytes(budget) {
             return Ok(None);
         }
         let Some(sample) = scan.sample(&self.context)? else { return Ok(None) };
-        let windows = Stepped::over(sample.windows, &flow.steps, budget)?;
+        let windows = Stepped::over(sample.windows, &pipeline.steps, budget)?;
         let count = windows.count().unwrap_or(0);
         let keys = &exchange.sort[..exchange.range_keys];
         let columns: Vec<_> = keys.iter().map(|key| key.0).collect();
@@ -44,13 +48,13 @@ impl<'a> Runtime<'a> {
         let mut read = 0;
         while read < count {
             let next = (4 * read).clamp(FIRST_WINDOWS.min(count), count);
-            let outcome = self.scheduler.run(read..next, &|turns| {
+            let outcome = self.scheduler.run(read..next, &|cursor| {
                 let mut worker = windows.worker();
-                while let Some(at) = turns.next() {
+                while let Some(at) = cursor.next() {
                     let mut is_first = at < FIRST_WINDOWS;
-                    turns.run(&mut *worker, order[at], &mut |mut batch| {
-                        if let Some(numberer) = numberer {
-                            batch = numberer.append(batch, exchange.types.len() - 1)?.0;
+                    cursor.run(&mut *worker, order[at], &mut |mut batch| {
+                        if let Some(partitioner) = partitioner {
+                            batch = partitioner.append(batch, exchange.types.len() - 1)?.0;
                         }
                         lock(&seen).add(&batch.select(&columns), std::mem::take(&mut is_first))
                     })?;
@@ -101,11 +105,11 @@ impl Seen {
         }
         let orders: Vec<Order> = keys.iter().map(|key| key.1).collect();
         let (all, columns) = (Batch::concat(&self.probes)?, Vec::from_iter(orders.iter().copied().enumerate()));
-        let ranges = Ranges::new(Some(&all), &orders, PROBE_PIECES)?;
+        let ranges = Ranges::new(Some(&all), &orders, PROBE_BUCKETS)?;
         let shares = |rows: &Batch| {
-            let (mut shares, mut pieces) = (vec![0.0; ranges.constant.len()], Vec::new());
-            ranges.assign(&Keys::of(rows, &columns), rows.rows, &mut Vec::new(), &mut pieces);
-            pieces.iter().for_each(|&piece| shares[usize::from(piece)] += 1.0 / rows.rows as f64);
+            let (mut shares, mut buckets) = (vec![0.0; ranges.constant.len()], Vec::new());
+            ranges.assign(&Keys::of(rows, &columns), rows.rows, &mut Vec::new(), &mut buckets);
+            buckets.iter().for_each(|&bucket| shares[usize::from(bucket)] += 1.0 / rows.rows as f64);
             shares
         };
         let overall = shares(&all);

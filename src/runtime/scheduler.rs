@@ -26,8 +26,8 @@ pub struct Scheduler {
     seed: AtomicU64,
 }
 
-/// One thread's turns at the tasks.
-pub struct Turns<'a> {
+/// One thread's place among the tasks.
+pub struct TaskCursor<'a> {
     queue: &'a Queue<'a>,
     task: Cell<Option<usize>>,
 }
@@ -53,7 +53,7 @@ impl Scheduler {
     }
 
     /// Calls `work` on each worker at once, and waits for them all.
-    pub fn run(&self, tasks: Range<usize>, work: &(dyn Fn(&Turns) -> Result<()> + Sync)) -> Result<()> {
+    pub fn run(&self, tasks: Range<usize>, work: &(dyn Fn(&TaskCursor) -> Result<()> + Sync)) -> Result<()> {
         let Context { monitor, budget, .. } = &self.context;
         monitor.tasks_done.set(tasks.start);
         monitor.tasks.set(if tasks.end == usize::MAX { 0 } else { tasks.end });
@@ -66,10 +66,10 @@ impl Scheduler {
         };
         let failure = Mutex::new(None::<(usize, Error)>);
         let worker = || {
-            let turns = Turns { queue: &queue, task: Cell::new(None) };
-            if let Err(error) = catch_panic(|| work(&turns)) {
-                let task = turns.task.get().unwrap_or(0);
-                turns.abandon_from(task + 1);
+            let cursor = TaskCursor { queue: &queue, task: Cell::new(None) };
+            if let Err(error) = catch_panic(|| work(&cursor)) {
+                let task = cursor.task.get().unwrap_or(0);
+                cursor.abandon_from(task + 1);
                 let mut failure = lock(&failure);
                 if failure.as_ref().is_none_or(|(lowest, _)| task < *lowest) {
                     *failure = Some((task, error));
@@ -95,7 +95,7 @@ impl Scheduler {
     }
 }
 
-impl Turns<'_> {
+impl TaskCursor<'_> {
     /// The next task, which the caller must run. A thread's tasks come in order.
     pub fn next(&self) -> Option<usize> {
         let queue = self.queue;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::scheduler::Turns;
+use super::scheduler::TaskCursor;
 use crate::context::lock;
 use crate::error::{Error, Result, catch_panic};
 use crate::memory::{Budget, MIB};
@@ -41,13 +41,13 @@ impl<'a, T> Sequencer<'a, T> {
         Self { write, limit_bytes, state: Mutex::new(state), progress: Condvar::new() }
     }
 
-    pub fn push(&self, turns: &Turns, task: usize, item: T, bytes: usize) -> Result<()> {
-        self.add(turns, task, Some(item), bytes)
+    pub fn push(&self, cursor: &TaskCursor, task: usize, item: T, bytes: usize) -> Result<()> {
+        self.add(cursor, task, Some(item), bytes)
     }
 
     /// Says that the task has no more items.
-    pub fn finish(&self, turns: &Turns, task: usize) -> Result<()> {
-        self.add(turns, task, None, 0)
+    pub fn finish(&self, cursor: &TaskCursor, task: usize) -> Result<()> {
+        self.add(cursor, task, None, 0)
     }
 
     /// The outcome of the whole, given that of the tasks. A failed write comes first: every task that
@@ -56,7 +56,7 @@ impl<'a, T> Sequencer<'a, T> {
         lock(&self.state).failure.clone().map_or(of_tasks, Err)
     }
 
-    fn add(&self, turns: &Turns, task: usize, item: Option<T>, bytes: usize) -> Result<()> {
+    fn add(&self, cursor: &TaskCursor, task: usize, item: Option<T>, bytes: usize) -> Result<()> {
         let mut state = lock(&self.state);
         state.waiting.entry(task).or_default().push_back((item, bytes + ENTRY_BYTES));
         state.bytes += bytes + ENTRY_BYTES;
@@ -65,14 +65,14 @@ impl<'a, T> Sequencer<'a, T> {
         }
         loop {
             if let Some(failure) = &state.failure {
-                turns.abandon_from(0);
+                cursor.abandon_from(0);
                 return Err(failure.clone());
             }
             // The task that is due must go on, or nothing would.
             if state.bytes <= self.limit_bytes || task <= state.head && !state.is_writing {
                 return Ok(());
             }
-            turns.check()?;
+            cursor.check()?;
             state = self.progress.wait_timeout(state, PATIENCE).unwrap_or_else(PoisonError::into_inner).0;
         }
     }

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_null_array};
 use arrow::datatypes::DataType;
 
-use super::flow::{Opened, Runs};
+use super::pipeline::{Opened, Runs};
 use crate::data::{Batch, Emit, Tasks, Value, Worker, column_bytes};
 use crate::error::Result;
 use crate::expr::{Expr, Program};

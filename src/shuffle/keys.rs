@@ -11,7 +11,7 @@ use arrow::array::{ArrayRef, BooleanBufferBuilder};
 use arrow::buffer::{BooleanBuffer, Buffer};
 
 use crate::data::cpu::vectorized;
-use crate::data::key::{ByteCells, Cells, KeyColumn};
+use crate::data::key::{ByteKeys, KeyColumn, KeyValues};
 use crate::data::{Batch, Order};
 
 const SIGN: u64 = 1 << 63;
@@ -80,10 +80,10 @@ impl Key {
     pub fn word(&self, row: usize, depth: usize) -> u64 {
         self.flip()
             ^ match &self.column.cells {
-                Cells::Narrow(cells) => i64::from(cells[row]) as u64 ^ SIGN,
-                Cells::Wide(cells) => cells[row] as u64 ^ SIGN,
-                Cells::Huge(cells) => huge_word(cells[row], depth),
-                Cells::Bytes(cells) => text_word(cells.view(row), cells.values.data_buffers(), depth),
+                KeyValues::Narrow(cells) => i64::from(cells[row]) as u64 ^ SIGN,
+                KeyValues::Wide(cells) => cells[row] as u64 ^ SIGN,
+                KeyValues::Huge(cells) => huge_word(cells[row], depth),
+                KeyValues::Bytes(cells) => text_word(cells.view(row), cells.values.data_buffers(), depth),
             }
     }
 
@@ -94,10 +94,10 @@ impl Key {
         vectorized(
             #[inline(always)]
             || match &self.column.cells {
-                Cells::Narrow(cells) => fill(words, &cells[rows], |cell| i64::from(cell) as u64 ^ SIGN ^ flip),
-                Cells::Wide(cells) => fill(words, &cells[rows], |cell| cell as u64 ^ SIGN ^ flip),
-                Cells::Huge(cells) => fill(words, &cells[rows], |cell| huge_word(cell, depth) ^ flip),
-                Cells::Bytes(ByteCells { values, codes: None }) => {
+                KeyValues::Narrow(cells) => fill(words, &cells[rows], |cell| i64::from(cell) as u64 ^ SIGN ^ flip),
+                KeyValues::Wide(cells) => fill(words, &cells[rows], |cell| cell as u64 ^ SIGN ^ flip),
+                KeyValues::Huge(cells) => fill(words, &cells[rows], |cell| huge_word(cell, depth) ^ flip),
+                KeyValues::Bytes(ByteKeys { values, codes: None }) => {
                     let buffers = &values.data_buffers()[..];
                     fill(
                         words,
@@ -106,7 +106,7 @@ impl Key {
                         |view| text_word(view, buffers, depth) ^ flip,
                     );
                 }
-                Cells::Bytes(ByteCells { values, codes: Some(codes) }) => {
+                KeyValues::Bytes(ByteKeys { values, codes: Some(codes) }) => {
                     let (views, buffers) = (&values.views()[..], &values.data_buffers()[..]);
                     fill(
                         words,
@@ -135,15 +135,15 @@ impl Key {
     #[inline(always)]
     pub fn deeper(&self, word: u64, depth: usize) -> Option<usize> {
         match &self.column.cells {
-            Cells::Narrow(_) | Cells::Wide(_) => None,
-            Cells::Huge(_) => (depth == 1 || depth == 0 && (word == 0 || word == u64::MAX)).then_some(depth + 1),
-            Cells::Bytes(_) => ((word ^ self.flip()) as u8 > TEXT_BYTES as u8).then_some(depth + TEXT_BYTES),
+            KeyValues::Narrow(_) | KeyValues::Wide(_) => None,
+            KeyValues::Huge(_) => (depth == 1 || depth == 0 && (word == 0 || word == u64::MAX)).then_some(depth + 1),
+            KeyValues::Bytes(_) => ((word ^ self.flip()) as u8 > TEXT_BYTES as u8).then_some(depth + TEXT_BYTES),
         }
     }
 
     /// The text, from `depth` on, that all of `rows` share, NULLs aside. Nothing for other types.
     pub fn shared_text(&self, rows: &[u32], depth: usize) -> &[u8] {
-        let Cells::Bytes(cells) = &self.column.cells else { return &[] };
+        let KeyValues::Bytes(cells) = &self.column.cells else { return &[] };
         let valid = rows.iter().map(|&row| row as usize).filter(|&row| !self.column.is_null(row));
         let mut texts = valid.map(|row| &cells.get(row)[depth..]);
         let mut shared = texts.next().unwrap_or_default();
@@ -159,7 +159,7 @@ impl Key {
     /// Whether a row's text, from `depth` on, sorts before, among or after texts that start with `prefix`.
     #[inline(always)]
     pub fn against_prefix(&self, row: usize, depth: usize, prefix: &[u8]) -> Ordering {
-        let Cells::Bytes(cells) = &self.column.cells else { return Ordering::Equal };
+        let KeyValues::Bytes(cells) = &self.column.cells else { return Ordering::Equal };
         let text = &cells.get(row)[depth..];
         let shared = shared_length(prefix, text);
         if shared == prefix.len() {

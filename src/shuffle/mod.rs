@@ -1,12 +1,13 @@
 //! Brings rows together: partition, sort, spill and merge. It knows no SQL.
 
+mod compact;
 mod keys;
+mod map_output;
 mod merge;
 mod partitioner;
 mod radix;
 mod ranges;
 mod reader;
-mod run;
 mod sampler;
 pub mod segment;
 pub mod sizing;
@@ -15,7 +16,6 @@ mod sorter;
 mod store;
 #[cfg(test)]
 mod tests;
-mod tidy;
 mod writer;
 
 pub use keys::{Keys, SortColumn, group_starts};
@@ -26,4 +26,4 @@ pub use reader::{Shuffled, Span};
 pub use sampler::Sampler;
 pub use sort::{RowSorter, sort_indices};
 pub use sorter::Sorter;
-pub use writer::{Division, Shuffle, Writer};
+pub use writer::{Bucketing, Shuffle, Writer};

@@ -3,7 +3,7 @@
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 
-use crate::data::key::{Cells, KeyColumn};
+use crate::data::key::{KeyColumn, KeyValues};
 use crate::error::Result;
 
 /// Chooses each row's reducer, as Hadoop's `Partitioner` does.
@@ -31,7 +31,7 @@ pub fn hadoop_partitions(keys: &[ArrayRef], rows: usize, reducers: usize) -> Vec
 }
 
 /// The `hashCode` of the Writable that matches a value. Adding zero gives `-0.0` that of `0.0`.
-fn hash_code(key: &ArrayRef, cells: &Cells, row: usize) -> i32 {
+fn hash_code(key: &ArrayRef, cells: &KeyValues, row: usize) -> i32 {
     match (key.data_type(), cells) {
         (DataType::Boolean, _) => i32::from(!key.as_boolean().value(row)),
         (DataType::Float32, _) => match key.as_primitive::<Float32Type>().value(row) {
@@ -42,10 +42,10 @@ fn hash_code(key: &ArrayRef, cells: &Cells, row: usize) -> i32 {
             number if number.is_nan() => 0,
             number => number.to_bits() as i32,
         },
-        (_, Cells::Narrow(cells)) => cells[row],
-        (_, Cells::Wide(cells)) => cells[row] as i32,
-        (_, Cells::Huge(cells)) => cells[row] as i32,
-        (_, Cells::Bytes(cells)) => {
+        (_, KeyValues::Narrow(cells)) => cells[row],
+        (_, KeyValues::Wide(cells)) => cells[row] as i32,
+        (_, KeyValues::Huge(cells)) => cells[row] as i32,
+        (_, KeyValues::Bytes(cells)) => {
             cells.get(row).iter().fold(1, |hash: i32, &byte| hash.wrapping_mul(31).wrapping_add((byte as i8).into()))
         }
     }

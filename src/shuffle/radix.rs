@@ -5,7 +5,7 @@ use crate::data::cpu::vectorized;
 /// Up to this many words, comparing beats counting.
 const FEW: usize = 96;
 const MOST_DIGIT_BITS: u32 = 11;
-const BUCKETS: usize = 1 << MOST_DIGIT_BITS;
+const DIGITS: usize = 1 << MOST_DIGIT_BITS;
 
 /// Sorts `words`, which must already be in order by their low `settled_bits` wherever the other bits tie.
 ///
@@ -83,8 +83,8 @@ fn first_tie(words: &[u64], bits: u32) -> Option<usize> {
 /// One stable counting pass.
 #[inline(always)]
 fn count_and_move(from: &[u64], to: &mut [u64], shift: u32, digit_bits: u32) {
-    let mask = ((1 << digit_bits) - 1) & (BUCKETS - 1);
-    let mut places = [0u32; BUCKETS];
+    let mask = ((1 << digit_bits) - 1) & (DIGITS - 1);
+    let mut places = [0u32; DIGITS];
     for word in from {
         places[(word >> shift) as usize & mask] += 1;
     }

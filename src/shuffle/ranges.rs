@@ -1,8 +1,8 @@
-//! The total-order partitioner: cuts the keys into pieces of about equal size, from a sample.
+//! The total-order partitioner: cuts the keys into buckets of about equal size, from a sample.
 //!
-//! It is a tree. A node cuts on one word of the key, and a word that is too common for one piece
+//! It is a tree. A node cuts on one word of the key, and a word that is too common for one bucket
 //! gets a node of its own for the next word. A whole key that is that common gets a *constant*
-//! piece, which needs no sorting. Any key has a piece, and pieces are in key order, however bad the sample.
+//! bucket, which needs no sorting. Any key has a bucket, and buckets are in key order, however bad the sample.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -14,14 +14,14 @@ use super::sort::sort_indices;
 use crate::data::{Batch, Order};
 use crate::error::Result;
 
-/// The most pieces that may be asked for. Constant ones can triple them, and all must be below [`NODE`].
-pub const MOST_PIECES: usize = 10_000;
-/// Fewer sample rows than this say nothing about a piece.
+/// The most buckets that may be asked for. Constant ones can triple them, and all must be below [`NODE`].
+pub const MOST_BUCKETS: usize = 10_000;
+/// Fewer sample rows than this say nothing about a bucket.
 const LEAST_SAMPLE_ROWS: usize = 8;
 const MOST_LEVELS: usize = 32;
 const TABLE_BITS: u32 = 13;
 
-/// A piece's number, or with [`NODE`] set, a node's.
+/// A bucket's number, or with [`NODE`] set, a node's.
 type Target = u16;
 const NODE: Target = 1 << 15;
 /// Stands for a node's own number of steps, where that is not a constant.
@@ -29,9 +29,9 @@ const ANY_STEPS: u32 = u32::MAX;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ranges {
-    /// Children come before their parents, so the root is last. There are none for one piece.
+    /// Children come before their parents, so the root is last. There are none for one bucket.
     nodes: Vec<Node>,
-    /// For each piece, whether all its rows have the same key.
+    /// For each bucket, whether all its rows have the same key.
     pub constant: Vec<bool>,
 }
 
@@ -54,59 +54,59 @@ struct Node {
 }
 
 impl Ranges {
-    /// About `pieces` pieces for keys like `sample`, whose columns are the keys and sort by `orders`.
-    pub fn new(sample: Option<&Batch>, orders: &[Order], pieces: usize) -> Result<Self> {
+    /// About `buckets` buckets for keys like `sample`, whose columns are the keys and sort by `orders`.
+    pub fn new(sample: Option<&Batch>, orders: &[Order], buckets: usize) -> Result<Self> {
         let ranges = Self { nodes: Vec::new(), constant: vec![false] };
-        let Some(sample) = sample.filter(|_| pieces > 1) else { return Ok(ranges) };
+        let Some(sample) = sample.filter(|_| buckets > 1) else { return Ok(ranges) };
         let columns: Vec<SortColumn> = orders.iter().copied().enumerate().collect();
         let mut builder = Builder {
             ranges,
             keys: &Keys::of(sample, &columns),
             rows: &sort_indices(&sample.columns, orders)?,
-            piece_rows: sample.rows.div_ceil(pieces.min(MOST_PIECES)).max(LEAST_SAMPLE_ROWS),
+            bucket_rows: sample.rows.div_ceil(buckets.min(MOST_BUCKETS)).max(LEAST_SAMPLE_ROWS),
             filled: 0,
         };
         builder.node(0..sample.rows, Level::default(), MOST_LEVELS);
         Ok(builder.ranges)
     }
 
-    /// Replaces `pieces` with the piece of each of the `rows` rows of `keys`.
-    pub fn assign(&self, keys: &Keys, rows: usize, words: &mut Vec<u64>, pieces: &mut Vec<u16>) {
-        pieces.clear();
-        let Some(root) = self.nodes.last() else { return pieces.resize(rows, 0) };
+    /// Replaces `buckets` with the bucket of each of the `rows` rows of `keys`.
+    pub fn assign(&self, keys: &Keys, rows: usize, words: &mut Vec<u64>, buckets: &mut Vec<u16>) {
+        buckets.clear();
+        let Some(root) = self.nodes.last() else { return buckets.resize(rows, 0) };
         let key = &keys.0[0];
         key.words(0..rows, root.prefix.len(), words);
-        pieces.resize(rows, 0);
+        buckets.resize(rows, 0);
         match root.steps {
-            0 => root.search_all::<0>(words, pieces),
-            1 => root.search_all::<1>(words, pieces),
-            2 => root.search_all::<2>(words, pieces),
-            _ => root.search_all::<ANY_STEPS>(words, pieces),
+            0 => root.search_all::<0>(words, buckets),
+            1 => root.search_all::<1>(words, buckets),
+            2 => root.search_all::<2>(words, buckets),
+            _ => root.search_all::<ANY_STEPS>(words, buckets),
         }
-        for (row, piece) in pieces.iter_mut().enumerate().take(if root.prefix.is_empty() { 0 } else { rows }) {
+        for (row, bucket) in buckets.iter_mut().enumerate().take(if root.prefix.is_empty() { 0 } else { rows }) {
             match key.against_prefix(row, 0, &root.prefix) {
-                Ordering::Less => *piece = root.below_prefix,
+                Ordering::Less => *bucket = root.below_prefix,
                 Ordering::Equal => {}
-                Ordering::Greater => *piece = root.above_prefix,
+                Ordering::Greater => *bucket = root.above_prefix,
             }
         }
         if let Some(nulls) = &key.column.nulls {
-            (!nulls.inner()).set_indices().for_each(|row| pieces[row] = root.null);
+            (!nulls.inner()).set_indices().for_each(|row| buckets[row] = root.null);
         }
         if self.nodes.len() > 1 {
-            self.descend_all(keys, words, pieces);
+            self.descend_all(keys, words, buckets);
         }
     }
 
-    /// Takes the rows whose piece is a node's number on down the tree. `words` is spare room.
-    fn descend_all(&self, keys: &Keys, words: &mut [u64], pieces: &mut [u16]) {
+    /// Takes the rows whose bucket is a node's number on down the tree. `words` is spare room.
+    fn descend_all(&self, keys: &Keys, words: &mut [u64], buckets: &mut [u16]) {
         let mut count = 0;
-        for (row, &piece) in pieces.iter().enumerate() {
+        for (row, &bucket) in buckets.iter().enumerate() {
             words[count] = row as u64;
-            count += usize::from(piece >= NODE);
+            count += usize::from(bucket >= NODE);
         }
         for &row in &words[..count] {
-            pieces[row as usize] = self.descend(pieces[row as usize], keys, row as usize);
+            buckets[row as usize] = self.descend(buckets[row as usize], keys, row as usize);
         }
     }
 
@@ -132,8 +132,8 @@ impl Node {
     /// A fixed number of steps with no branch, so that the searches of many rows overlap.
     #[inline(always)]
     fn search<const STEPS: u32>(&self, word: u64) -> Target {
-        let bucket = (word.saturating_sub(self.cuts[0]) >> self.shift).min(self.starts.len() as u64 - 1);
-        let mut at = usize::from(self.starts[bucket as usize]);
+        let slot = (word.saturating_sub(self.cuts[0]) >> self.shift).min(self.starts.len() as u64 - 1);
+        let mut at = usize::from(self.starts[slot as usize]);
         for step in (0..if STEPS == ANY_STEPS { self.steps } else { STEPS }).rev() {
             at += usize::from(self.cuts[at + (1 << step) - 1] <= word) << step;
         }
@@ -156,7 +156,7 @@ impl Node {
         self.targets.push(target);
     }
 
-    /// `is_free` says that every target is an ordinary piece.
+    /// `is_free` says that every target is an ordinary bucket.
     fn index(&mut self, is_free: bool) {
         let (first, last) = (self.cuts.first().copied().unwrap_or(0), self.cuts.last().copied().unwrap_or(0));
         let table_bits = TABLE_BITS.min((self.cuts.len() + 1).ilog2() + 4);
@@ -166,7 +166,7 @@ impl Node {
         self.starts =
             counts.iter().scan(0, |total, count| Some(std::mem::replace(total, *total + count) as u16)).collect();
         self.steps = usize::BITS - counts.iter().max().unwrap_or(&0).leading_zeros();
-        // A cut that parts two ordinary pieces may move. Where it starts the next bucket, no search is needed.
+        // A cut that parts two ordinary buckets may move. Where it starts the next slot, no search is needed.
         if self.steps == 1 && is_free && self.cuts.len() > 1 {
             self.steps = 0;
             self.starts.push(self.cuts.len() as u16);
@@ -177,25 +177,25 @@ impl Node {
     }
 }
 
-/// Walks the sorted sample, and fills one piece after another.
+/// Walks the sorted sample, and fills one bucket after another.
 struct Builder<'a> {
     ranges: Ranges,
     keys: &'a Keys,
     rows: &'a [u32],
-    piece_rows: usize,
-    /// The sample rows in the open piece, which is the last and is never constant.
+    bucket_rows: usize,
+    /// The sample rows in the open bucket, which is the last and is never constant.
     filled: usize,
 }
 
 impl Builder<'_> {
-    fn open_piece(&self) -> Target {
+    fn open_bucket(&self) -> Target {
         self.ranges.constant.len() as Target - 1
     }
 
-    fn new_piece(&mut self, constant: bool) -> Target {
+    fn new_bucket(&mut self, constant: bool) -> Target {
         self.ranges.constant.push(constant);
         self.filled = 0;
-        self.open_piece()
+        self.open_bucket()
     }
 
     /// The node for a `stretch` of the sample that ties before `level`.
@@ -212,8 +212,8 @@ impl Builder<'_> {
         if key.order.nulls_first {
             node.null = self.place(nulls.clone(), level.next_key(), levels_left);
         }
-        node.below_prefix = self.open_piece();
-        node.targets.push(self.open_piece());
+        node.below_prefix = self.open_bucket();
+        node.targets.push(self.open_bucket());
         while !valid.is_empty() {
             let word = key.word(rows[valid.start] as usize, depth);
             let tied = rows[valid.clone()].iter().take_while(|&&row| key.word(row as usize, depth) == word).count();
@@ -222,12 +222,12 @@ impl Builder<'_> {
             if node.targets.last() != Some(&target) {
                 node.cut(word, target);
             }
-            if target != self.open_piece() && word < u64::MAX {
-                node.cut(word + 1, self.open_piece());
+            if target != self.open_bucket() && word < u64::MAX {
+                node.cut(word + 1, self.open_bucket());
             }
             valid.start += tied;
         }
-        node.above_prefix = self.open_piece();
+        node.above_prefix = self.open_bucket();
         if !key.order.nulls_first {
             node.null = self.place(nulls, level.next_key(), levels_left);
         }
@@ -238,18 +238,18 @@ impl Builder<'_> {
 
     /// Where rows go that are like a `stretch` of the sample that ties before `level`.
     fn place(&mut self, stretch: Range<usize>, level: Level, levels_left: usize) -> Target {
-        if stretch.len() < self.piece_rows || levels_left == 0 || self.ranges.nodes.len() >= MOST_PIECES {
-            if self.filled >= self.piece_rows {
-                self.new_piece(false);
+        if stretch.len() < self.bucket_rows || levels_left == 0 || self.ranges.nodes.len() >= MOST_BUCKETS {
+            if self.filled >= self.bucket_rows {
+                self.new_bucket(false);
             }
             self.filled += stretch.len();
-            self.open_piece()
+            self.open_bucket()
         } else if level.key < self.keys.0.len() {
             self.node(stretch, level, levels_left - 1)
         } else {
-            let piece = self.new_piece(true);
-            self.new_piece(false);
-            piece
+            let bucket = self.new_bucket(true);
+            self.new_bucket(false);
+            bucket
         }
     }
 }

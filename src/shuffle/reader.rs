@@ -1,20 +1,20 @@
-//! The reduce side of a shuffle: gathers pieces from every run.
+//! The reduce side of a shuffle: gathers buckets from every run.
 //!
-//! Pieces are read in *spans* of about the cache's size. A span's rows come run after run, so
+//! Buckets are read in *spans* of about the cache's size. A span's rows come run after run, so
 //! equal keys are in input order. A worker holds one span, or sorts it externally if it is too large.
 
 use std::ops::Range;
 use std::sync::Mutex;
 
 use super::keys::SortColumn;
-use super::run::Run;
+use super::map_output::Run;
 use super::sampler::Sampler;
 use super::segment::{self, Codec};
 use super::sizing::{self, ROW_OVERHEAD_BYTES};
 use super::sort::RowSorter;
 use super::sorter::{Sorter, emit_sorted};
-use super::store::PieceSize;
-use super::writer::Division;
+use super::store::BucketSize;
+use super::writer::Bucketing;
 use crate::context::Context;
 use crate::data::{Batch, Emit, Operator};
 use crate::error::Result;
@@ -26,20 +26,20 @@ const MOST_BATCH_BYTES: usize = i32::MAX as usize;
 /// The output of all map tasks.
 pub struct Shuffled {
     pub(super) codec: Codec,
-    pub(super) division: Division,
+    pub(super) bucketing: Bucketing,
     pub(super) context: Context,
     pub(super) pool: Pool,
     pub(super) sampler: Mutex<Sampler>,
     /// In input order.
     pub(super) runs: Vec<Run>,
-    pub(super) pieces: Vec<PieceSize>,
+    pub(super) buckets: Vec<BucketSize>,
     pub(super) constant: Vec<bool>,
 }
 
-/// Neighbouring pieces, or the share that some runs have of one constant piece.
+/// Neighbouring buckets, or the share that some runs have of one constant bucket.
 #[derive(Debug, Clone)]
 pub struct Span {
-    pub pieces: Range<usize>,
+    pub buckets: Range<usize>,
     runs: Range<usize>,
     pub rows: usize,
     /// The memory that a reducer needs for all of it at once.
@@ -48,26 +48,26 @@ pub struct Span {
     pub constant: bool,
     /// The rows of all earlier spans.
     pub rank: usize,
-    /// The rows of all earlier pieces.
-    pub piece_rank: usize,
+    /// The rows of all earlier buckets.
+    pub bucket_rank: usize,
 }
 
 impl Shuffled {
-    pub fn piece_count(&self) -> usize {
-        self.pieces.len()
+    pub fn bucket_count(&self) -> usize {
+        self.buckets.len()
     }
 
-    pub fn rows_of(&self, piece: usize) -> usize {
-        self.pieces[piece].rows
+    pub fn rows_of(&self, bucket: usize) -> usize {
+        self.buckets[bucket].rows
     }
 
     pub fn rows(&self) -> usize {
-        self.pieces.iter().map(|piece| piece.rows).sum()
+        self.buckets.iter().map(|bucket| bucket.rows).sum()
     }
 
     /// The bytes of all segments, before any compression.
     pub fn bytes(&self) -> usize {
-        self.pieces.iter().map(|piece| piece.bytes).sum()
+        self.buckets.iter().map(|bucket| bucket.bytes).sum()
     }
 
     pub fn has_spilled(&self) -> bool {
@@ -75,31 +75,31 @@ impl Shuffled {
     }
 
     /// The memory that a reducer needs for rows of this size: the segments, and their decoded columns.
-    pub(super) fn reduce_bytes(&self, size: PieceSize) -> usize {
+    pub(super) fn reduce_bytes(&self, size: BucketSize) -> usize {
         let width: usize = self.codec.types().iter().map(|data_type| data_type.primitive_width().unwrap_or(16)).sum();
         size.bytes + size.rows * (width + ROW_OVERHEAD_BYTES)
     }
 
-    /// The span of exactly these pieces.
-    pub fn span(&self, pieces: Range<usize>, rank: usize) -> Span {
-        let sizes = &self.pieces[pieces.clone()];
-        let size = PieceSize { rows: sizes.iter().map(|s| s.rows).sum(), bytes: sizes.iter().map(|s| s.bytes).sum() };
-        let constant = pieces.len() == 1 && self.constant[pieces.start];
+    /// The span of exactly these buckets.
+    pub fn span(&self, buckets: Range<usize>, rank: usize) -> Span {
+        let sizes = &self.buckets[buckets.clone()];
+        let size = BucketSize { rows: sizes.iter().map(|s| s.rows).sum(), bytes: sizes.iter().map(|s| s.bytes).sum() };
+        let constant = buckets.len() == 1 && self.constant[buckets.start];
         let runs = 0..self.runs.len();
-        Span { pieces, runs, rows: size.rows, bytes: self.reduce_bytes(size), constant, rank, piece_rank: rank }
+        Span { buckets, runs, rows: size.rows, bytes: self.reduce_bytes(size), constant, rank, bucket_rank: rank }
     }
 
-    /// Spans that cover all rows in order. With `split_bytes`, a larger constant piece becomes
+    /// Spans that cover all rows in order. With `split_bytes`, a larger constant bucket becomes
     /// several, so that workers can share a hot key.
     pub fn spans(&self, split_bytes: Option<usize>) -> Result<Vec<Span>> {
-        let target_bytes = sizing::piece_bytes(&self.context.budget);
+        let target_bytes = sizing::bucket_bytes(&self.context.budget);
         let (mut spans, mut rank) = (Vec::<Span>::new(), 0);
-        for piece in (0..self.pieces.len()).filter(|&piece| self.pieces[piece].rows > 0) {
-            let span = self.span(piece..piece + 1, rank);
+        for bucket in (0..self.buckets.len()).filter(|&bucket| self.buckets[bucket].rows > 0) {
+            let span = self.span(bucket..bucket + 1, rank);
             rank += span.rows;
             match (spans.last_mut(), split_bytes) {
                 (Some(last), _) if last.bytes + span.bytes <= target_bytes && last.runs == span.runs => {
-                    (last.pieces.end, last.constant) = (piece + 1, false);
+                    (last.buckets.end, last.constant) = (bucket + 1, false);
                     (last.rows, last.bytes) = (last.rows + span.rows, last.bytes + span.bytes);
                 }
                 (_, Some(bytes)) if span.constant && span.bytes > bytes => self.split(&span, bytes, &mut spans)?,
@@ -112,7 +112,7 @@ impl Shuffled {
     fn split(&self, whole: &Span, split_bytes: usize, spans: &mut Vec<Span>) -> Result<()> {
         let mut span = Span { runs: 0..0, rows: 0, ..whole.clone() };
         for (at, run) in self.runs.iter().enumerate() {
-            span.rows += run.extent(whole.pieces.start)?.rows as usize;
+            span.rows += run.extent(whole.buckets.start)?.rows as usize;
             (span.runs.end, span.bytes) = (at + 1, whole.bytes / whole.rows * span.rows);
             if span.bytes >= split_bytes || at + 1 == self.runs.len() && span.rows > 0 {
                 spans.push(span.clone());
@@ -131,20 +131,20 @@ impl Shuffled {
 
     /// Emits the span's rows, unsorted, in batches that end with the segment that passes `batch_bytes`.
     pub fn read(&self, span: &Span, batch_bytes: usize, emit: &mut Emit) -> Result<()> {
-        self.read_runs(&self.runs[span.runs.clone()], span.pieces.clone(), batch_bytes, emit)
+        self.read_runs(&self.runs[span.runs.clone()], span.buckets.clone(), batch_bytes, emit)
     }
 
     pub(super) fn read_runs(
         &self,
         runs: &[Run],
-        pieces: Range<usize>,
+        buckets: Range<usize>,
         batch_bytes: usize,
         emit: &mut Emit,
     ) -> Result<()> {
-        let (mut segments, mut bytes, row_bytes) = (Vec::new(), 0, self.reduce_bytes(PieceSize { rows: 1, bytes: 0 }));
+        let (mut segments, mut bytes, row_bytes) = (Vec::new(), 0, self.reduce_bytes(BucketSize { rows: 1, bytes: 0 }));
         for run in runs {
             self.context.check_cancelled()?;
-            run.read(pieces.clone(), batch_bytes, &mut |segment| {
+            run.read(buckets.clone(), batch_bytes, &mut |segment| {
                 bytes += segment.len() + segment::rows(&segment) * row_bytes;
                 segments.push(segment);
                 if bytes <= batch_bytes {
@@ -157,13 +157,13 @@ impl Shuffled {
         if segments.is_empty() { Ok(()) } else { emit(self.codec.decode(&segments)?) }
     }
 
-    /// Emits the span's rows in stable order by `keys`, which must start with those that divide the pieces.
+    /// Emits the span's rows in stable order by `keys`, which must start with those that divide the buckets.
     pub fn read_sorted(&self, span: &Span, keys: &[SortColumn], sorter: &mut RowSorter, emit: &mut Emit) -> Result<()> {
         let budget = self.context.budget;
         let batch_bytes = budget.batch_bytes();
-        let settled = match &self.division {
-            Division::Hash { keys: hashed, .. } => span.constant && keys.len() == hashed.len(),
-            Division::Range { keys: ranged, .. } => span.constant && keys.len() == ranged.len(),
+        let settled = match &self.bucketing {
+            Bucketing::Hash { keys: hashed, .. } => span.constant && keys.len() == hashed.len(),
+            Bucketing::Range { keys: ranged, .. } => span.constant && keys.len() == ranged.len(),
         };
         if settled {
             self.read(span, batch_bytes, &mut |rows: Batch| emit_sorted(sorter, &rows, &[], batch_bytes, emit))

@@ -1,21 +1,21 @@
-//! How large a shuffle's buffers, pieces and samples are.
+//! How large a shuffle's buffers, buckets and samples are.
 
 use serde::{Deserialize, Serialize};
 
 use super::keys::SortColumn;
-use super::ranges::{MOST_PIECES, Ranges};
+use super::ranges::{MOST_BUCKETS, Ranges};
 use super::sampler::Sampler;
 use crate::error::Result;
 use crate::memory::{Budget, KIB, MIB};
 
 /// What a reducer spends on a row besides the row itself: sort words or table entries.
 pub const ROW_OVERHEAD_BYTES: usize = 28;
-/// A map task writes to every piece at once. Past this many, that costs more than larger pieces do.
-const MOST_FAST_PIECES: usize = 2048;
-const SAMPLE_ROWS_PER_PIECE: usize = 48;
+/// A map task writes to every bucket at once. Past this many, that costs more than larger buckets do.
+const MOST_FAST_BUCKETS: usize = 2048;
+const SAMPLE_ROWS_PER_BUCKET: usize = 48;
 /// The rows that a reducer gets when the settings leave their number open.
 const REDUCER_BYTES: usize = 128 * MIB;
-/// The most reducers whose pieces can be shares of the hash, since each needs one of its own.
+/// The most reducers whose buckets can be shares of the hash, since each needs one of its own.
 pub const MOST_HASH_REDUCERS: usize = 4096;
 
 /// An amount of rows, counted or estimated.
@@ -26,7 +26,7 @@ pub struct Volume {
 }
 
 impl Volume {
-    /// An estimate that is used blind may be far too low, and spare pieces cost little.
+    /// An estimate that is used blind may be far too low, and spare buckets cost little.
     pub fn at_least_some(self) -> Self {
         Self { bytes: self.bytes.max(256 * MIB), ..self }
     }
@@ -43,23 +43,23 @@ pub fn task_bytes(budget: &Budget) -> usize {
 }
 
 /// What a reducer would like to hold at once: about what a core's own cache does.
-pub fn piece_bytes(budget: &Budget) -> usize {
+pub fn bucket_bytes(budget: &Budget) -> usize {
     (budget.reader_bytes() / 3).min(MIB)
 }
 
-/// The pieces for `volume`.
-pub fn piece_count(volume: Volume, budget: &Budget) -> usize {
+/// The buckets for `volume`.
+pub fn bucket_count(volume: Volume, budget: &Budget) -> usize {
     let bytes = volume.bytes.saturating_add(volume.rows.saturating_mul(ROW_OVERHEAD_BYTES));
-    let for_cache = bytes.div_ceil(piece_bytes(budget)).min(MOST_FAST_PIECES);
+    let for_cache = bytes.div_ceil(bucket_bytes(budget)).min(MOST_FAST_BUCKETS);
     let for_memory = bytes / (budget.reader_bytes() / 3);
     // A segment much smaller than this is mostly header.
-    let most = (map_buffer_bytes(budget) / (2 * KIB)).min(MOST_PIECES);
+    let most = (map_buffer_bytes(budget) / (2 * KIB)).min(MOST_BUCKETS);
     for_cache.max(for_memory).min(most).max(1)
 }
 
-/// The same, as a whole number of pieces for each reducer.
-pub fn hash_pieces(volume: Volume, reducers: usize, budget: &Budget) -> usize {
-    piece_count(volume, budget).next_multiple_of(reducers)
+/// The same, as a whole number of buckets for each reducer.
+pub fn hash_buckets(volume: Volume, reducers: usize, budget: &Budget) -> usize {
+    bucket_count(volume, budget).next_multiple_of(reducers)
 }
 
 /// The reducers for `volume`, which no setting changes.
@@ -68,7 +68,7 @@ pub fn reducers(volume: Volume) -> usize {
 }
 
 pub fn sample_rows(volume: Volume, budget: &Budget) -> usize {
-    SAMPLE_ROWS_PER_PIECE * piece_count(volume.at_least_some(), budget)
+    SAMPLE_ROWS_PER_BUCKET * bucket_count(volume.at_least_some(), budget)
 }
 
 /// A sampler that is large enough to cut `volume`, and will be shown about `expected_rows`.
@@ -78,7 +78,7 @@ pub fn sampler(volume: Volume, expected_rows: usize, budget: &Budget) -> Sampler
 
 /// Ranges for `volume`, cut from what `sampler` has seen of `keys`.
 pub fn ranges(sampler: &Sampler, keys: &[SortColumn], volume: Volume, budget: &Budget) -> Result<Ranges> {
-    let (orders, pieces): (Vec<_>, _) = (keys.iter().map(|key| key.1).collect(), piece_count(volume, budget));
-    let sample = if pieces > 1 { sampler.sample()? } else { None };
-    Ranges::new(sample.as_ref(), &orders, pieces)
+    let (orders, buckets): (Vec<_>, _) = (keys.iter().map(|key| key.1).collect(), bucket_count(volume, budget));
+    let sample = if buckets > 1 { sampler.sample()? } else { None };
+    Ranges::new(sample.as_ref(), &orders, buckets)
 }

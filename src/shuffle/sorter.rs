@@ -11,7 +11,7 @@ use arrow::datatypes::DataType;
 
 use super::keys::SortColumn;
 use super::merge::{Blocks, merge};
-use super::segment::{self, Codec, Staging};
+use super::segment::{self, Codec, MapBuffer};
 use super::sort::RowSorter;
 use crate::context::Context;
 use crate::data::{Batch, Emit, Operator};
@@ -63,7 +63,7 @@ impl Sorter {
         file: &SpillFile,
         produce: impl FnOnce(&mut Self, &mut Emit) -> Result<()>,
     ) -> Result<SortedRun> {
-        let mut staging = Staging::new(self.codec.clone());
+        let mut staging = MapBuffer::new(self.codec.clone());
         let (mut run, mut bytes, mut widest) = (None::<SortedRun>, Vec::new(), 0);
         let context = self.context.clone();
         produce(self, &mut |block| {

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::buffer::Buffer;
 
-use super::run::{Place, Run, Stored};
-use super::segment::{self, Extent, Staging};
+use super::map_output::{InputPosition, Run, Stored};
+use super::segment::{self, Extent, MapBuffer};
 use crate::context::Context;
 use crate::error::Result;
 use crate::memory::{self, MIB, Pool};
@@ -26,9 +26,9 @@ pub struct RunStore {
     plain_runs_left: usize,
 }
 
-/// What a run adds to a piece.
+/// What a run adds to a bucket.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct PieceSize {
+pub struct BucketSize {
     pub rows: usize,
     /// Before any compression.
     pub bytes: usize,
@@ -40,16 +40,21 @@ impl RunStore {
         Self { context, pool, file: None, buffer: Vec::new(), compressed: Vec::new(), plain_runs_left: 0 }
     }
 
-    /// Empties `staging` into a run of `pieces` pieces.
-    pub fn store(&mut self, staging: &mut Staging, pieces: usize, place: Place) -> Result<(Run, Vec<PieceSize>)> {
-        let mut extents = staging.encode(pieces, &mut self.buffer)?;
+    /// Empties `staging` into a run of `buckets` buckets.
+    pub fn store(
+        &mut self,
+        staging: &mut MapBuffer,
+        buckets: usize,
+        place: InputPosition,
+    ) -> Result<(Run, Vec<BucketSize>)> {
+        let mut extents = staging.encode(buckets, &mut self.buffer)?;
         let starts = std::iter::once(0).chain(extents.iter().map(|extent| extent.end));
-        let size = |(start, extent): (u32, &Extent)| PieceSize {
+        let size = |(start, extent): (u32, &Extent)| BucketSize {
             rows: extent.rows as usize,
             bytes: (extent.end - start) as usize,
         };
         let sizes: Vec<_> = starts.zip(&extents).map(size).collect();
-        let length = extents[pieces - 1].end as usize;
+        let length = extents[buckets - 1].end as usize;
         // An eighth of the pool is kept for indexes, which save far more reads for their size.
         let segments = match self.pool.lease(self.buffer.len(), self.context.budget.shared_bytes / 8) {
             Some(lease) => {
@@ -92,17 +97,17 @@ impl RunStore {
         Ok(Stored::Disk { file, offset })
     }
 
-    /// Merges neighbouring `runs` into one on disk, which must take less than 4 GiB. Each piece
+    /// Merges neighbouring `runs` into one on disk, which must take less than 4 GiB. Each bucket
     /// keeps its segments in run order.
-    pub fn merge(&mut self, runs: &[Run], pieces: usize) -> Result<Run> {
+    pub fn merge(&mut self, runs: &[Run], buckets: usize) -> Result<Run> {
         let (file, flush_bytes) = (self.file()?, self.context.budget.batch_bytes());
-        let (mut extents, mut end, mut offset) = (Vec::with_capacity(pieces), 0, None);
+        let (mut extents, mut end, mut offset) = (Vec::with_capacity(buckets), 0, None);
         let mut pending = Vec::new();
-        for piece in 0..pieces {
+        for bucket in 0..buckets {
             self.context.check_cancelled()?;
             let mut rows = 0;
             for run in runs {
-                run.read(piece..piece + 1, flush_bytes, &mut |segment| {
+                run.read(bucket..bucket + 1, flush_bytes, &mut |segment| {
                     let start = pending.len();
                     segment::seal_compressed(&segment, &mut pending);
                     (end, rows) = (end + pending.len() - start, rows + segment::rows(&segment));

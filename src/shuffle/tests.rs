@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::segment::{self, Codec, Staging};
+use super::segment::{self, Codec, MapBuffer};
 use super::sizing::Volume;
 use super::*;
 use crate::context::Context;
@@ -144,11 +144,11 @@ fn append(rows: &mut Vec<Row>, batch: &Batch) -> crate::Result<()> {
 }
 
 /// With `spills`, nothing stays in memory and only two runs merge at once.
-fn shuffle(table: &Table, division: Division, spills: bool) -> (Shuffled, Context) {
+fn shuffle(table: &Table, bucketing: Bucketing, spills: bool) -> (Shuffled, Context) {
     let settings = Settings { threads: 2, memory_limit_bytes: 512 * KIB, merge_factor: Some(2), ..Settings::default() };
     let context = Context::new(&settings, Arc::default());
     let shuffle =
-        Shuffle::new(table.types.clone(), division, &context, &Pool::new(if spills { 0 } else { usize::MAX / 2 }));
+        Shuffle::new(table.types.clone(), bucketing, &context, &Pool::new(if spills { 0 } else { usize::MAX / 2 }));
     let mut writers = [shuffle.writer(), shuffle.writer()];
     // Tasks end out of order.
     let mut tasks: Vec<_> = table.rows.chunks(150).enumerate().collect();
@@ -158,7 +158,7 @@ fn shuffle(table: &Table, division: Division, spills: bool) -> (Shuffled, Contex
         writers[task % 2].end_buffer().unwrap();
     }
     drop(writers);
-    (shuffle.finish().unwrap().tidy(true, &|count, work| work(&mut (0..count))).unwrap(), context)
+    (shuffle.finish().unwrap().compact(true, &|count, work| work(&mut (0..count))).unwrap(), context)
 }
 
 proptest! {
@@ -201,24 +201,24 @@ proptest! {
     }
 
     #[test]
-    fn ranges_keep_the_order_whatever_the_sample(table in tables(900), sampled in 1..900_usize, pieces in 1..40_usize) {
+    fn ranges_keep_the_order_whatever_the_sample(table in tables(900), sampled in 1..900_usize, buckets in 1..40_usize) {
         let sample = table.batch(&table.rows[..sampled.min(table.rows.len())], false);
         let sample = sample.select(&Vec::from_iter(0..table.keys.len()));
-        let ranges = Ranges::new(Some(&sample).filter(|sample| sample.rows > 0), &table.orders(), pieces).unwrap();
-        let (rows, mut pieces) = (table.sorted(), Vec::new());
-        ranges.assign(&Keys::of(&table.batch(&rows, true), &table.keys), rows.len(), &mut Vec::new(), &mut pieces);
+        let ranges = Ranges::new(Some(&sample).filter(|sample| sample.rows > 0), &table.orders(), buckets).unwrap();
+        let (rows, mut buckets) = (table.sorted(), Vec::new());
+        ranges.assign(&Keys::of(&table.batch(&rows, true), &table.keys), rows.len(), &mut Vec::new(), &mut buckets);
         for at in 1..rows.len() {
-            let (is_tied, is_together) = (table.compare(&rows[at - 1], &rows[at]).is_eq(), pieces[at - 1] == pieces[at]);
-            prop_assert!(pieces[at - 1] <= pieces[at]);
+            let (is_tied, is_together) = (table.compare(&rows[at - 1], &rows[at]).is_eq(), buckets[at - 1] == buckets[at]);
+            prop_assert!(buckets[at - 1] <= buckets[at]);
             prop_assert!(!is_tied || is_together);
-            prop_assert!(is_tied || !is_together || !ranges.constant[usize::from(pieces[at])]);
+            prop_assert!(is_tied || !is_together || !ranges.constant[usize::from(buckets[at])]);
         }
     }
 
     #[test]
     fn a_range_shuffle_is_a_stable_sort(table in tables(1500), spills: bool, split_bytes in prop::option::of(Just(2 * KIB))) {
-        let division = Division::Range { keys: table.keys.clone(), ranges: None, expected: Volume::default() };
-        let (shuffled, context) = shuffle(&table, division, spills);
+        let bucketing = Bucketing::Range { keys: table.keys.clone(), ranges: None, expected: Volume::default() };
+        let (shuffled, context) = shuffle(&table, bucketing, spills);
         let mut rows = Vec::new();
         for span in shuffled.spans(split_bytes).unwrap() {
             prop_assert_eq!(span.rank, rows.len());
@@ -229,9 +229,9 @@ proptest! {
     }
 
     #[test]
-    fn a_hash_shuffle_brings_equal_keys_together_in_input_order(table in tables(1500), spills: bool, pieces in 1..20_usize) {
-        let division = Division::Hash { keys: (0..table.keys.len()).collect(), pieces };
-        let (shuffled, _) = shuffle(&table, division, spills);
+    fn a_hash_shuffle_brings_equal_keys_together_in_input_order(table in tables(1500), spills: bool, buckets in 1..20_usize) {
+        let bucketing = Bucketing::Hash { keys: (0..table.keys.len()).collect(), buckets };
+        let (shuffled, _) = shuffle(&table, bucketing, spills);
         let mut found = Table { rows: Vec::new(), ..table.clone() };
         for span in shuffled.spans(None).unwrap() {
             let start = found.rows.len();
@@ -248,7 +248,7 @@ proptest! {
     fn a_sealed_segment_comes_back_whole_or_not_at_all(table in tables(300), damaged: prop::sample::Index) {
         prop_assume!(!table.rows.is_empty());
         let (codec, mut bytes, mut sealed) = (Codec::portable(table.types.clone()), Vec::new(), Vec::new());
-        let mut staging = Staging::new(codec.clone());
+        let mut staging = MapBuffer::new(codec.clone());
         staging.push(&table.batch(&table.rows, true), &vec![0; table.rows.len()]).unwrap();
         let length = staging.encode(1, &mut bytes).unwrap()[0].end as usize;
         segment::seal_compressed(&bytes[..length], &mut sealed);

@@ -1,6 +1,6 @@
-//! The map side of a shuffle: partitions rows into pieces, and stores them as runs.
+//! The map side of a shuffle: partitions rows into buckets, and stores them as runs.
 //!
-//! A *piece* is a range of hashes or keys that is small enough for a reducer to handle in the
+//! A *bucket* is a range of hashes or keys that is small enough for a reducer to handle in the
 //! cache. A worker holds one map buffer, and the run that it is making of it.
 
 use std::sync::{Arc, Mutex, OnceLock};
@@ -8,24 +8,24 @@ use std::sync::{Arc, Mutex, OnceLock};
 use arrow::datatypes::DataType;
 
 use super::keys::{Keys, SortColumn};
+use super::map_output::{InputPosition, Run};
 use super::ranges::Ranges;
 use super::reader::Shuffled;
-use super::run::{Place, Run};
 use super::sampler::Sampler;
-use super::segment::{Codec, Staging};
+use super::segment::{Codec, MapBuffer};
 use super::sizing::{self, Volume};
-use super::store::{PieceSize, RunStore};
+use super::store::{BucketSize, RunStore};
 use crate::context::{Context, lock};
 use crate::data::Batch;
 use crate::data::hash::{hash_rows, share};
 use crate::error::Result;
 use crate::memory::Pool;
 
-/// How rows are divided into pieces.
+/// How rows are divided into buckets.
 #[derive(Debug, Clone)]
-pub enum Division {
+pub enum Bucketing {
     /// By equal shares of the hash of these columns.
-    Hash { keys: Vec<usize>, pieces: usize },
+    Hash { keys: Vec<usize>, buckets: usize },
     /// By ranges of these keys. Without `ranges`, they are cut from the first rows to come.
     Range { keys: Vec<SortColumn>, ranges: Option<Arc<Ranges>>, expected: Volume },
 }
@@ -33,7 +33,7 @@ pub enum Division {
 /// Collects the runs of all map tasks.
 pub struct Shuffle {
     codec: Codec,
-    division: Division,
+    bucketing: Bucketing,
     context: Context,
     pool: Pool,
     ranges: OnceLock<Result<Arc<Ranges>>>,
@@ -45,45 +45,45 @@ pub struct Shuffle {
 #[derive(Default)]
 struct Collected {
     runs: Vec<Run>,
-    pieces: Vec<PieceSize>,
+    buckets: Vec<BucketSize>,
     /// Buffers that ended before there were rows enough to cut ranges from, and their bytes in all.
-    early: Vec<(Place, Vec<Batch>)>,
+    early: Vec<(InputPosition, Vec<Batch>)>,
     early_bytes: usize,
 }
 
 impl Shuffle {
-    pub fn new(types: Vec<DataType>, division: Division, context: &Context, pool: &Pool) -> Self {
-        Self::with_codec(Codec::local(types), division, context, pool)
+    pub fn new(types: Vec<DataType>, bucketing: Bucketing, context: &Context, pool: &Pool) -> Self {
+        Self::with_codec(Codec::local(types), bucketing, context, pool)
     }
 
-    pub(super) fn with_codec(codec: Codec, division: Division, context: &Context, pool: &Pool) -> Self {
-        let (ranges, sampler) = match &division {
-            Division::Range { ranges: Some(ranges), expected, .. } => {
+    pub(super) fn with_codec(codec: Codec, bucketing: Bucketing, context: &Context, pool: &Pool) -> Self {
+        let (ranges, sampler) = match &bucketing {
+            Bucketing::Range { ranges: Some(ranges), expected, .. } => {
                 (OnceLock::from(Ok(ranges.clone())), sizing::sampler(*expected, expected.rows, &context.budget))
             }
-            Division::Range { expected, .. } => (OnceLock::new(), sizing::sampler(*expected, 0, &context.budget)),
-            Division::Hash { .. } => (OnceLock::new(), Sampler::new(0, 1, 0)),
+            Bucketing::Range { expected, .. } => (OnceLock::new(), sizing::sampler(*expected, 0, &context.budget)),
+            Bucketing::Hash { .. } => (OnceLock::new(), Sampler::new(0, 1, 0)),
         };
         let (context, pool, sampler) = (context.clone(), pool.clone(), Mutex::new(sampler));
-        Self { codec, division, context, pool, ranges, sampler, collected: Mutex::default() }
+        Self { codec, bucketing, context, pool, ranges, sampler, collected: Mutex::default() }
     }
 
     pub fn writer(&self) -> Writer<'_> {
         Writer {
             shuffle: self,
-            staging: Staging::new(self.codec.clone()),
+            staging: MapBuffer::new(self.codec.clone()),
             store: RunStore::new(&self.context, &self.pool),
             place: (0, 0),
             waiting: Vec::new(),
             waiting_bytes: 0,
             words: Vec::new(),
-            pieces: Vec::new(),
+            buckets: Vec::new(),
         }
     }
 
-    /// Cuts the ranges now, if that has not been done, into as many pieces as suit `volume`.
+    /// Cuts the ranges now, if that has not been done, into as many buckets as suit `volume`.
     fn settle_ranges(&self, volume: Volume) -> Result<()> {
-        let Division::Range { keys, .. } = &self.division else { return Ok(()) };
+        let Bucketing::Range { keys, .. } = &self.bucketing else { return Ok(()) };
         let cut = || sizing::ranges(&lock(&self.sampler), keys, volume, &self.context.budget).map(Arc::new);
         self.ranges.get_or_init(cut).clone().map(drop)
     }
@@ -93,10 +93,10 @@ impl Shuffle {
     }
 
     /// `None` until the ranges are cut.
-    fn piece_count(&self) -> Option<usize> {
-        match &self.division {
-            Division::Hash { pieces, .. } => Some(*pieces),
-            Division::Range { .. } => self.ranges().map(|ranges| ranges.constant.len()),
+    fn bucket_count(&self) -> Option<usize> {
+        match &self.bucketing {
+            Bucketing::Hash { buckets, .. } => Some(*buckets),
+            Bucketing::Range { .. } => self.ranges().map(|ranges| ranges.constant.len()),
         }
     }
 
@@ -109,33 +109,33 @@ impl Shuffle {
             (writer.place, writer.waiting) = (place, batches);
             writer.end_buffer()?;
         }
-        let Collected { mut runs, mut pieces, .. } = std::mem::take(&mut *lock(&self.collected));
+        let Collected { mut runs, mut buckets, .. } = std::mem::take(&mut *lock(&self.collected));
         runs.sort_by_key(|run| run.place);
-        pieces.resize(self.piece_count().unwrap_or(1), PieceSize::default());
-        let constant = match &self.division {
-            Division::Hash { keys, .. } => vec![keys.is_empty(); pieces.len()],
-            Division::Range { .. } => self.ranges().map_or(vec![false], |ranges| ranges.constant.clone()),
+        buckets.resize(self.bucket_count().unwrap_or(1), BucketSize::default());
+        let constant = match &self.bucketing {
+            Bucketing::Hash { keys, .. } => vec![keys.is_empty(); buckets.len()],
+            Bucketing::Range { .. } => self.ranges().map_or(vec![false], |ranges| ranges.constant.clone()),
         };
-        let Self { codec, division, context, pool, sampler, .. } = self;
-        Ok(Shuffled { codec, division, context, pool, sampler, runs, pieces, constant })
+        let Self { codec, bucketing, context, pool, sampler, .. } = self;
+        Ok(Shuffled { codec, bucketing, context, pool, sampler, runs, buckets, constant })
     }
 }
 
 /// One worker's map buffer.
 pub struct Writer<'a> {
     shuffle: &'a Shuffle,
-    staging: Staging,
+    staging: MapBuffer,
     store: RunStore,
-    place: Place,
+    place: InputPosition,
     /// Batches that cannot be staged until the ranges are cut.
     waiting: Vec<Batch>,
     waiting_bytes: usize,
     words: Vec<u64>,
-    pieces: Vec<u16>,
+    buckets: Vec<u16>,
 }
 
 impl Writer<'_> {
-    /// Takes rows of a map task. For rows to keep their input order within a piece, call
+    /// Takes rows of a map task. For rows to keep their input order within a bucket, call
     /// [`Writer::end_buffer`] after each task.
     pub fn push(&mut self, task: usize, batch: &Batch) -> Result<()> {
         let budget = self.shuffle.context.budget;
@@ -143,11 +143,11 @@ impl Writer<'_> {
             self.place = (task, 0);
         }
         for batch in batch.chunks(2 * budget.batch_rows()) {
-            if let Division::Range { keys, .. } = &self.shuffle.division {
+            if let Bucketing::Range { keys, .. } = &self.shuffle.bucketing {
                 let columns: Vec<_> = keys.iter().map(|key| key.0).collect();
                 lock(&self.shuffle.sampler).push(&batch.select(&columns))?;
             }
-            if self.shuffle.piece_count().is_some() {
+            if self.shuffle.bucket_count().is_some() {
                 self.stage_waiting()?;
                 self.stage(&batch)?;
             } else {
@@ -167,18 +167,18 @@ impl Writer<'_> {
     }
 
     fn stage(&mut self, batch: &Batch) -> Result<()> {
-        match (&self.shuffle.division, self.shuffle.ranges()) {
-            (Division::Hash { keys, pieces }, _) => {
+        match (&self.shuffle.bucketing, self.shuffle.ranges()) {
+            (Bucketing::Hash { keys, buckets }, _) => {
                 hash_rows(&batch.select(keys).columns, batch.rows, &mut self.words);
-                self.pieces.clear();
-                self.pieces.extend(self.words.iter().map(|&hash| share(hash, *pieces) as u16));
+                self.buckets.clear();
+                self.buckets.extend(self.words.iter().map(|&hash| share(hash, *buckets) as u16));
             }
-            (Division::Range { keys, .. }, ranges) => {
+            (Bucketing::Range { keys, .. }, ranges) => {
                 let ranges = ranges.expect("rows wait until the ranges are cut");
-                ranges.assign(&Keys::of(batch, keys), batch.rows, &mut self.words, &mut self.pieces);
+                ranges.assign(&Keys::of(batch, keys), batch.rows, &mut self.words, &mut self.buckets);
             }
         }
-        self.staging.push(batch, &self.pieces)
+        self.staging.push(batch, &self.buckets)
     }
 
     /// Makes a run of the rows that are held.
@@ -188,10 +188,10 @@ impl Writer<'_> {
         }
         let (shuffle, place) = (self.shuffle, self.place);
         self.place.1 += 1;
-        if let (None, Division::Range { expected, .. }) = (shuffle.piece_count(), &shuffle.division) {
+        if let (None, Bucketing::Range { expected, .. }) = (shuffle.bucket_count(), &shuffle.bucketing) {
             let mut collected = lock(&shuffle.collected);
             collected.early_bytes += self.waiting_bytes;
-            if collected.early_bytes < sizing::piece_bytes(&shuffle.context.budget) {
+            if collected.early_bytes < sizing::bucket_bytes(&shuffle.context.budget) {
                 self.waiting_bytes = 0;
                 collected.early.push((place, std::mem::take(&mut self.waiting)));
                 return Ok(());
@@ -200,11 +200,11 @@ impl Writer<'_> {
             shuffle.settle_ranges(expected.at_least_some())?;
         }
         self.stage_waiting()?;
-        let (run, sizes) = self.store.store(&mut self.staging, shuffle.piece_count().unwrap_or(1), place)?;
+        let (run, sizes) = self.store.store(&mut self.staging, shuffle.bucket_count().unwrap_or(1), place)?;
         let mut collected = lock(&shuffle.collected);
-        collected.pieces.resize(sizes.len(), PieceSize::default());
-        for (total, size) in collected.pieces.iter_mut().zip(sizes) {
-            *total = PieceSize { rows: total.rows + size.rows, bytes: total.bytes + size.bytes };
+        collected.buckets.resize(sizes.len(), BucketSize::default());
+        for (total, size) in collected.buckets.iter_mut().zip(sizes) {
+            *total = BucketSize { rows: total.rows + size.rows, bytes: total.bytes + size.bytes };
         }
         collected.runs.push(run);
         Ok(())

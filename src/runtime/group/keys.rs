@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 
 use super::numbers::{Lane, NumberTable};
 use super::texts::{TextTable, with_nulls_as};
-use crate::data::key::{Cells, KeyColumn};
+use crate::data::key::{KeyColumn, KeyValues};
 use crate::data::types::TEXT;
 use crate::data::{column_bytes, compact, concat};
 use crate::error::Result;
@@ -83,10 +83,10 @@ impl KeyTable {
             let key = KeyColumn::new(key);
             text_lanes.push(lanes.len());
             match &key.cells {
-                Cells::Bytes(cells) if keys.len() == 1 => {
+                KeyValues::Bytes(cells) if keys.len() == 1 => {
                     column.texts.assign(cells, key.nulls.as_ref(), ids, &mut self.new_rows);
                 }
-                Cells::Bytes(cells) => {
+                KeyValues::Bytes(cells) => {
                     let mut ids = Vec::new();
                     column.texts.assign(cells, key.nulls.as_ref(), &mut ids, &mut Vec::new());
                     lanes.push(Lane::Narrow(bytemuck::cast_vec(ids).into()));
@@ -148,15 +148,15 @@ impl Column {
             };
         }
         match cells {
-            Cells::Narrow(cells) => lanes.push(Lane::Narrow(filled!(cells))),
-            Cells::Wide(cells) => lanes.push(Lane::Wide(filled!(cells))),
-            Cells::Huge(cells) => {
+            KeyValues::Narrow(cells) => lanes.push(Lane::Narrow(filled!(cells))),
+            KeyValues::Wide(cells) => lanes.push(Lane::Wide(filled!(cells))),
+            KeyValues::Huge(cells) => {
                 let cells = filled!(cells);
                 // The second lane is 0 for any number that fits the first.
                 lanes.push(Lane::Wide(cells.iter().map(|&cell| cell as i64).collect()));
                 lanes.push(Lane::Wide(cells.iter().map(|&cell| (cell >> 64) as i64 ^ (cell as i64 >> 63)).collect()));
             }
-            Cells::Bytes(_) => {}
+            KeyValues::Bytes(_) => {}
         }
         lanes.push(
             nulls.map_or(Lane::Zeros, |nulls| Lane::Narrow(with_nulls_as(vec![0; nulls.len()], &nulls, 1).into())),

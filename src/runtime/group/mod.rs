@@ -1,11 +1,11 @@
 //! Runs GROUP BY: the combiner on the map side, and the reducers.
 
 mod combiner;
+mod hashed;
 mod index;
 mod keys;
 mod large;
 mod numbers;
-mod piece;
 mod reduction;
 mod sorted;
 #[cfg(test)]
@@ -13,7 +13,7 @@ mod tests;
 mod texts;
 
 pub use combiner::Combiner;
+pub use hashed::HashReducer;
 pub use keys::KeyTable;
-pub use piece::PieceReducer;
 pub use reduction::empty_result;
 pub use sorted::SortedReducer;

@@ -1,4 +1,4 @@
-//! Turns whole groups of shuffled rows into results. Both reducers find the groups, and leave the rest to this.
+//! TaskCursor whole groups of shuffled rows into results. Both reducers find the groups, and leave the rest to this.
 
 use arrow::array::{ArrayRef, UInt32Array};
 

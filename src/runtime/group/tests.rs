@@ -292,11 +292,11 @@ fn every_path_gives_the_models_groups() {
         assert!(shuffled.plain().columns.iter().map(|column| column.data_type()).eq(&grouping.shuffled_types()));
         let keys = &shuffled.columns[..case.key_types.len()];
 
-        let (mut reducer, mut output, mut hashes) = (PieceReducer::new(&grouping, &context).unwrap(), vec![], vec![]);
+        let (mut reducer, mut output, mut hashes) = (HashReducer::new(&grouping, &context).unwrap(), vec![], vec![]);
         hash_rows(keys, shuffled.rows, &mut hashes);
-        for piece in 0..3 {
-            let piece = shuffled.filter(&hashes.iter().map(|&hash| Some(share(hash, 3) == piece)).collect()).unwrap();
-            reducer.reduce(piece, &mut append_to(&mut output)).unwrap();
+        for bucket in 0..3 {
+            let bucket = shuffled.filter(&hashes.iter().map(|&hash| Some(share(hash, 3) == bucket)).collect()).unwrap();
+            reducer.reduce(bucket, &mut append_to(&mut output)).unwrap();
         }
         let mut found = rows_of(&output, &grouping);
         found.sort();
@@ -349,7 +349,7 @@ fn keys_that_share_a_hash_stay_apart() {
     assert_eq!(hashes[0], hashes[1]);
 
     let grouping = Grouping::new(vec![DataType::Int64], vec![AggregateCall::count_rows()], false).unwrap();
-    let (mut reducer, mut output) = (PieceReducer::new(&grouping, &Context::for_test(MIB)).unwrap(), Vec::new());
+    let (mut reducer, mut output) = (HashReducer::new(&grouping, &Context::for_test(MIB)).unwrap(), Vec::new());
     reducer.reduce(Batch::new(vec![keys], 3), &mut append_to(&mut output)).unwrap();
     let counts = rows_of(&output, &grouping).into_iter().map(|row| row[1].clone());
     assert_eq!(sorted(counts.collect()), [Value::Integer(1), Value::Integer(2)]);

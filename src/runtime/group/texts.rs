@@ -11,7 +11,7 @@ use foldhash::fast::FixedState;
 
 use super::index::{HashIndex, mix, narrow};
 use crate::data::cpu::{extend_prefetching, prefetch_ahead};
-use crate::data::key::ByteCells;
+use crate::data::key::ByteKeys;
 use crate::error::Result;
 use crate::memory::{KIB, MIB};
 
@@ -80,7 +80,7 @@ impl TextTable {
     /// Replaces `ids` with each row's, and appends to `new_rows` a row for each new id.
     pub fn assign(
         &mut self,
-        cells: &ByteCells,
+        cells: &ByteKeys,
         nulls: Option<&NullBuffer>,
         ids: &mut Vec<u32>,
         new_rows: &mut Vec<u32>,

@@ -5,7 +5,7 @@ use arrow::array::ArrayRef;
 use super::packing::{OUTSIDE, Packing};
 use crate::data::cpu::prefetch_ahead;
 use crate::data::hash::hash_rows;
-use crate::data::key::{Cells, KeyColumn};
+use crate::data::key::{KeyColumn, KeyValues};
 
 /// The group of a built row that nothing can match, because of a NULL in its key.
 pub const NO_GROUP: u32 = u32::MAX;
@@ -149,7 +149,7 @@ fn rank(bits: &[u64], ranks: &[u32], code: u64) -> u32 {
 fn equal(left: &[KeyColumn], left_row: usize, right: &[KeyColumn], right_row: usize) -> bool {
     left.iter().zip(right).all(|(left, right)| match (left.is_null(left_row), right.is_null(right_row)) {
         (false, false) => match (&left.cells, &right.cells) {
-            (Cells::Bytes(left), Cells::Bytes(right)) => left.equal(left_row, right, right_row),
+            (KeyValues::Bytes(left), KeyValues::Bytes(right)) => left.equal(left_row, right, right_row),
             _ => left.compare_cells(left_row, right, right_row).is_eq(),
         },
         (left_is_null, right_is_null) => left_is_null == right_is_null,

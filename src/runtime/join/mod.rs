@@ -3,9 +3,9 @@
 //! One side is *built* into a table, and the other *probes* it. The right side is built unless
 //! only the left fits in memory, so tables and probes know only the roles, not left and right.
 
+mod bucket;
 mod index;
 mod packing;
-mod piece;
 mod probe;
 mod roles;
 mod stage;

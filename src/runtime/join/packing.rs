@@ -1,6 +1,6 @@
 //! Packs fixed-width keys into one number, using the ranges that the built side's values span.
 
-use crate::data::key::{Cells, KeyColumn};
+use crate::data::key::{KeyColumn, KeyValues};
 
 /// The code of a key that lies outside the ranges, and so has no match.
 pub const OUTSIDE: u64 = u64::MAX;
@@ -25,11 +25,11 @@ struct Digit {
 macro_rules! with_integers {
     ($key:expr, $cells:ident => $body:expr, $other:expr) => {
         match &$key.cells {
-            Cells::Narrow(cells) => {
+            KeyValues::Narrow(cells) => {
                 let $cells = cells.iter().map(|&cell| i64::from(cell));
                 $body
             }
-            Cells::Wide(cells) => {
+            KeyValues::Wide(cells) => {
                 let $cells = cells.iter().copied();
                 $body
             }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use arrow::array::Int32Array;
 
-use super::piece::join_piece;
+use super::bucket::join_bucket;
 use super::table::JoinTable;
 use crate::context::lock;
 use crate::data::{Emit, Tasks, Worker};
@@ -14,13 +14,13 @@ use crate::error::Result;
 use crate::expr::Expr;
 use crate::job::{JoinSide, JoinStage};
 use crate::memory::Lease;
-use crate::runtime::collect::Kept;
-use crate::runtime::flow::{Chain, Opened, Reading, Runs, Runtime};
-use crate::runtime::meter::Meter;
+use crate::runtime::materialize::Materialized;
+use crate::runtime::metrics::StageMetrics;
+use crate::runtime::pipeline::{Chain, Opened, Reading, Runs, Runtime};
 use crate::runtime::reduce::tasks_of;
 use crate::runtime::scheduler;
 use crate::shuffle::sizing::{self, Volume};
-use crate::shuffle::{Division, Shuffle, Shuffled};
+use crate::shuffle::{Bucketing, Shuffle, Shuffled};
 
 /// One thread builds a broadcast table, and probes of a large one miss the cache. Past this many
 /// rows, that pays only if it saves shuffling a far larger side.
@@ -31,11 +31,11 @@ impl<'a> Runtime<'a> {
     pub(in crate::runtime) fn join(
         &self,
         join: &'a JoinStage,
-        meter: &Arc<Meter>,
+        metrics: &Arc<StageMetrics>,
         reading: &Reading,
     ) -> Result<Opened<'a>> {
-        let right = self.open(&join.right, &self.reading(meter))?;
-        let kept = self.mapping(meter, || self.keep(&*right, meter))?;
+        let right = self.open(&join.right, &self.reading(metrics))?;
+        let kept = self.mapping(metrics, || self.keep(&*right, metrics))?;
         drop(right);
         let right = Volume { rows: kept.spool.rows(), bytes: kept.spool.bytes() };
         let pays = right.rows <= MOST_BROADCAST_ROWS.max(join.expected_left.rows / FAR_LARGER)
@@ -44,23 +44,23 @@ impl<'a> Runtime<'a> {
         // Later stages need some of the pool too.
         let spare_bytes = self.pool.free_bytes() / 4;
         if let Some(lease) = self.pool.lease(needed, spare_bytes).filter(|_| pays && join.parts.is_none()) {
-            meter.records.map_output_records.add(right.rows);
-            return self.map_side(join, kept, lease, meter, reading);
+            metrics.records.map_output_records.add(right.rows);
+            return self.map_side(join, kept, lease, metrics, reading);
         }
-        Ok(reading.counted(self.reduce_side(join, kept, meter, reading)?))
+        Ok(reading.counted(self.reduce_side(join, kept, metrics, reading)?))
     }
 
     fn map_side(
         &self,
         join: &'a JoinStage,
-        right: Arc<Kept>,
+        right: Arc<Materialized>,
         lease: Lease,
-        meter: &Meter,
+        metrics: &StageMetrics,
         reading: &Reading,
     ) -> Result<Opened<'a>> {
         let batches = (0..right.spool.len()).map(|at| right.spool.get(at)).collect::<Result<_>>()?;
         let leases = [Some(lease), Arc::into_inner(right).and_then(|kept| kept.lease)];
-        let table = meter.mapping(|| JoinTable::build(&join.spec, batches, &meter.context))?;
+        let table = metrics.mapping(|| JoinTable::build(&join.spec, batches, &metrics.context))?;
         if table.is_barren() {
             return Ok(Box::new(Chain(Vec::new())));
         }
@@ -79,25 +79,25 @@ impl<'a> Runtime<'a> {
     fn reduce_side(
         &self,
         join: &'a JoinStage,
-        right: Arc<Kept>,
-        meter: &Arc<Meter>,
+        right: Arc<Materialized>,
+        metrics: &Arc<StageMetrics>,
         reading: &Reading,
     ) -> Result<Opened<'a>> {
         let (budget, spec) = (&self.context.budget, &join.spec);
         let volume = Volume { rows: right.spool.rows(), bytes: JoinTable::bytes_for(0, right.spool.bytes()) };
         let reducers = join.parts.unwrap_or_else(|| sizing::reducers(volume).min(sizing::MOST_HASH_REDUCERS));
-        let (reducers, pieces) = match spec.left.keys.is_empty() {
+        let (reducers, buckets) = match spec.left.keys.is_empty() {
             true => (1, 1),
-            false => (reducers, sizing::hash_pieces(volume, reducers, budget)),
+            false => (reducers, sizing::hash_buckets(volume, reducers, budget)),
         };
         let partition = |input: Opened, side: &JoinSide| {
-            let division = Division::Hash { keys: side.keys.clone(), pieces };
-            let shuffle = Shuffle::new(side.types.clone(), division, &meter.context, &self.pool);
-            self.scheduler.run(scheduler::all(&*input), &|turns| {
+            let bucketing = Bucketing::Hash { keys: side.keys.clone(), buckets };
+            let shuffle = Shuffle::new(side.types.clone(), bucketing, &metrics.context, &self.pool);
+            self.scheduler.run(scheduler::all(&*input), &|cursor| {
                 let (mut worker, mut writer) = (input.worker(), shuffle.writer());
-                while let Some(task) = turns.next() {
-                    turns.run(&mut *worker, task, &mut |batch| {
-                        meter.records.map_output_records.add(batch.rows);
+                while let Some(task) = cursor.next() {
+                    cursor.run(&mut *worker, task, &mut |batch| {
+                        metrics.records.map_output_records.add(batch.rows);
                         writer.push(task, &batch)
                     })?;
                 }
@@ -105,17 +105,17 @@ impl<'a> Runtime<'a> {
             })?;
             drop(input);
             let shuffled = shuffle.finish()?;
-            meter.records.shuffle_bytes.add(shuffled.bytes());
-            self.tidy(shuffled, false)
+            metrics.records.shuffle_bytes.add(shuffled.bytes());
+            self.compact(shuffled, false)
         };
-        let right = self.mapping(meter, || partition(right.tasks(&self.reading(meter)), &spec.right))?;
-        let left = self.open(&join.left, &Reading { hints: reading.hints.clone(), ..self.reading(meter) })?;
-        let left = self.mapping(meter, || partition(left, &spec.left))?;
+        let right = self.mapping(metrics, || partition(right.tasks(&self.reading(metrics)), &spec.right))?;
+        let left = self.open(&join.left, &Reading { hints: reading.hints.clone(), ..self.reading(metrics) })?;
+        let left = self.mapping(metrics, || partition(left, &spec.left))?;
 
-        meter.set_reducers(reducers);
-        let bytes = |piece| left.span(piece..piece + 1, 0).bytes + right.span(piece..piece + 1, 0).bytes;
-        let tasks = tasks_of(&(0..pieces).map(bytes).collect::<Vec<_>>(), reading.task_bytes, budget.workers);
-        Ok(Box::new(ReduceSide { join, left, right, reducers, tasks, meter: meter.clone() }))
+        metrics.set_reducers(reducers);
+        let bytes = |bucket| left.span(bucket..bucket + 1, 0).bytes + right.span(bucket..bucket + 1, 0).bytes;
+        let tasks = tasks_of(&(0..buckets).map(bytes).collect::<Vec<_>>(), reading.task_bytes, budget.workers);
+        Ok(Box::new(ReduceSide { join, left, right, reducers, tasks, metrics: metrics.clone() }))
     }
 }
 
@@ -186,31 +186,39 @@ impl Tasks for MapSide<'_> {
     }
 }
 
-/// Both sides in the same pieces. A task joins some of them, one at a time.
+/// Both sides in the same buckets. A task joins some of them, one at a time.
 struct ReduceSide<'a> {
     join: &'a JoinStage,
     left: Shuffled,
     right: Shuffled,
     reducers: usize,
     tasks: Vec<Range<usize>>,
-    meter: Arc<Meter>,
+    metrics: Arc<StageMetrics>,
 }
 
 impl ReduceSide<'_> {
-    fn reduce(&self, piece: usize, emit: &mut Emit) -> Result<()> {
-        let Self { join, left, right, meter, .. } = self;
-        let (reducer, rows) = (piece * self.reducers / left.piece_count(), left.rows_of(piece) + right.rows_of(piece));
+    fn reduce(&self, bucket: usize, emit: &mut Emit) -> Result<()> {
+        let Self { join, left, right, metrics, .. } = self;
+        let (reducer, rows) =
+            (bucket * self.reducers / left.bucket_count(), left.rows_of(bucket) + right.rows_of(bucket));
         if rows == 0 {
             return Ok(());
         }
-        meter.count_input(reducer, rows);
-        let batch_bytes = meter.context.budget.batch_bytes();
-        let read = |side: &Shuffled, emit: &mut Emit| side.read(&side.span(piece..piece + 1, 0), batch_bytes, emit);
-        join_piece(&join.spec, &|emit| read(left, emit), &|emit| read(right, emit), &meter.context, &mut |mut rows| {
-            meter.records.reduce_output_records.add(rows.rows);
-            rows.columns.extend(join.parts.map(|_| Arc::new(Int32Array::from_value(reducer as i32, rows.rows)) as _));
-            emit(rows)
-        })
+        metrics.count_input(reducer, rows);
+        let batch_bytes = metrics.context.budget.batch_bytes();
+        let read = |side: &Shuffled, emit: &mut Emit| side.read(&side.span(bucket..bucket + 1, 0), batch_bytes, emit);
+        join_bucket(
+            &join.spec,
+            &|emit| read(left, emit),
+            &|emit| read(right, emit),
+            &metrics.context,
+            &mut |mut rows| {
+                metrics.records.reduce_output_records.add(rows.rows);
+                rows.columns
+                    .extend(join.parts.map(|_| Arc::new(Int32Array::from_value(reducer as i32, rows.rows)) as _));
+                emit(rows)
+            },
+        )
     }
 }
 
@@ -221,9 +229,9 @@ impl Tasks for ReduceSide<'_> {
 
     fn worker(&self) -> Box<dyn Worker + '_> {
         Box::new(Runs(|task: usize, emit: &mut Emit| {
-            let Some(pieces) = self.tasks.get(task) else { return Ok(false) };
-            pieces.clone().try_for_each(|piece| self.reduce(piece, emit))?;
-            self.meter.end_reduce_task();
+            let Some(buckets) = self.tasks.get(task) else { return Ok(false) };
+            buckets.clone().try_for_each(|bucket| self.reduce(bucket, emit))?;
+            self.metrics.end_reduce_task();
             Ok(true)
         }))
     }

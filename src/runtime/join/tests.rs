@@ -1,4 +1,4 @@
-//! Holds every kind of join, in memory and in pieces, to a nested loop.
+//! Holds every kind of join, in memory and in buckets, to a nested loop.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::piece::join_piece;
+use super::bucket::join_bucket;
 use super::table::JoinTable;
 use crate::context::Context;
 use crate::data::types::{HUGEINT, TEXT};
@@ -200,14 +200,14 @@ proptest! {
     }
 
     #[test]
-    fn a_piece_agrees_with_a_nested_loop_in_any_memory(case in case(), worker_kib in 8..120usize) {
+    fn a_bucket_agrees_with_a_nested_loop_in_any_memory(case in case(), worker_kib in 8..120usize) {
         let context = context(worker_kib << 10);
         let replay = |rows| {
             let batches = case.batches(rows);
             move |emit: &mut Emit| batches.iter().cloned().try_for_each(emit)
         };
         let (left, right) = (replay(&case.left), replay(&case.right));
-        let found = sorted_output(&context, |emit| join_piece(&case.spec, &left, &right, &context, emit));
+        let found = sorted_output(&context, |emit| join_bucket(&case.spec, &left, &right, &context, emit));
         prop_assert_eq!(found, case.model());
     }
 
@@ -244,6 +244,6 @@ fn a_different_hot_key_on_each_side_takes_few_passes() {
         rows += batch.rows;
         Ok(())
     };
-    join_piece(&spec, &replay(1, 2), &replay(2, 1), &context(MIB / 8), &mut count).unwrap();
+    join_bucket(&spec, &replay(1, 2), &replay(2, 1), &context(MIB / 8), &mut count).unwrap();
     assert_eq!((rows, passes.get()), (100_000, 8));
 }

@@ -12,10 +12,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Int64Type};
 
+use super::buffer::PagedBuffer;
 use super::frame::Frames;
 use super::scan::{Distinct, Scanner};
 use super::sweep::Sweep;
-use super::tape::Tape;
 use super::tree::Tree;
 use super::{Function, Marked, Page};
 use crate::aggregate::{Accumulator, AggregateCall, AggregateFunction, Frame, FrameBound, FrameExclusion};
@@ -47,13 +47,13 @@ pub fn function(
         (true, true) if only_grows => Box::new(FirstOccurrences {
             distinct: Distinct::new(&inputs, true, context, memory_bytes / 2),
             merged: Merged::new(call, accumulator, inputs, context, memory_bytes / 8 * 3),
-            counts: Tape::new(context, memory_bytes / 8),
+            counts: PagedBuffer::new(context, memory_bytes / 8),
             partition: 0,
             rows: 0,
         }),
         _ => Box::new(Scanned {
             has_long_results: call.function.is_holistic() && !is_summary(&call.function),
-            tape: Tape::new(context, memory_bytes / 4),
+            buffer: PagedBuffer::new(context, memory_bytes / 4),
             scanner: Scanner::new(plain, &inputs, context, memory_bytes / 4)?,
             sweep: Sweep::new(call, &inputs, memory_bytes / 2),
             inputs,
@@ -175,7 +175,7 @@ struct FirstOccurrences {
     merged: Merged,
     /// For each row, and for the stretch's end, how many first occurrences come before. Empty until
     /// the whole stretch is pushed.
-    counts: Tape,
+    counts: PagedBuffer,
     partition: i64,
     rows: usize,
 }
@@ -238,7 +238,7 @@ impl Function for FirstOccurrences {
 
 struct Scanned {
     inputs: Inputs,
-    tape: Tape,
+    buffer: PagedBuffer,
     scanner: Scanner,
     sweep: Option<Sweep>,
     /// Whether a result may be as large as its frame, and if so the memory for those of a page.
@@ -248,11 +248,11 @@ struct Scanned {
 
 impl Function for Scanned {
     fn push(&mut self, marked: &Marked) -> Result<()> {
-        self.tape.push(self.inputs.evaluate(&marked.rows)?)
+        self.buffer.push(self.inputs.evaluate(&marked.rows)?)
     }
 
     fn most_rows(&self, frames: &Frames) -> usize {
-        let row_bytes = self.tape.bytes() / self.tape.len();
+        let row_bytes = self.buffer.bytes() / self.buffer.len();
         if self.has_long_results {
             frames_within(frames, self.memory_bytes, |size| size * row_bytes)
         } else {
@@ -262,13 +262,13 @@ impl Function for Scanned {
 
     fn evaluate(&mut self, _: &Page, frames: &Frames) -> Result<ArrayRef> {
         let (rows, places) = frames.distinct();
-        let swept = self.sweep.as_mut().map_or(Ok(None), |sweep| sweep.aggregate(&mut self.tape, frames, &rows))?;
-        let results = swept.map_or_else(|| self.scanner.aggregate(&mut self.tape, frames, &rows), Ok)?;
+        let swept = self.sweep.as_mut().map_or(Ok(None), |sweep| sweep.aggregate(&mut self.buffer, frames, &rows))?;
+        let results = swept.map_or_else(|| self.scanner.aggregate(&mut self.buffer, frames, &rows), Ok)?;
         Ok(Batch::new(vec![results], rows.len()).take(&places.into())?.columns.remove(0))
     }
 
     fn clear(&mut self) {
-        self.tape.clear();
+        self.buffer.clear();
         self.scanner.clear();
         self.sweep.iter_mut().for_each(Sweep::clear);
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
-use super::tape::Tape;
+use super::buffer::PagedBuffer;
 use crate::context::Context;
 use crate::data::{Batch, Order};
 use crate::error::Result;
@@ -43,14 +43,14 @@ impl Changes {
 
 /// Where each partition of a stretch starts, or each group of peers, and then where the last one ends.
 pub struct Boundaries {
-    pub starts: Tape,
+    pub starts: PagedBuffer,
     /// How many have started, up to the last row that [`Boundaries::next_ranges`] was asked about.
     pub passed: usize,
 }
 
 impl Boundaries {
     pub fn new(context: &Context, memory_bytes: usize) -> Self {
-        Self { starts: Tape::new(context, memory_bytes), passed: 0 }
+        Self { starts: PagedBuffer::new(context, memory_bytes), passed: 0 }
     }
 
     pub fn push(&mut self, first: usize, marks: &BooleanBuffer) -> Result<()> {

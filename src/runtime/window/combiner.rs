@@ -9,7 +9,7 @@ use arrow::array::BooleanArray;
 use arrow::buffer::BooleanBuffer;
 
 use crate::context::Context;
-use crate::data::key::Cells;
+use crate::data::key::KeyValues;
 use crate::data::{Batch, Emit, Operator};
 use crate::error::{Error, Result};
 use crate::job::Windowing;
@@ -93,7 +93,7 @@ impl TopCombiner {
         }
         let keys = Keys::of(batch, &self.order_by[..1]);
         leading_words(&keys, batch.rows, &mut self.words);
-        self.order_by.len() == 1 && matches!(keys.0[0].column.cells, Cells::Narrow(_) | Cells::Wide(_))
+        self.order_by.len() == 1 && matches!(keys.0[0].column.cells, KeyValues::Narrow(_) | KeyValues::Wide(_))
     }
 
     fn admit(&mut self, batch: &Batch) -> Result<()> {

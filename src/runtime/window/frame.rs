@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Page;
 use super::boundaries::Boundaries;
-use super::tape::Tape;
+use super::buffer::PagedBuffer;
 use crate::aggregate::{Frame, FrameBound, FrameExclusion, FrameUnit};
 use crate::context::Context;
 use crate::data::{Batch, Order};
@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 use crate::expr::Program;
 use crate::shuffle::{Keys, SortColumn, partition_point};
 
-/// The frames of some rows. An exclusion cuts a frame into as many as three *pieces*, in order, and
-/// this holds each piece's range for every row. A range may be empty, but never ends before it starts.
+/// The frames of some rows. An exclusion cuts a frame into as many as three *parts*, in order, and
+/// this holds each part's range for every row. A range may be empty, but never ends before it starts.
 pub struct Frames<'a>(pub Vec<&'a [Range<usize>]>);
 
 impl Frames<'_> {
@@ -22,20 +22,20 @@ impl Frames<'_> {
         self.0[0].len()
     }
 
-    /// The pieces of one row's frame.
+    /// The parts of one row's frame.
     pub fn of(&self, row: usize) -> impl DoubleEndedIterator<Item = Range<usize>> + Clone {
-        self.0.iter().map(move |piece| piece[row].clone())
+        self.0.iter().map(move |part| part[row].clone())
     }
 
     pub fn size(&self, row: usize) -> usize {
-        self.of(row).map(|piece| piece.len()).sum()
+        self.of(row).map(|part| part.len()).sum()
     }
 
     /// The rows whose frame differs from that of the row before, and for each row, its frame's place among those.
     pub fn distinct(&self) -> (Vec<usize>, Vec<u32>) {
         let mut rows = Vec::new();
         let places = (0..self.rows()).map(|row| {
-            if row == 0 || self.0.iter().any(|piece| piece[row] != piece[row - 1]) {
+            if row == 0 || self.0.iter().any(|part| part[row] != part[row - 1]) {
                 rows.push(row);
             }
             rows.len() as u32 - 1
@@ -49,7 +49,7 @@ pub struct Framer {
     pub frame: Frame,
     /// What the start and the end search for, if they are values of the sort key.
     targets: [Option<Program>; 2],
-    keys: Option<KeyTape>,
+    keys: Option<RangeKeys>,
 }
 
 impl Framer {
@@ -57,27 +57,27 @@ impl Framer {
         let target =
             |bound: &FrameBound| if let FrameBound::Key(key) = bound { Program::new(key).map(Some) } else { Ok(None) };
         let targets = [target(&frame.start)?, target(&frame.end)?];
-        let keys = key.filter(|_| targets.iter().any(Option::is_some)).map(|&(column, order)| KeyTape {
+        let keys = key.filter(|_| targets.iter().any(Option::is_some)).map(|&(column, order)| RangeKeys {
             column,
             order,
-            tape: Tape::new(context, memory_bytes),
+            buffer: PagedBuffer::new(context, memory_bytes),
             lasts: Vec::new(),
         });
         Ok(Self { frame: frame.clone(), targets, keys })
     }
 
     pub fn push(&mut self, rows: &Batch) -> Result<()> {
-        self.keys.as_mut().map_or(Ok(()), |keys| keys.tape.push(rows.select(&[keys.column])))
+        self.keys.as_mut().map_or(Ok(()), |keys| keys.buffer.push(rows.select(&[keys.column])))
     }
 
     pub fn clear(&mut self) {
         if let Some(keys) = &mut self.keys {
-            keys.tape.clear();
+            keys.buffer.clear();
             keys.lasts.clear();
         }
     }
 
-    /// The pieces of the page's [`Frames`]. `peers` has just been asked about the page.
+    /// The parts of the page's [`Frames`]. `peers` has just been asked about the page.
     pub fn frames(&mut self, page: &Page, mut peers: Option<&mut Boundaries>) -> Result<Vec<Vec<Range<usize>>>> {
         let (starts, ends) = (self.edges(false, page, peers.as_deref_mut())?, self.edges(true, page, peers)?);
         let whole: Vec<_> = (starts.into_iter().zip(ends).zip(page.partitions))
@@ -135,15 +135,15 @@ impl Framer {
 }
 
 /// The sort key of a RANGE frame.
-struct KeyTape {
+struct RangeKeys {
     column: usize,
     order: Order,
-    tape: Tape,
+    buffer: PagedBuffer,
     /// The last key of each page but the last, so that a search reads only one.
     lasts: Vec<Keys>,
 }
 
-impl KeyTape {
+impl RangeKeys {
     fn keys(&self, column: &Batch) -> Keys {
         Keys::of(column, &[(0, self.order)])
     }
@@ -151,8 +151,8 @@ impl KeyTape {
     /// For each row, the first position in its partition whose key is not before the target, or with
     /// `is_end`, is after it.
     fn search(&mut self, target: &Program, is_end: bool, page: &Page) -> Result<Vec<usize>> {
-        while self.lasts.len() + 1 < self.tape.pages() {
-            let (_, keys) = self.tape.page(self.lasts.len())?;
+        while self.lasts.len() + 1 < self.buffer.pages() {
+            let (_, keys) = self.buffer.page(self.lasts.len())?;
             self.lasts.push(self.keys(&keys.take(&vec![keys.rows as u32 - 1].into())?));
         }
         let rows = &page.marked.rows;
@@ -167,11 +167,11 @@ impl KeyTape {
             let bar = if is_end { Ordering::Equal } else { Ordering::Less };
             let is_before = |keys: &Keys, at: usize| keys.compare(at, &targets, row) <= bar;
             if !(loaded.contains(&all.start) && all.end <= loaded.end) {
-                let pages = self.tape.page_of(all.start)..self.tape.page_of(all.end - 1);
+                let pages = self.buffer.page_of(all.start)..self.buffer.page_of(all.end - 1);
                 let index = partition_point(pages, |index| is_before(&self.lasts[index], 0));
-                if self.tape.positions_of(index) != loaded {
-                    let (_, column) = self.tape.page(index)?;
-                    (loaded, keys) = (self.tape.positions_of(index), self.keys(&column));
+                if self.buffer.positions_of(index) != loaded {
+                    let (_, column) = self.buffer.page(index)?;
+                    (loaded, keys) = (self.buffer.positions_of(index), self.keys(&column));
                 }
             }
             let range = all.start.max(loaded.start)..all.end.min(loaded.end);

@@ -2,18 +2,18 @@
 //!
 //! The reducer gathers a *stretch* of whole partitions: many small ones, or a giant one. It then
 //! answers the calls a page of rows at a time. Whatever a call may need from other rows is on a
-//! [`Tape`], which spills, so one path serves partitions of any size within the budget's
+//! [`PagedBuffer`], which spills, so one path serves partitions of any size within the budget's
 //! `operator_bytes`. Rows leave in the order in which they came.
 
 mod aggregate;
 mod boundaries;
+mod buffer;
 mod combiner;
 mod frame;
 mod pick;
 mod rank;
 mod scan;
 mod sweep;
-mod tape;
 mod tree;
 
 use std::ops::Range;
@@ -25,8 +25,8 @@ use arrow::buffer::BooleanBuffer;
 pub use combiner::TopCombiner;
 
 use self::boundaries::{Boundaries, Changes};
+use self::buffer::PagedBuffer;
 use self::frame::{Framer, Frames};
-use self::tape::Tape;
 use crate::aggregate::{FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};
 use crate::context::Context;
 use crate::data::{Batch, Emit, Operator};
@@ -104,7 +104,7 @@ pub struct WindowReducer {
     framers: Vec<Framer>,
     /// Whether every result follows from the rows before, so that nothing need be held.
     streams: bool,
-    rows: Tape,
+    rows: PagedBuffer,
     partitions: Boundaries,
     peers: Option<Boundaries>,
     context: Context,
@@ -134,7 +134,7 @@ impl WindowReducer {
             functions,
             framers,
             streams,
-            rows: Tape::new(context, memory_bytes / 8 * 3),
+            rows: PagedBuffer::new(context, memory_bytes / 8 * 3),
             partitions: Boundaries::new(context, memory_bytes / 16),
             peers: reads_peers.then(|| Boundaries::new(context, memory_bytes / 16)),
             context: context.clone(),
@@ -184,7 +184,7 @@ impl WindowReducer {
         let frames = self.framers.iter_mut().map(|framer| framer.frames(&page, self.peers.as_mut()));
         let frames = frames.collect::<Result<Vec<_>>>()?;
         let frames_of = |framer: &Option<usize>, rows: Range<usize>| {
-            Frames(framer.iter().flat_map(|&at| &frames[at]).map(|piece| &piece[rows.clone()]).collect())
+            Frames(framer.iter().flat_map(|&at| &frames[at]).map(|part| &part[rows.clone()]).collect())
         };
         let mut done = 0;
         while done < marked.rows.rows {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, new_null_array};
 use arrow::datatypes::{DataType, Int64Type};
 
+use super::buffer::{NOWHERE, PagedBuffer};
 use super::frame::Frames;
-use super::tape::{NOWHERE, Tape};
 use super::{Function, Marked, Page};
 use crate::context::Context;
 use crate::data::{Batch, Value, plain};
@@ -18,16 +18,16 @@ use crate::expr::{Expr, Program};
 pub struct Values {
     program: Program,
     data_type: DataType,
-    values: Tape,
+    values: PagedBuffer,
     /// With IGNORE NULLS: for each row, and for the stretch's end, how many values come before.
-    indexes: Option<Tape>,
+    indexes: Option<PagedBuffer>,
 }
 
 impl Values {
     pub fn new(value: &Expr, ignore_nulls: bool, context: &Context, memory_bytes: usize) -> Result<Self> {
-        let tape = || Tape::new(context, memory_bytes / 2);
+        let buffer = || PagedBuffer::new(context, memory_bytes / 2);
         let (program, data_type) = (Program::new(value)?, value.data_type());
-        Ok(Self { program, data_type, values: tape(), indexes: ignore_nulls.then(tape) })
+        Ok(Self { program, data_type, values: buffer(), indexes: ignore_nulls.then(buffer) })
     }
 
     fn push(&mut self, rows: &Batch) -> Result<()> {
@@ -61,7 +61,7 @@ impl Values {
     }
 
     fn clear(&mut self) {
-        std::iter::once(&mut self.values).chain(&mut self.indexes).for_each(Tape::clear);
+        std::iter::once(&mut self.values).chain(&mut self.indexes).for_each(PagedBuffer::clear);
     }
 }
 
@@ -149,18 +149,18 @@ impl Function for Nth {
     }
 
     fn evaluate(&mut self, page: &Page, frames: &Frames) -> Result<ArrayRef> {
-        let mut pieces = frames.0.iter().map(|piece| self.values.indexes(piece)).collect::<Result<Vec<_>>>()?;
+        let mut parts = frames.0.iter().map(|part| self.values.indexes(part)).collect::<Result<Vec<_>>>()?;
         if self.backward {
-            pieces.reverse();
+            parts.reverse();
         }
         let n = self.n.evaluate(&page.marked.rows)?;
         let indexes = n.as_primitive::<Int64Type>().iter().enumerate().map(|(row, n)| {
             let mut skipped = n.filter(|&n| n > 0).map_or(usize::MAX, |n| n as usize - 1);
-            for piece in pieces.iter().map(|piece| &piece[row]) {
-                if skipped < piece.len() {
-                    return if self.backward { piece.end - 1 - skipped } else { piece.start + skipped };
+            for part in parts.iter().map(|part| &part[row]) {
+                if skipped < part.len() {
+                    return if self.backward { part.end - 1 - skipped } else { part.start + skipped };
                 }
-                skipped -= piece.len();
+                skipped -= part.len();
             }
             NOWHERE
         });

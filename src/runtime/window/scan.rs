@@ -9,8 +9,8 @@ use arrow::datatypes::{DataType, Int64Type};
 
 use super::aggregate::Inputs;
 use super::boundaries::Changes;
+use super::buffer::PagedBuffer;
 use super::frame::Frames;
-use super::tape::Tape;
 use super::tree::Entries;
 use crate::aggregate::AggregateCall;
 use crate::context::Context;
@@ -90,7 +90,7 @@ impl Scanner {
     }
 
     /// The results for the frames of `rows`, which are not none.
-    pub fn aggregate(&mut self, tape: &mut Tape, frames: &Frames, rows: &[usize]) -> Result<ArrayRef> {
+    pub fn aggregate(&mut self, buffer: &mut PagedBuffer, frames: &Frames, rows: &[usize]) -> Result<ArrayRef> {
         let mut results = vec![self.of_no_rows.clone()];
         let mut places = vec![0; rows.len()];
         if let Some((_, result)) = self.latest.take().filter(|(frame, _)| frames.of(rows[0]).eq(frame.iter().cloned()))
@@ -109,7 +109,7 @@ impl Scanner {
         };
         let mut reduce = |rows: Batch| self.reducer.push(rows.select(&self.reducer_columns), &mut collect);
         let groups = rows.iter().zip(0..).skip(skipped);
-        read(tape, groups.flat_map(|(&row, id)| frames.of(row).map(move |piece| (piece, id))), &mut |rows| {
+        read(buffer, groups.flat_map(|(&row, id)| frames.of(row).map(move |part| (part, id))), &mut |rows| {
             self.context.check_cancelled()?;
             match &mut self.distinct {
                 Some(distinct) => distinct.push(rows, &mut reduce),
@@ -126,10 +126,10 @@ impl Scanner {
 }
 
 /// Emits the rows of each range, with the range's group and their positions as two more columns.
-fn read(tape: &mut Tape, ranges: impl Iterator<Item = (Range<usize>, u32)>, emit: &mut Emit) -> Result<()> {
-    let most_rows = tape.rows_to_read();
+fn read(buffer: &mut PagedBuffer, ranges: impl Iterator<Item = (Range<usize>, u32)>, emit: &mut Emit) -> Result<()> {
+    let most_rows = buffer.rows_to_read();
     let mut send = |Entries { positions, ids }| {
-        let mut rows = tape.gather(&positions)?;
+        let mut rows = buffer.gather(&positions)?;
         rows.columns.push(Arc::new(Int64Array::from_iter_values(ids.into_iter().map(i64::from))));
         rows.columns.push(Arc::new(Int64Array::from_iter_values(positions.into_iter().map(|at| at as i64))));
         emit(rows)

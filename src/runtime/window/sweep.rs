@@ -9,8 +9,8 @@ use arrow::array::{ArrayRef, AsArray, UInt32Array};
 use arrow::datatypes::DataType;
 
 use super::aggregate::Inputs;
+use super::buffer::PagedBuffer;
 use super::frame::Frames;
-use super::tape::Tape;
 use crate::aggregate::{AggregateCall, AggregateFunction, Quantiles};
 use crate::data::{Order, Value};
 use crate::error::Result;
@@ -37,8 +37,8 @@ struct Span {
     positions: Range<usize>,
     sorted: ArrayRef,
     slots: Vec<u32>,
-    /// The rows that are counted, for each piece of a frame, from the span's start.
-    pieces: Vec<Range<usize>>,
+    /// The rows that are counted, for each part of a frame, from the span's start.
+    parts: Vec<Range<usize>>,
     counts: Counts,
 }
 
@@ -68,22 +68,21 @@ impl Sweep {
     }
 
     /// The results for the frames of `rows`, unless they are too small to gain or too large to fit.
-    pub fn aggregate(&mut self, tape: &mut Tape, frames: &Frames, rows: &[usize]) -> Result<Option<ArrayRef>> {
-        let pieces = || rows.iter().flat_map(|&row| frames.of(row));
+    pub fn aggregate(&mut self, buffer: &mut PagedBuffer, frames: &Frames, rows: &[usize]) -> Result<Option<ArrayRef>> {
+        let parts = || rows.iter().flat_map(|&row| frames.of(row));
         let (start, end) =
-            pieces().fold((usize::MAX, 0), |(start, end), piece| (piece.start.min(start), piece.end.max(end)));
-        let most_rows = self.memory_bytes / (2 * tape.bytes() / tape.len() + ROW_BYTES);
-        if pieces().map(|piece| piece.len()).sum::<usize>() <= LEAST_OVERLAP * (end - start) || end - start > most_rows
-        {
+            parts().fold((usize::MAX, 0), |(start, end), part| (part.start.min(start), part.end.max(end)));
+        let most_rows = self.memory_bytes / (2 * buffer.bytes() / buffer.len() + ROW_BYTES);
+        if parts().map(|part| part.len()).sum::<usize>() <= LEAST_OVERLAP * (end - start) || end - start > most_rows {
             return Ok(None);
         }
         let span = match self.span.take().filter(|span| span.positions.start <= start && end <= span.positions.end) {
             Some(span) => span,
-            None => self.sort(tape, start..tape.len().min(start + most_rows), frames.0.len())?,
+            None => self.sort(buffer, start..buffer.len().min(start + most_rows), frames.0.len())?,
         };
         let span = self.span.insert(span);
         let results = rows.iter().map(|&row| {
-            frames.of(row).enumerate().for_each(|(piece, positions)| span.move_to(piece, positions));
+            frames.of(row).enumerate().for_each(|(part, positions)| span.move_to(part, positions));
             let Span { counts, sorted, .. } = &*span;
             match &self.quantiles {
                 Some(quantiles) => {
@@ -96,8 +95,8 @@ impl Sweep {
         Value::column(&results.iter().collect::<Vec<_>>(), &self.data_type).map(Some)
     }
 
-    fn sort(&self, tape: &mut Tape, positions: Range<usize>, pieces: usize) -> Result<Span> {
-        let rows = tape.read(positions.clone())?;
+    fn sort(&self, buffer: &mut PagedBuffer, positions: Range<usize>, parts: usize) -> Result<Span> {
+        let rows = buffer.read(positions.clone())?;
         let (values, filter) = (&rows.columns[self.value], self.filter.map(|at| rows.columns[at].as_boolean()));
         let order = UInt32Array::from(sort_indices(std::slice::from_ref(values), &[Order::default()])?);
         let sorted = arrow::compute::take(values, &order, None)?;
@@ -112,14 +111,14 @@ impl Sweep {
             }
         }
         let counts = Counts { cells: vec![0; slot as usize + 1], is_tree: self.quantiles.is_some(), total: 0 };
-        Ok(Span { positions, sorted, slots, pieces: vec![0..0; pieces], counts })
+        Ok(Span { positions, sorted, slots, parts: vec![0..0; parts], counts })
     }
 }
 
 impl Span {
-    fn move_to(&mut self, piece: usize, positions: Range<usize>) {
+    fn move_to(&mut self, part: usize, positions: Range<usize>) {
         let new = positions.start - self.positions.start..positions.end - self.positions.start;
-        let old = std::mem::replace(&mut self.pieces[piece], new.clone());
+        let old = std::mem::replace(&mut self.parts[part], new.clone());
         for (these, not_in, change) in [(&new, &old, 1), (&old, &new, -1)] {
             let rows = (these.start..these.end.min(not_in.start)).chain(these.start.max(not_in.end)..these.end);
             rows.map(|row| self.slots[row])

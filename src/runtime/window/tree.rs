@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use arrow::array::ArrayRef;
 
+use super::buffer::PagedBuffer;
 use super::frame::Frames;
-use super::tape::Tape;
 use crate::aggregate::Accumulator;
 use crate::context::Context;
 use crate::data::Batch;
@@ -21,17 +21,22 @@ const FAN_OUT: usize = 4;
 pub struct Tree {
     accumulator: Accumulator,
     /// The accumulator's inputs, and then the levels that have been needed so far.
-    levels: Vec<Tape>,
+    levels: Vec<PagedBuffer>,
     memory_bytes: usize,
     context: Context,
 }
 
 impl Tree {
     pub fn new(accumulator: Accumulator, context: &Context, memory_bytes: usize) -> Self {
-        Self { accumulator, levels: vec![Tape::new(context, memory_bytes / 2)], memory_bytes, context: context.clone() }
+        Self {
+            accumulator,
+            levels: vec![PagedBuffer::new(context, memory_bytes / 2)],
+            memory_bytes,
+            context: context.clone(),
+        }
     }
 
-    pub fn inputs(&mut self) -> &mut Tape {
+    pub fn inputs(&mut self) -> &mut PagedBuffer {
         &mut self.levels[0]
     }
 
@@ -50,9 +55,9 @@ impl Tree {
         let (states, places) = if let [ranges] = frames.0[..] {
             self.fold(0, ranges)?
         } else {
-            let pieces = frames.0.iter().map(|ranges| self.fold(0, ranges)).collect::<Result<Vec<_>>>()?;
+            let parts = frames.0.iter().map(|ranges| self.fold(0, ranges)).collect::<Result<Vec<_>>>()?;
             let rows: Vec<_> = (0..frames.rows() as u32).collect();
-            for (states, places) in pieces {
+            for (states, places) in parts {
                 self.accumulator.merge(&states.take(&places.into())?, &rows, rows.len())?;
             }
             (self.accumulator.take_states()?, rows)
@@ -114,21 +119,21 @@ impl Tree {
         if level < self.levels.len() {
             return Ok(());
         }
-        let mut tape = Tape::new(&self.context, self.memory_bytes >> (level + 1));
+        let mut buffer = PagedBuffer::new(&self.context, self.memory_bytes >> (level + 1));
         let below = &self.levels[level - 1];
         let (end, step) = (below.len() / FAN_OUT * FAN_OUT, below.rows_to_read().next_multiple_of(FAN_OUT));
         let ids: Vec<_> = (0..step.min(end)).map(|entry| (entry / FAN_OUT) as u32).collect();
         for start in (0..end).step_by(step) {
             let entries = self.levels[level - 1].read(start..end.min(start + step))?;
             self.absorb(level - 1, &entries, &ids[..entries.rows], entries.rows / FAN_OUT)?;
-            tape.push(self.accumulator.take_states()?)?;
+            buffer.push(self.accumulator.take_states()?)?;
         }
-        self.levels.push(tape);
+        self.levels.push(buffer);
         Ok(())
     }
 }
 
-/// Positions on a tape, each with the group that it is folded into.
+/// Positions in a buffer, each with the group that it is folded into.
 #[derive(Default)]
 pub struct Entries {
     pub positions: Vec<usize>,

@@ -19,7 +19,7 @@ struct Reader<'a> {
 }
 
 /// One column's cells in one segment.
-struct Cells<'a> {
+struct EncodedColumn<'a> {
     form: u8,
     rows: usize,
     width: usize,
@@ -30,13 +30,13 @@ struct Cells<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn next_cells(&mut self, base_bytes: usize) -> Cells<'a> {
+    fn next_cells(&mut self, base_bytes: usize) -> EncodedColumn<'a> {
         let (head, rest) = self.segment.as_slice()[self.at..].split_at(3);
         let (form, has_nulls, width, rows) = (head[0], head[1] == 1, usize::from(head[2]), self.rows);
         let base = i128::from_le_bytes(load(rest, 0));
         let (valid, bytes) = rest[base_bytes..].split_at(if has_nulls { rows } else { 0 });
         self.at += 3 + base_bytes + valid.len() + rows * width;
-        Cells { form, rows, width, base, valid: has_nulls.then_some(valid), bytes }
+        EncodedColumn { form, rows, width, base, valid: has_nulls.then_some(valid), bytes }
     }
 }
 
@@ -45,7 +45,7 @@ fn load<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     bytes[at..at + N].try_into().expect("the slice has that length")
 }
 
-impl Cells<'_> {
+impl EncodedColumn<'_> {
     #[inline(always)]
     fn numbers(&self) -> impl Iterator<Item = i64> {
         let (bytes, width, base) = (self.bytes, self.width, self.base as i64);
@@ -100,7 +100,7 @@ impl Codec {
     fn decode_text(
         &self,
         at: usize,
-        parts: &[Cells],
+        parts: &[EncodedColumn],
         readers: &mut [Reader],
         nulls: Option<NullBuffer>,
     ) -> Result<ArrayRef> {
@@ -161,19 +161,19 @@ fn view(segment: &[u8], buffer: usize, at: usize, length: usize) -> u128 {
     body << 32 | length as u128
 }
 
-fn gather<T>(parts: &[Cells], rows: usize, narrow: impl Fn(i64) -> T) -> Vec<T> {
+fn gather<T>(parts: &[EncodedColumn], rows: usize, narrow: impl Fn(i64) -> T) -> Vec<T> {
     let mut values = Vec::with_capacity(rows);
     parts.iter().for_each(|part| values.extend(part.numbers().map(&narrow)));
     values
 }
 
-fn gather_huge(parts: &[Cells], rows: usize) -> Vec<i128> {
+fn gather_huge(parts: &[EncodedColumn], rows: usize) -> Vec<i128> {
     let mut values = Vec::with_capacity(rows);
     parts.iter().for_each(|part| values.extend(part.sixteens().map(|cell| (cell as i128).wrapping_add(part.base))));
     values
 }
 
-fn nulls(parts: &[Cells], rows: usize) -> Option<NullBuffer> {
+fn nulls(parts: &[EncodedColumn], rows: usize) -> Option<NullBuffer> {
     parts.iter().find(|part| part.valid.is_some())?;
     let mut valid = Vec::with_capacity(rows);
     for part in parts {

@@ -1,4 +1,4 @@
-//! The map buffer: holds batches, then counting-sorts them by piece into segments.
+//! The map buffer: holds batches, then counting-sorts them by bucket into segments.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,8 +17,8 @@ use crate::error::{Error, ErrorKind, Result};
 
 const LINE_BYTES: usize = 64;
 
-/// Where a piece's segments end in their run, and how many rows they hold. They start where those
-/// of the piece before end.
+/// Where a bucket's segments end in their run, and how many rows they hold. They start where those
+/// of the bucket before end.
 #[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Extent {
@@ -26,12 +26,12 @@ pub struct Extent {
     pub rows: u32,
 }
 
-/// Rows in arrival order, which each segment keeps. It pins [`Staging::held_bytes`].
-pub struct Staging {
+/// Rows in arrival order, which each segment keeps. It pins [`MapBuffer::held_bytes`].
+pub struct MapBuffer {
     codec: Codec,
     columns: Vec<Staged>,
-    /// Each row's piece.
-    pieces: Vec<u16>,
+    /// Each row's bucket.
+    buckets: Vec<u16>,
     held_bytes: usize,
     /// The addresses of text buffers already counted, since many batches may share one.
     pinned: HashSet<usize>,
@@ -65,19 +65,19 @@ struct Layout {
     base_bytes: usize,
 }
 
-impl Staging {
+impl MapBuffer {
     pub fn new(codec: Codec) -> Self {
         let columns = codec.types.iter().map(|_| Staged::default()).collect();
-        Self { codec, columns, pieces: Vec::new(), held_bytes: 0, pinned: HashSet::new() }
+        Self { codec, columns, buckets: Vec::new(), held_bytes: 0, pinned: HashSet::new() }
     }
 
     pub fn held_bytes(&self) -> usize {
         self.held_bytes
     }
 
-    /// Holds `batch`, whose rows go to `pieces`.
-    pub fn push(&mut self, batch: &Batch, pieces: &[u16]) -> Result<()> {
-        self.pieces.extend_from_slice(pieces);
+    /// Holds `batch`, whose rows go to `buckets`.
+    pub fn push(&mut self, batch: &Batch, buckets: &[u16]) -> Result<()> {
+        self.buckets.extend_from_slice(buckets);
         self.held_bytes += 2 * batch.rows;
         for (at, column) in batch.columns.iter().enumerate() {
             let chunk = self.chunk(at, column)?;
@@ -141,10 +141,10 @@ impl Staging {
     }
 
     /// Empties the buffer into the start of `out`, which grows if it must: a segment for each of
-    /// `piece_count` pieces that has rows.
-    pub fn encode(&mut self, piece_count: usize, out: &mut Vec<u8>) -> Result<Vec<Extent>> {
-        let mut counts = vec![0usize; piece_count];
-        self.pieces.iter().for_each(|&piece| counts[usize::from(piece)] += 1);
+    /// `bucket_count` buckets that has rows.
+    pub fn encode(&mut self, bucket_count: usize, out: &mut Vec<u8>) -> Result<Vec<Extent>> {
+        let mut counts = vec![0usize; bucket_count];
+        self.buckets.iter().for_each(|&bucket| counts[usize::from(bucket)] += 1);
         let layouts: Vec<_> = self.columns.iter_mut().map(Staged::layout).collect();
         let fixed_bytes =
             HEADER_BYTES + SPARE_BYTES + layouts.iter().map(|layout| 3 + layout.base_bytes).sum::<usize>();
@@ -152,12 +152,12 @@ impl Staging {
         let mut sizes: Vec<_> =
             counts.iter().map(|&rows| usize::from(rows > 0) * fixed_bytes + rows * row_bytes).collect();
         for (column, _) in self.columns.iter().zip(&layouts).filter(|(_, layout)| layout.form == form::LONG) {
-            column.for_each_chunk(&self.pieces, |chunk, _, pieces| {
+            column.for_each_chunk(&self.buckets, |chunk, _, buckets| {
                 let Chunk::Text(texts) = chunk else { return };
-                pieces
+                buckets
                     .iter()
                     .zip(texts.lengths())
-                    .for_each(|(&piece, length)| sizes[usize::from(piece)] += length as usize);
+                    .for_each(|(&bucket, length)| sizes[usize::from(bucket)] += length as usize);
             });
         }
         let total: usize = sizes.iter().sum();
@@ -168,8 +168,8 @@ impl Staging {
             *out = vec![0; total];
         }
 
-        let mut scatter = Scatter { out, cursors: Vec::with_capacity(piece_count) };
-        let (mut extents, mut end) = (Vec::with_capacity(piece_count), 0);
+        let mut scatter = Scatter { out, cursors: Vec::with_capacity(bucket_count) };
+        let (mut extents, mut end) = (Vec::with_capacity(bucket_count), 0);
         for (&size, &rows) in sizes.iter().zip(&counts) {
             scatter.cursors.push((end + HEADER_BYTES) as u32);
             if rows > 0 {
@@ -182,15 +182,15 @@ impl Staging {
             extents.push(Extent { end: end as u32, rows: rows as u32 });
         }
         for (column, layout) in self.columns.iter_mut().zip(&layouts) {
-            for piece in (0..piece_count).filter(|&piece| counts[piece] > 0) {
-                scatter.put(piece as u16, [layout.form, layout.has_nulls.into(), layout.width as u8], 3);
-                scatter.put(piece as u16, layout.base.to_le_bytes(), layout.base_bytes);
+            for bucket in (0..bucket_count).filter(|&bucket| counts[bucket] > 0) {
+                scatter.put(bucket as u16, [layout.form, layout.has_nulls.into(), layout.width as u8], 3);
+                scatter.put(bucket as u16, layout.base.to_le_bytes(), layout.base_bytes);
             }
-            column.scatter(layout, &self.pieces, &mut scatter);
+            column.scatter(layout, &self.buckets, &mut scatter);
             column.chunks.clear();
             column.range = None;
         }
-        self.pieces.clear();
+        self.buckets.clear();
         self.pinned.clear();
         self.held_bytes = 0;
         Ok(extents)
@@ -268,45 +268,45 @@ impl Staged {
         }
     }
 
-    fn for_each_chunk(&self, mut pieces: &[u16], mut visit: impl FnMut(&Chunk, Option<&NullBuffer>, &[u16])) {
+    fn for_each_chunk(&self, mut buckets: &[u16], mut visit: impl FnMut(&Chunk, Option<&NullBuffer>, &[u16])) {
         for (chunk, nulls) in &self.chunks {
-            visit(chunk, nulls.as_ref(), pieces.split_off(..chunk.rows()).expect("each row has a piece"));
+            visit(chunk, nulls.as_ref(), buckets.split_off(..chunk.rows()).expect("each row has a bucket"));
         }
     }
 
-    fn scatter(&self, layout: &Layout, pieces: &[u16], to: &mut Scatter) {
+    fn scatter(&self, layout: &Layout, buckets: &[u16], to: &mut Scatter) {
         let &Layout { form, has_nulls, width, base, .. } = layout;
         if has_nulls {
-            self.for_each_chunk(pieces, |_, nulls, pieces| match nulls {
-                Some(nulls) => to.put_all(pieces, nulls.iter().map(|valid| [u8::from(valid)]), 1),
-                None => to.put_all(pieces, std::iter::repeat([1]), 1),
+            self.for_each_chunk(buckets, |_, nulls, buckets| match nulls {
+                Some(nulls) => to.put_all(buckets, nulls.iter().map(|valid| [u8::from(valid)]), 1),
+                None => to.put_all(buckets, std::iter::repeat([1]), 1),
             });
         }
         let number = |cell: i64| cell.wrapping_sub(base as i64).to_le_bytes();
-        self.for_each_chunk(pieces, |chunk, _, pieces| match chunk {
+        self.for_each_chunk(buckets, |chunk, _, buckets| match chunk {
             _ if width == 0 => {}
-            Chunk::Narrow(cells) => to.put_all(pieces, cells.iter().map(|&cell| number(cell.into())), width),
-            Chunk::Wide(cells) => to.put_all(pieces, cells.iter().map(|&cell| number(cell)), width),
+            Chunk::Narrow(cells) => to.put_all(buckets, cells.iter().map(|&cell| number(cell.into())), width),
+            Chunk::Wide(cells) => to.put_all(buckets, cells.iter().map(|&cell| number(cell)), width),
             Chunk::Huge(cells) => {
-                to.put_all(pieces, cells.iter().map(|cell| cell.wrapping_sub(base).to_le_bytes()), width)
+                to.put_all(buckets, cells.iter().map(|cell| cell.wrapping_sub(base).to_le_bytes()), width)
             }
             Chunk::Text(texts) if form == form::SHORT => {
                 to.put_all(
-                    pieces,
+                    buckets,
                     texts.views().iter().map(|view| (view >> 32 << 8 | view & 0xff).to_le_bytes()),
                     width,
                 );
             }
-            Chunk::Text(texts) => to.put_all(pieces, texts.lengths().map(|length| number(length.into())), width),
+            Chunk::Text(texts) => to.put_all(buckets, texts.lengths().map(|length| number(length.into())), width),
             Chunk::Coded(column, codes) => {
                 let keys = column.as_dictionary::<Int32Type>().keys().values();
-                to.put_all(pieces, keys.iter().map(|&key| (codes[key as usize] as u16).to_le_bytes()), width);
+                to.put_all(buckets, keys.iter().map(|&key| (codes[key as usize] as u16).to_le_bytes()), width);
             }
         });
         if form == form::LONG {
-            self.for_each_chunk(pieces, |chunk, _, pieces| {
+            self.for_each_chunk(buckets, |chunk, _, buckets| {
                 if let Chunk::Text(texts) = chunk {
-                    to.put_texts(pieces, texts);
+                    to.put_texts(buckets, texts);
                 }
             });
         }
@@ -325,8 +325,8 @@ fn copy_text(from: &[u8], to: &mut [u8]) {
     }
 }
 
-/// A place to write next in each piece's segment. There are too many for the processor to
-/// follow, so each write asks for its piece's next cache line.
+/// A place to write next in each bucket's segment. There are too many for the processor to
+/// follow, so each write asks for its bucket's next cache line.
 struct Scatter<'a> {
     out: &'a mut [u8],
     cursors: Vec<u32>,
@@ -335,15 +335,15 @@ struct Scatter<'a> {
 impl Scatter<'_> {
     /// Stores all of `cell`, and moves on by `width`.
     #[inline(always)]
-    fn put<const N: usize>(&mut self, piece: u16, cell: [u8; N], width: usize) {
-        self.put_all(&[piece], std::iter::once(cell), width);
+    fn put<const N: usize>(&mut self, bucket: u16, cell: [u8; N], width: usize) {
+        self.put_all(&[bucket], std::iter::once(cell), width);
     }
 
     #[inline(always)]
-    fn put_all<const N: usize>(&mut self, pieces: &[u16], cells: impl Iterator<Item = [u8; N]>, width: usize) {
+    fn put_all<const N: usize>(&mut self, buckets: &[u16], cells: impl Iterator<Item = [u8; N]>, width: usize) {
         let (out, cursors) = (&mut *self.out, &mut self.cursors[..]);
-        for (&piece, cell) in pieces.iter().zip(cells) {
-            let cursor = &mut cursors[usize::from(piece)];
+        for (&bucket, cell) in buckets.iter().zip(cells) {
+            let cursor = &mut cursors[usize::from(bucket)];
             let at = *cursor as usize;
             *cursor += width as u32;
             out[at..at + N].copy_from_slice(&cell);
@@ -351,10 +351,10 @@ impl Scatter<'_> {
         }
     }
 
-    fn put_texts(&mut self, pieces: &[u16], texts: &BinaryViewArray) {
+    fn put_texts(&mut self, buckets: &[u16], texts: &BinaryViewArray) {
         let (out, cursors, buffers) = (&mut *self.out, &mut self.cursors[..], texts.data_buffers());
-        for (&piece, &view) in pieces.iter().zip(texts.views().iter()) {
-            let cursor = &mut cursors[usize::from(piece)];
+        for (&bucket, &view) in buckets.iter().zip(texts.views().iter()) {
+            let cursor = &mut cursors[usize::from(bucket)];
             let (at, length) = (*cursor as usize, view as u32 as usize);
             *cursor += length as u32;
             if length <= 12 {

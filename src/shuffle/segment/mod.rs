@@ -1,4 +1,4 @@
-//! The shuffle's bytes. A *segment* holds the rows that one map buffer has for one piece.
+//! The shuffle's bytes. A *segment* holds the rows that one map buffer has for one bucket.
 //!
 //! ```text
 //! segment = header, column…, 16 spare bytes
@@ -20,7 +20,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 
 use self::dictionary::Dictionary;
-pub use self::encode::{Extent, Staging};
+pub use self::encode::{Extent, MapBuffer};
 use crate::error::{Error, Result};
 use crate::storage::spill::SpillFile;
 

@@ -1,13 +1,13 @@
-//! What may have to happen between the map and reduce phases: pieces that proved bad are cut
+//! What may have to happen between the map and reduce phases: buckets that proved bad are cut
 //! again, and runs too many to read from at once are merged.
 
 use std::sync::{Arc, Mutex};
 
+use super::map_output::Run;
 use super::reader::Shuffled;
-use super::run::Run;
 use super::sizing::{self, Volume};
 use super::store::RunStore;
-use super::writer::{Division, Shuffle};
+use super::writer::{Bucketing, Shuffle};
 use crate::context::lock;
 use crate::error::Result;
 use crate::memory::{KIB, MIB};
@@ -19,49 +19,49 @@ pub type InParallel<'a> =
 
 impl Shuffled {
     /// Readies the runs for the reducers. It changes neither the rows nor the order of equal keys.
-    /// Unless it `may_repartition`, the pieces stay as they are.
-    pub fn tidy(self, may_repartition: bool, in_parallel: &InParallel) -> Result<Self> {
-        match if may_repartition { self.better_division()? } else { None } {
-            Some(division) => self.repartition(division, in_parallel)?.merge_runs(in_parallel),
+    /// Unless it `may_repartition`, the buckets stay as they are.
+    pub fn compact(self, may_repartition: bool, in_parallel: &InParallel) -> Result<Self> {
+        match if may_repartition { self.better_bucketing()? } else { None } {
+            Some(bucketing) => self.repartition(bucketing, in_parallel)?.merge_runs(in_parallel),
             None => self.merge_runs(in_parallel),
         }
     }
 
-    /// Another way to divide the rows, if much of the input fell in pieces that are too large: as
+    /// Another way to divide the rows, if much of the input fell in buckets that are too large: as
     /// when a pipe is already sorted, or far longer than was guessed.
-    fn better_division(&self) -> Result<Option<Division>> {
+    fn better_bucketing(&self) -> Result<Option<Bucketing>> {
         let budget = self.context.budget;
-        let sizes: Vec<_> = self.pieces.iter().map(|&size| self.reduce_bytes(size)).collect();
+        let sizes: Vec<_> = self.buckets.iter().map(|&size| self.reduce_bytes(size)).collect();
         let (rows, total) = (self.rows(), sizes.iter().sum::<usize>());
         let expected = Volume { rows, bytes: total - rows * sizing::ROW_OVERHEAD_BYTES };
-        let pieces = sizing::piece_count(expected, &budget);
-        let tolerable = (4 * total / pieces).max(budget.reader_bytes().min(32 * MIB));
+        let buckets = sizing::bucket_count(expected, &budget);
+        let tolerable = (4 * total / buckets).max(budget.reader_bytes().min(32 * MIB));
         let crowded = sizes.iter().zip(&self.constant).filter(|&(&bytes, &constant)| bytes > tolerable && !constant);
         let crowded: Vec<_> = crowded.map(|(&bytes, _)| bytes).collect();
-        Ok(match self.division.clone() {
-            Division::Range { keys, .. } if 4 * crowded.iter().sum::<usize>() > total => {
+        Ok(match self.bucketing.clone() {
+            Bucketing::Range { keys, .. } if 4 * crowded.iter().sum::<usize>() > total => {
                 let ranges = Some(Arc::new(sizing::ranges(&lock(&self.sampler), &keys, expected, &budget)?));
-                Some(Division::Range { keys, ranges, expected })
+                Some(Bucketing::Range { keys, ranges, expected })
             }
-            // A few crowded pieces are hot keys, which no hash divides. A multiple keeps each row's reducer.
-            Division::Hash { keys, .. } if 2 * crowded.len() > sizes.len() => {
-                Some(Division::Hash { keys, pieces: pieces.next_multiple_of(sizes.len()) })
+            // A few crowded buckets are hot keys, which no hash divides. A multiple keeps each row's reducer.
+            Bucketing::Hash { keys, .. } if 2 * crowded.len() > sizes.len() => {
+                Some(Bucketing::Hash { keys, buckets: buckets.next_multiple_of(sizes.len()) })
             }
             _ => None,
         })
     }
 
     /// This costs one more pass over the rows.
-    fn repartition(mut self, division: Division, in_parallel: &InParallel) -> Result<Self> {
-        let (pieces, batch_bytes) = (self.pieces.len(), self.context.budget.batch_bytes());
-        let next = Shuffle::with_codec(self.codec.clone(), division, &self.context, &self.pool);
+    fn repartition(mut self, bucketing: Bucketing, in_parallel: &InParallel) -> Result<Self> {
+        let (buckets, batch_bytes) = (self.buckets.len(), self.context.budget.batch_bytes());
+        let next = Shuffle::with_codec(self.codec.clone(), bucketing, &self.context, &self.pool);
         // Each run is dropped once it is read, to make room for its successor.
         let runs: Vec<_> = std::mem::take(&mut self.runs).into_iter().map(|run| Mutex::new(vec![run])).collect();
         in_parallel(runs.len(), &|tasks| {
             let mut writer = next.writer();
             for task in tasks {
                 let run = std::mem::take(&mut *lock(&runs[task]));
-                self.read_runs(&run, 0..pieces, batch_bytes, &mut |rows| writer.push(task, &rows))?;
+                self.read_runs(&run, 0..buckets, batch_bytes, &mut |rows| writer.push(task, &rows))?;
                 drop(run);
                 writer.end_buffer()?;
             }
@@ -89,7 +89,7 @@ impl Shuffled {
                 for task in tasks {
                     let mut group = lock(&groups[task]);
                     if group.len() > 1 {
-                        *group = vec![store.merge(&group, self.pieces.len())?];
+                        *group = vec![store.merge(&group, self.buckets.len())?];
                     }
                 }
                 Ok(())
@@ -106,7 +106,7 @@ impl Shuffled {
     fn groups(&self, fan_in: usize) -> Result<Vec<usize>> {
         let (mut groups, mut bytes) = (Vec::<usize>::new(), 0);
         for run in &self.runs {
-            let run_bytes = run.extent(self.pieces.len() - 1)?.end as usize;
+            let run_bytes = run.extent(self.buckets.len() - 1)?.end as usize;
             match groups.last_mut() {
                 Some(size) if *size < fan_in && bytes + run_bytes <= u32::MAX as usize => *size += 1,
                 _ => {

@@ -58,7 +58,7 @@ impl Coordinator<'_> {
             Some(Work::Shuffle(exchange)) => exchange.reducers,
             Some(Work::Top { .. }) => 1,
             Some(Work::Join(join)) => join.parts.or(self.partitions.get(&id).copied()).unwrap_or(0),
-            Some(Work::Keep(_)) | None => 0,
+            Some(Work::Materialize(_)) | None => 0,
         };
         let partitioner = stage.filter(|_| reducers > 0).map_or("none", |stage| &stage.partitioner).into();
         StageProfile { partitioner, reducers, partition_rows: vec![0; reducers], id, ..StageProfile::default() }

@@ -1,8 +1,8 @@
 //! Joins one hash partition within the operator's share of memory, however large it is.
 //!
-//! If either side fits, it is built. If not, the keys are cut into buckets, and each bucket's smaller
-//! side is built, as many buckets at a time as fit. A key that is hot on one side only thus costs
-//! nothing more. A bucket that is too large on both sides is built in chunks, each of which reads the
+//! If either side fits, it is built. If not, the keys are cut into classes by their hash, and each class's smaller
+//! side is built, as many classes at a time as fit. A key that is hot on one side only thus costs
+//! nothing more. A class that is too large on both sides is built in chunks, each of which reads the
 //! other side again.
 
 use arrow::array::BooleanArray;
@@ -16,24 +16,24 @@ use crate::data::{Batch, Emit};
 use crate::error::{Error, Result};
 use crate::job::JoinSpec;
 
-const BUCKETS: usize = 4096;
+const CLASSES: usize = 4096;
 /// What a held batch costs beyond its rows, for each column.
 const COLUMN_OVERHEAD_BYTES: usize = 256;
 
 /// Emits one side of a partition, each time that it is called. It may be called from inside the other side's `emit`.
 pub type Replay<'a> = dyn Fn(&mut Emit) -> Result<()> + 'a;
 
-pub fn join_piece(spec: &JoinSpec, left: &Replay, right: &Replay, context: &Context, emit: &mut Emit) -> Result<()> {
-    let piece = Piece { spec, left, right, context, limit_bytes: context.budget.operator_bytes() };
+pub fn join_bucket(spec: &JoinSpec, left: &Replay, right: &Replay, context: &Context, emit: &mut Emit) -> Result<()> {
+    let bucket = Bucket { spec, left, right, context, limit_bytes: context.budget.operator_bytes() };
     for side in [Side::Right, Side::Left] {
-        if let Some(batches) = piece.load(side)? {
-            return piece.join(Roles::new(spec, side), batches, &|emit| piece.replay(side.other(), None, emit), emit);
+        if let Some(batches) = bucket.load(side)? {
+            return bucket.join(Roles::new(spec, side), batches, &|emit| bucket.replay(side.other(), None, emit), emit);
         }
     }
-    piece.join_buckets(emit)
+    bucket.join_classes(emit)
 }
 
-struct Piece<'a> {
+struct Bucket<'a> {
     spec: &'a JoinSpec,
     left: &'a Replay<'a>,
     right: &'a Replay<'a>,
@@ -56,15 +56,15 @@ impl Held {
     }
 }
 
-impl Piece<'_> {
-    /// Emits a side's rows: all, or those of the chosen buckets.
+impl Bucket<'_> {
+    /// Emits a side's rows: all, or those of the chosen classes.
     fn replay(&self, side: Side, chosen: Option<&[bool]>, emit: &mut Emit) -> Result<()> {
         let mut hashes = Vec::new();
         (if side == Side::Left { self.left } else { self.right })(&mut |mut batch| {
             self.context.check_cancelled()?;
             if let Some(chosen) = chosen {
                 self.hash(side, &batch, &mut hashes);
-                let kept = BooleanBuffer::collect_bool(batch.rows, |row| chosen[hashes[row] as usize % BUCKETS]);
+                let kept = BooleanBuffer::collect_bool(batch.rows, |row| chosen[hashes[row] as usize % CLASSES]);
                 batch = batch.filter(&BooleanArray::new(kept, None))?;
             }
             if batch.rows > 0 { emit(batch) } else { Ok(()) }
@@ -95,45 +95,45 @@ impl Piece<'_> {
         table.finish(emit)
     }
 
-    /// What a table of each bucket's rows would take.
+    /// What a table of each class's rows would take.
     fn census(&self, side: Side) -> Result<Vec<usize>> {
-        let (mut sizes, mut hashes) = (vec![0; BUCKETS], Vec::new());
+        let (mut sizes, mut hashes) = (vec![0; CLASSES], Vec::new());
         self.replay(side, None, &mut |batch| {
             let row_bytes = JoinTable::bytes_for(1, batch.bytes().div_ceil(batch.rows));
             self.hash(side, &batch, &mut hashes);
-            hashes.iter().for_each(|&hash| sizes[hash as usize % BUCKETS] += row_bytes);
+            hashes.iter().for_each(|&hash| sizes[hash as usize % CLASSES] += row_bytes);
             Ok(())
         })?;
         Ok(sizes)
     }
 
-    fn join_buckets(&self, emit: &mut Emit) -> Result<()> {
+    fn join_classes(&self, emit: &mut Emit) -> Result<()> {
         let (left, right) = (self.census(Side::Left)?, self.census(Side::Right)?);
-        let smaller = |bucket: usize| if left[bucket] < right[bucket] { Side::Left } else { Side::Right };
-        // For each round: the side to build, its bytes, and its buckets.
+        let smaller = |class: usize| if left[class] < right[class] { Side::Left } else { Side::Right };
+        // For each round: the side to build, its bytes, and its classes.
         let mut rounds: Vec<(Side, usize, Vec<bool>)> = Vec::new();
-        for bucket in (0..BUCKETS).filter(|&bucket| left[bucket] + right[bucket] > 0) {
-            let (side, bytes) = (smaller(bucket), left[bucket].min(right[bucket]));
+        for class in (0..CLASSES).filter(|&class| left[class] + right[class] > 0) {
+            let (side, bytes) = (smaller(class), left[class].min(right[class]));
             let fits = |round: &(Side, usize, _)| round.0 == side && round.1 + bytes <= self.limit_bytes;
             let at = rounds.iter().position(fits).unwrap_or_else(|| {
-                rounds.push((side, 0, vec![false; BUCKETS]));
+                rounds.push((side, 0, vec![false; CLASSES]));
                 rounds.len() - 1
             });
             rounds[at].1 += bytes;
-            rounds[at].2[bucket] = true;
+            rounds[at].2[class] = true;
         }
         for (side, bytes, chosen) in rounds {
             if bytes <= self.limit_bytes {
                 self.join_chunks(Roles::new(self.spec, side), side, &chosen, usize::MAX, emit)?;
             } else {
-                self.join_hot_bucket(side, &chosen, emit)?;
+                self.join_hot_class(side, &chosen, emit)?;
             }
         }
         Ok(())
     }
 
     /// Only a built row sees all of the other side, so a side whose rows are emitted alone must be the built one.
-    fn join_hot_bucket(&self, smaller: Side, chosen: &[bool], emit: &mut Emit) -> Result<()> {
+    fn join_hot_class(&self, smaller: Side, chosen: &[bool], emit: &mut Emit) -> Result<()> {
         let mut sides = vec![Side::Left, Side::Right];
         sides.retain(|&side| Alone::of(self.spec.kind, side) != Alone::None);
         if sides.is_empty() {

@@ -1,6 +1,6 @@
 //! Watches the rows that leave a job: each part's rows, its first and last key, and if asked, their order.
 //!
-//! What a task saw waits for its turn as a [`Chunk`], so the survey itself holds two keys for each part.
+//! What a task saw waits for its turn as a [`Chunk`], so the statistics itself holds two keys for each part.
 
 use std::sync::{Arc, Mutex};
 
@@ -14,7 +14,7 @@ use crate::memory::KIB;
 use crate::shuffle::{Keys, SortColumn};
 use crate::sink::{Chunk, EmitChunk, KeyRange};
 
-pub struct Survey {
+pub struct PartStatistics {
     /// Where the keys are in the output's rows.
     columns: Vec<usize>,
     /// The same keys, once they are selected.
@@ -43,15 +43,15 @@ struct Seen {
     falls_between: bool,
 }
 
-/// What a survey found.
-pub struct Findings {
+/// What a statistics found.
+pub struct PartSummary {
     /// Each part's rows and key range.
     pub parts: Vec<(u64, KeyRange)>,
     pub sorted_within: bool,
     pub globally_ordered: bool,
 }
 
-impl Survey {
+impl PartStatistics {
     pub fn new(job: &Job, checks_order: bool) -> Self {
         let columns: Vec<_> = job.key_columns.iter().map(|key| key.0).collect();
         let keys = job.key_columns.iter().map(|key| key.1).enumerate().collect();
@@ -105,8 +105,8 @@ impl Survey {
     }
 
     /// Once every chunk has been written.
-    pub fn findings(&self) -> Findings {
+    pub fn summary(&self) -> PartSummary {
         let Seen { parts, falls_within, falls_between, .. } = std::mem::take(&mut *lock(&self.seen));
-        Findings { parts, sorted_within: !falls_within, globally_ordered: !falls_within && !falls_between }
+        PartSummary { parts, sorted_within: !falls_within, globally_ordered: !falls_within && !falls_between }
     }
 }

@@ -1,10 +1,10 @@
-//! Opens a flow as tasks, and first runs the map phases of the stages that it reads.
+//! Opens a pipeline as tasks, and first runs the map phases of the stages that it reads.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::collect::Kept;
-use super::meter::Meter;
+use super::materialize::Materialized;
+use super::metrics::StageMetrics;
 use super::scheduler::{self, Scheduler};
 use super::steps::{self, Stepped};
 use super::top::Top;
@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::counters::{LiveCounters, Profile};
 use crate::data::{Emit, Tasks, Worker};
 use crate::error::Result;
-use crate::job::{Fed, Flow, Input, Job, StageId, Work};
+use crate::job::{Fed, Input, Job, Pipeline, StageId, Work};
 use crate::memory::{self, Pool};
 use crate::shuffle::{SortColumn, sizing};
 use crate::table::source::{RowHint, Scan, ScanOptions};
@@ -25,11 +25,11 @@ pub struct Runtime<'a> {
     /// For the rows that wait between stages.
     pub pool: Pool,
     /// One for each stage, and one more for a map-only output.
-    pub meters: Vec<Arc<Meter>>,
+    pub metrics: Vec<Arc<StageMetrics>>,
     /// Whether one thread runs each of the last shuffle's reducers, as in Hadoop.
     pub thread_per_reducer: bool,
     pub feed: Option<&'a dyn Feed>,
-    kept: Vec<OnceLock<Arc<Kept>>>,
+    kept: Vec<OnceLock<Arc<Materialized>>>,
     start: Instant,
 }
 
@@ -43,13 +43,13 @@ pub trait Feed: Sync {
     fn rows(&self, fed: &Fed, reading: &Reading) -> Result<Opened<'_>>;
 }
 
-/// Who reads a flow, and how.
+/// Who reads a pipeline, and how.
 #[derive(Clone)]
 pub struct Reading {
-    pub meter: Arc<Meter>,
+    pub metrics: Arc<StageMetrics>,
     /// The rows that a task should cover.
     pub task_bytes: usize,
-    /// For the scan that drives the flow. See [`Job::source_column`].
+    /// For the scan that drives the pipeline. See [`Job::source_column`].
     pub hints: Vec<Arc<RowHint>>,
 }
 
@@ -63,7 +63,7 @@ impl<'a> Runtime<'a> {
             context: context.clone(),
             scheduler: Scheduler::new(context, job.seed),
             pool: Pool::new(context.budget.shared_bytes),
-            meters: (0..=job.stages.len()).map(|_| Arc::new(Meter::new(context))).collect(),
+            metrics: (0..=job.stages.len()).map(|_| Arc::new(StageMetrics::new(context))).collect(),
             thread_per_reducer: false,
             feed: None,
             kept: job.stages.iter().map(|_| OnceLock::new()).collect(),
@@ -74,7 +74,7 @@ impl<'a> Runtime<'a> {
     pub fn profile(&self) -> Profile {
         let name = |id: StageId| self.job.stages.get(id).map_or("none", |stage| &stage.partitioner);
         let mut stages: Vec<_> =
-            self.meters.iter().zip(0..).filter_map(|(meter, id)| meter.profile(id, name(id))).collect();
+            self.metrics.iter().zip(0..).filter_map(|(metrics, id)| metrics.profile(id, name(id))).collect();
         stages.sort_by_key(|stage| stage.0);
         Profile {
             seconds: self.start.elapsed().as_secs_f64(),
@@ -84,26 +84,26 @@ impl<'a> Runtime<'a> {
     }
 
     /// How a stage's map tasks read.
-    pub fn reading(&self, meter: &Arc<Meter>) -> Reading {
-        Reading { meter: meter.clone(), task_bytes: sizing::task_bytes(&self.context.budget), hints: Vec::new() }
+    pub fn reading(&self, metrics: &Arc<StageMetrics>) -> Reading {
+        Reading { metrics: metrics.clone(), task_bytes: sizing::task_bytes(&self.context.budget), hints: Vec::new() }
     }
 
     /// Runs a stage's map tasks, and shows that they are running.
-    pub fn mapping<T>(&self, meter: &Meter, work: impl FnOnce() -> T) -> T {
+    pub fn mapping<T>(&self, metrics: &StageMetrics, work: impl FnOnce() -> T) -> T {
         let monitor = &self.context.monitor;
-        if let Some(id) = self.meters.iter().position(|known| std::ptr::eq(&**known, meter)) {
+        if let Some(id) = self.metrics.iter().position(|known| std::ptr::eq(&**known, metrics)) {
             monitor.stage.set(id + 1);
         }
         monitor.reducing.store(false, std::sync::atomic::Ordering::Relaxed);
-        meter.mapping(work)
+        metrics.mapping(work)
     }
 
-    pub fn open(&self, flow: &'a Flow, reading: &Reading) -> Result<Opened<'a>> {
+    pub fn open(&self, pipeline: &'a Pipeline, reading: &Reading) -> Result<Opened<'a>> {
         let plain = || Reading { hints: Vec::new(), ..reading.clone() };
-        let input: Opened = match &flow.input {
+        let input: Opened = match &pipeline.input {
             Input::Scan(scan) => {
-                let Reading { meter, task_bytes, hints } = reading.clone();
-                let options = ScanOptions { context: meter.context.clone(), task_bytes, hints };
+                let Reading { metrics, task_bytes, hints } = reading.clone();
+                let options = ScanOptions { context: metrics.context.clone(), task_bytes, hints };
                 match self.feed {
                     Some(feed) => feed.scan(scan, options)?,
                     None => scan.open(&options)?,
@@ -121,59 +121,65 @@ impl<'a> Runtime<'a> {
                 reading.counted(Box::new(OneTask(emit_all)))
             }
             Input::Stage(id) => self.open_stage(*id, reading)?,
-            Input::Union(flows) => {
-                let open = |flow| {
-                    let tasks = self.open(flow, &plain())?;
+            Input::Union(pipelines) => {
+                let open = |pipeline| {
+                    let tasks = self.open(pipeline, &plain())?;
                     // What follows a stream could not be numbered.
                     if tasks.count().is_some() {
                         Ok(tasks)
                     } else {
-                        Ok(self.keep(&*tasks, &reading.meter)?.tasks(reading))
+                        Ok(self.keep(&*tasks, &reading.metrics)?.tasks(reading))
                     }
                 };
-                Box::new(Chain(flows.iter().map(open).collect::<Result<_>>()?))
+                Box::new(Chain(pipelines.iter().map(open).collect::<Result<_>>()?))
             }
             Input::Limit { input, offset, limit } => self.limit(input, *offset, *limit, &plain())?.tasks(reading),
             Input::Resort { sort, .. } => {
-                let input = self.open(&sort.map, &self.reading(&reading.meter))?;
-                self.shuffle(sort, input, &Arc::new(reading.meter.aside()), reading.task_bytes)?
+                let input = self.open(&sort.map, &self.reading(&reading.metrics))?;
+                self.shuffle(sort, input, &Arc::new(reading.metrics.aside()), reading.task_bytes)?
             }
         };
-        Stepped::over(input, &flow.steps, &self.context.budget)
+        Stepped::over(input, &pipeline.steps, &self.context.budget)
     }
 
     fn open_stage(&self, id: StageId, reading: &Reading) -> Result<Opened<'a>> {
-        let meter = &self.meters[id];
+        let metrics = &self.metrics[id];
         Ok(reading.counted(match &self.job.stages[id].work {
             Work::Shuffle(exchange) => {
-                let input = self.open(&exchange.map, &self.reading(meter))?;
-                self.shuffle(exchange, input, meter, reading.task_bytes)?
+                let input = self.open(&exchange.map, &self.reading(metrics))?;
+                self.shuffle(exchange, input, metrics, reading.task_bytes)?
             }
-            Work::Top { map, keys, limit } => self.top(map, keys, *limit, meter)?,
-            Work::Join(join) => return self.join(join, meter, reading),
-            Work::Keep(flow) => match self.kept[id].get() {
+            Work::Top { map, keys, limit } => self.top(map, keys, *limit, metrics)?,
+            Work::Join(join) => return self.join(join, metrics, reading),
+            Work::Materialize(pipeline) => match self.kept[id].get() {
                 Some(kept) => kept.clone().tasks(reading),
                 None => {
-                    let input = self.open(flow, &self.reading(meter))?;
-                    let kept = self.mapping(meter, || self.keep(&*input, meter))?;
-                    meter.records.map_output_records.add(kept.spool.rows());
+                    let input = self.open(pipeline, &self.reading(metrics))?;
+                    let kept = self.mapping(metrics, || self.keep(&*input, metrics))?;
+                    metrics.records.map_output_records.add(kept.spool.rows());
                     self.kept[id].get_or_init(|| kept).clone().tasks(reading)
                 }
             },
         }))
     }
 
-    fn top(&self, map: &'a Flow, keys: &[SortColumn], limit: usize, meter: &Arc<Meter>) -> Result<Opened<'a>> {
+    fn top(
+        &self,
+        map: &'a Pipeline,
+        keys: &[SortColumn],
+        limit: usize,
+        metrics: &Arc<StageMetrics>,
+    ) -> Result<Opened<'a>> {
         let hint = self.job.source_column(map, keys[0].0).map(|column| (Arc::<RowHint>::default(), column));
         let hints = hint.iter().map(|hint| hint.0.clone()).collect();
-        let input = self.open(map, &Reading { hints, ..self.reading(meter) })?;
-        let top = Top::new(map.types.clone(), keys.to_vec(), limit, hint, &meter.context);
-        let records = &meter.records;
-        self.mapping(meter, || {
-            self.scheduler.run(scheduler::all(&*input), &|turns| {
+        let input = self.open(map, &Reading { hints, ..self.reading(metrics) })?;
+        let top = Top::new(map.types.clone(), keys.to_vec(), limit, hint, &metrics.context);
+        let records = &metrics.records;
+        self.mapping(metrics, || {
+            self.scheduler.run(scheduler::all(&*input), &|cursor| {
                 let (mut worker, mut collector) = (input.worker(), top.collector());
-                while let Some(task) = turns.next() {
-                    turns.run(&mut *worker, task, &mut |batch| {
+                while let Some(task) = cursor.next() {
+                    cursor.run(&mut *worker, task, &mut |batch| {
                         records.map_output_records.add(batch.rows);
                         records.combine_input_records.add(batch.rows);
                         collector.push(task, batch)
@@ -182,15 +188,15 @@ impl<'a> Runtime<'a> {
                 collector.finish()
             })
         })?;
-        meter.set_reducers(1);
-        meter.count_input(0, records.combine_output_records.get() as usize);
-        let meter = meter.clone();
+        metrics.set_reducers(1);
+        metrics.count_input(0, records.combine_output_records.get() as usize);
+        let metrics = metrics.clone();
         Ok(Box::new(OneTask(move |emit: &mut Emit| {
             top.emit(&mut |batch| {
-                meter.records.reduce_output_records.add(batch.rows);
+                metrics.records.reduce_output_records.add(batch.rows);
                 emit(batch)
             })?;
-            meter.end_reduce_task();
+            metrics.end_reduce_task();
             Ok(())
         })))
     }
@@ -199,7 +205,7 @@ impl<'a> Runtime<'a> {
 impl Reading {
     /// Counts the rows of `tasks` as this reader's input. A scan does that for itself.
     pub fn counted<'a>(&self, tasks: Opened<'a>) -> Opened<'a> {
-        Box::new(Counted { tasks, records: self.meter.records.clone() })
+        Box::new(Counted { tasks, records: self.metrics.records.clone() })
     }
 }
 

@@ -7,7 +7,7 @@ use super::keys::KeyTable;
 use super::reduction::{Reduction, join, split};
 use crate::context::Context;
 use crate::data::hash::hash_rows;
-use crate::data::key::{Cells, KeyColumn};
+use crate::data::key::{KeyColumn, KeyValues};
 use crate::data::{Batch, Emit};
 use crate::error::Result;
 use crate::job::Grouping;
@@ -15,16 +15,16 @@ use crate::job::Grouping;
 /// With this many rows in a group, the cost is in finding keys, not in adding them.
 const MANY_ROWS_PER_GROUP: usize = 8;
 
-/// Emits a piece's keys and results, in no promised order. Beside the piece it holds about 28 bytes
+/// Emits a bucket's keys and results, in no promised order. Beside the bucket it holds about 28 bytes
 /// for each row, and the groups' states.
 ///
-/// Most pieces have nearly as many groups as rows, so keys are not copied. Rows are matched by
+/// Most buckets have nearly as many groups as rows, so keys are not copied. Rows are matched by
 /// their hashes, and only those that match are compared. If none does, the keys pass untouched.
-pub struct PieceReducer {
+pub struct HashReducer {
     key_count: usize,
     reduction: Reduction,
     table: KeyTable,
-    /// Whether the last piece had large groups, for which `table` is faster. Hash partitions are all alike.
+    /// Whether the last bucket had large groups, for which `table` is faster. Hash partitions are all alike.
     has_large_groups: bool,
     index: HashIndex,
     hashes: Vec<u64>,
@@ -34,7 +34,7 @@ pub struct PieceReducer {
     repeats: Vec<u32>,
 }
 
-impl PieceReducer {
+impl HashReducer {
     pub fn new(grouping: &Grouping, context: &Context) -> Result<Self> {
         Ok(Self {
             key_count: grouping.key_types.len(),
@@ -49,23 +49,23 @@ impl PieceReducer {
         })
     }
 
-    /// The piece holds all the rows of its groups, in input order.
-    pub fn reduce(&mut self, piece: Batch, emit: &mut Emit) -> Result<()> {
-        if piece.rows == 0 {
+    /// The bucket holds all the rows of its groups, in input order.
+    pub fn reduce(&mut self, bucket: Batch, emit: &mut Emit) -> Result<()> {
+        if bucket.rows == 0 {
             return Ok(());
         }
-        let (keys, values) = split(&piece, self.key_count);
-        let (keys, groups) = if self.has_large_groups || !self.match_rows(keys, piece.rows) {
-            self.table.assign(keys, piece.rows, &mut self.ids)?;
+        let (keys, values) = split(&bucket, self.key_count);
+        let (keys, groups) = if self.has_large_groups || !self.match_rows(keys, bucket.rows) {
+            self.table.assign(keys, bucket.rows, &mut self.ids)?;
             let groups = self.table.len();
             (self.table.take_keys()?, groups)
         } else if self.repeats.is_empty() {
             return emit(join(keys.to_vec(), self.reduction.results_of_rows(&values)?));
         } else {
             let firsts = UInt32Array::from(self.firsts.clone());
-            (Batch::new(keys.to_vec(), piece.rows).take(&firsts)?.columns, firsts.len())
+            (Batch::new(keys.to_vec(), bucket.rows).take(&firsts)?.columns, firsts.len())
         };
-        self.has_large_groups = piece.rows >= MANY_ROWS_PER_GROUP * groups;
+        self.has_large_groups = bucket.rows >= MANY_ROWS_PER_GROUP * groups;
         emit(join(keys, self.reduction.results(&values, &self.ids, groups)?))
     }
 
@@ -92,10 +92,10 @@ fn are_equal(key: &KeyColumn, pairs: impl Iterator<Item = (usize, usize)> + Clon
     let mut values = pairs.clone().filter(|&(row, _)| !key.is_null(row));
     (key.nulls.is_none() || pairs.clone().all(|(row, first)| key.is_null(row) == key.is_null(first)))
         && match &key.cells {
-            Cells::Narrow(cells) => values.all(|(row, first)| cells[row] == cells[first]),
-            Cells::Wide(cells) => values.all(|(row, first)| cells[row] == cells[first]),
-            Cells::Huge(cells) => values.all(|(row, first)| cells[row] == cells[first]),
-            Cells::Bytes(cells) => {
+            KeyValues::Narrow(cells) => values.all(|(row, first)| cells[row] == cells[first]),
+            KeyValues::Wide(cells) => values.all(|(row, first)| cells[row] == cells[first]),
+            KeyValues::Huge(cells) => values.all(|(row, first)| cells[row] == cells[first]),
+            KeyValues::Bytes(cells) => {
                 values.all(|(row, first)| cells.view(row) == cells.view(first) || cells.get(row) == cells.get(first))
             }
         }

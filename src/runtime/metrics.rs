@@ -8,7 +8,7 @@ use crate::context::{Context, lock};
 use crate::counters::{Count, LiveCounters, StageProfile};
 use crate::job::StageId;
 
-pub struct Meter {
+pub struct StageMetrics {
     /// For the stage's readers and spills, which count for themselves.
     pub context: Context,
     /// Where the runtime counts rows: the context's own counters, unless the work is an aside.
@@ -21,7 +21,7 @@ pub struct Meter {
     times: Mutex<Option<[Instant; 3]>>,
 }
 
-impl Meter {
+impl StageMetrics {
     pub fn new(context: &Context) -> Self {
         let context = context.for_stage();
         Self::counting(context.counters.clone(), context)

@@ -1,4 +1,4 @@
-//! A *run*: one map buffer's segments in piece order, with an index, in memory or in a spill file.
+//! A *run*: one map buffer's segments in bucket order, with an index, in memory or in a spill file.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,12 +11,12 @@ use crate::memory::Lease;
 use crate::storage::spill::SpillFile;
 
 /// A run's place in the input: its map task, and which of that task's buffers it was.
-pub type Place = (usize, usize);
+pub type InputPosition = (usize, usize);
 
 pub struct Run {
-    pub place: Place,
+    pub place: InputPosition,
     pub segments: Stored,
-    /// An [`Extent`] for each piece.
+    /// An [`Extent`] for each bucket.
     pub index: Stored,
 }
 
@@ -49,12 +49,12 @@ impl Run {
         matches!(self.segments, Stored::Disk { .. })
     }
 
-    pub fn extent(&self, piece: usize) -> Result<Extent> {
+    pub fn extent(&self, bucket: usize) -> Result<Extent> {
         match &self.index {
-            Stored::Memory { bytes, .. } => Ok(bytemuck::cast_slice(bytes)[piece]),
+            Stored::Memory { bytes, .. } => Ok(bytemuck::cast_slice(bytes)[bucket]),
             Stored::Disk { file, offset } => {
                 let mut entry = [0u32; 3];
-                file.read_at(bytemuck::bytes_of_mut(&mut entry), offset + 12 * piece as u64)?;
+                file.read_at(bytemuck::bytes_of_mut(&mut entry), offset + 12 * bucket as u64)?;
                 Some(Extent { end: entry[0], rows: entry[1] })
                     .filter(|e| checksum(e) == entry[2])
                     .ok_or_else(|| file.damaged())
@@ -62,16 +62,16 @@ impl Run {
         }
     }
 
-    /// Passes on the segments of `pieces`, in order. It reads them at once if they take no more
+    /// Passes on the segments of `buckets`, in order. It reads them at once if they take no more
     /// than `most_bytes`, and else one at a time.
     pub fn read(
         &self,
-        pieces: Range<usize>,
+        buckets: Range<usize>,
         most_bytes: usize,
         visit: &mut dyn FnMut(Buffer) -> Result<()>,
     ) -> Result<()> {
-        let mut start = if pieces.start == 0 { 0 } else { self.extent(pieces.start - 1)?.end as usize };
-        let end = self.extent(pieces.end - 1)?.end as usize;
+        let mut start = if buckets.start == 0 { 0 } else { self.extent(buckets.start - 1)?.end as usize };
+        let end = self.extent(buckets.end - 1)?.end as usize;
         match &self.segments {
             _ if start == end => Ok(()),
             Stored::Memory { bytes, .. } => segment::split(&bytes.slice_with_length(start, end - start), visit),

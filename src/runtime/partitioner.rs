@@ -1,4 +1,4 @@
-//! Works out each row's reducer, where a rule decides it and not the shuffle's own pieces.
+//! Works out each row's reducer, where a rule decides it and not the shuffle's own buckets.
 
 use arrow::array::{ArrayRef, AsArray, Int32Array};
 use arrow::datatypes::{DataType, Int64Type};
@@ -12,7 +12,7 @@ use crate::job::{Exchange, Partition, Rule};
 use crate::settings::PartitionHash;
 use crate::shuffle::{Keys, hadoop_partitions, partition_point};
 
-pub struct Numberer<'a> {
+pub struct RowPartitioner<'a> {
     rule: &'a Rule,
     args: Vec<Program>,
     reducers: usize,
@@ -20,7 +20,7 @@ pub struct Numberer<'a> {
     bounds: Keys,
 }
 
-impl<'a> Numberer<'a> {
+impl<'a> RowPartitioner<'a> {
     /// `None` unless the exchange's rows are numbered.
     pub fn of(exchange: &'a Exchange) -> Result<Option<Self>> {
         let Partition::Numbered { rule, args } = &exchange.partition else { return Ok(None) };

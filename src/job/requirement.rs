@@ -9,17 +9,17 @@ use crate::plan::{Distribution, Join, JoinKey, JoinKind, Plan};
 
 /// What the nodes above ask of the next shuffle below them.
 #[derive(Clone, Copy)]
-pub enum Place<'a> {
+pub enum Demand<'a> {
     Inner,
     /// It is the statement's last, which `reducers` and the output's shape govern.
     Last,
     /// It is a grouping's, which also does a sort or distribution that stands above it.
-    Fused(&'a Arrangement),
+    Fused(&'a Requirement),
 }
 
 /// How a shuffle is to divide and order its rows.
 #[derive(Clone)]
-pub struct Arrangement {
+pub struct Requirement {
     /// `None` for ranges of `keys`.
     pub by: Option<Distribution>,
     pub keys: Vec<SortKey>,
@@ -30,15 +30,15 @@ pub struct Arrangement {
     pub needs_part: bool,
 }
 
-impl Arrangement {
-    pub fn new(by: Option<&Distribution>, keys: &[SortKey], place: Place) -> Self {
-        let is_last = matches!(place, Place::Last);
+impl Requirement {
+    pub fn new(by: Option<&Distribution>, keys: &[SortKey], demand: Demand) -> Self {
+        let is_last = matches!(demand, Demand::Last);
         Self { by: by.cloned(), keys: keys.to_vec(), is_last, is_explicit: true, needs_part: false }
     }
 
     /// What a grouping or a window does when the query asks for nothing.
-    pub fn hashing(columns: Vec<Expr>, keys: Vec<SortKey>, place: Place) -> Self {
-        Self { is_explicit: false, ..Self::new(Some(&Distribution::Hash(columns)), &keys, place) }
+    pub fn hashing(columns: Vec<Expr>, keys: Vec<SortKey>, demand: Demand) -> Self {
+        Self { is_explicit: false, ..Self::new(Some(&Distribution::Hash(columns)), &keys, demand) }
     }
 
     /// What Hadoop's reduce-side join leaves: rows hashed and sorted by the keys.
@@ -52,7 +52,7 @@ impl Arrangement {
         Self::new(
             Some(&Distribution::Hash(keys.clone())),
             &Vec::from_iter(keys.into_iter().map(ascending)),
-            Place::Last,
+            Demand::Last,
         )
     }
 
@@ -77,9 +77,9 @@ pub fn ascending(expr: Expr) -> SortKey {
     SortKey { expr, order: Order::default() }
 }
 
-/// The arrangement in terms of the keys of a grouping just below it, if that grouping's shuffle can do it.
-pub fn fuse(mut plan: &Plan, arrangement: &Arrangement) -> Option<Arrangement> {
-    let mut fused = arrangement.clone();
+/// The requirement in terms of the keys of a grouping just below it, if that grouping's shuffle can do it.
+pub fn fuse(mut plan: &Plan, requirement: &Requirement) -> Option<Requirement> {
+    let mut fused = requirement.clone();
     let group_keys = loop {
         plan = match plan {
             Plan::Filter { input, .. } => input,
@@ -105,5 +105,5 @@ pub fn fuse(mut plan: &Plan, arrangement: &Arrangement) -> Option<Arrangement> {
         fused.keys.truncate(leading);
         return Some(fused);
     }
-    fused.by.is_some().then_some(Arrangement { keys: Vec::new(), needs_part: true, ..fused })
+    fused.by.is_some().then_some(Requirement { keys: Vec::new(), needs_part: true, ..fused })
 }

@@ -1,40 +1,40 @@
-//! Stores a flow's rows in order: all of them, or those that a LIMIT keeps.
+//! Stores a pipeline's rows in order: all of them, or those that a LIMIT keeps.
 //!
 //! They take at most half of what the pool has free, and go to disk past that.
 
 use std::sync::{Arc, Mutex};
 
-use super::flow::{Opened, Reading, Runtime};
-use super::meter::Meter;
-use super::scheduler::{self, Turns};
+use super::metrics::StageMetrics;
+use super::pipeline::{Opened, Reading, Runtime};
+use super::scheduler::{self, TaskCursor};
 use super::sequencer::Sequencer;
 use crate::context::lock;
 use crate::data::{Batch, Tasks, Worker};
 use crate::error::{Error, Result};
-use crate::job::Flow;
+use crate::job::Pipeline;
 use crate::memory::{Lease, MIB};
 use crate::table::spool::Spool;
 
-pub struct Kept {
+pub struct Materialized {
     pub spool: Spool,
     width: usize,
     pub lease: Option<Lease>,
 }
 
-struct KeptTasks {
+struct MaterializedTasks {
     tasks: Box<dyn Tasks>,
-    _kept: Arc<Kept>,
+    _kept: Arc<Materialized>,
 }
 
-impl Kept {
+impl Materialized {
     pub fn tasks<'a>(self: Arc<Self>, reading: &Reading) -> Opened<'a> {
-        let shares = 4 * reading.meter.context.budget.workers;
+        let shares = 4 * reading.metrics.context.budget.workers;
         let task_bytes = (self.spool.bytes() / shares).max(MIB).min(reading.task_bytes);
-        Box::new(KeptTasks { tasks: self.spool.tasks((0..self.width).collect(), task_bytes), _kept: self })
+        Box::new(MaterializedTasks { tasks: self.spool.tasks((0..self.width).collect(), task_bytes), _kept: self })
     }
 }
 
-impl Tasks for KeptTasks {
+impl Tasks for MaterializedTasks {
     fn count(&self) -> Option<usize> {
         self.tasks.count()
     }
@@ -45,26 +45,38 @@ impl Tasks for KeptTasks {
 }
 
 impl<'a> Runtime<'a> {
-    pub fn keep(&self, input: &dyn Tasks, meter: &Meter) -> Result<Arc<Kept>> {
-        self.keep_some(input, 0, None, meter)
+    pub fn keep(&self, input: &dyn Tasks, metrics: &StageMetrics) -> Result<Arc<Materialized>> {
+        self.keep_some(input, 0, None, metrics)
     }
 
     /// Reads no further than it must.
-    pub fn limit(&self, flow: &'a Flow, offset: u64, limit: Option<u64>, reading: &Reading) -> Result<Arc<Kept>> {
+    pub fn limit(
+        &self,
+        pipeline: &'a Pipeline,
+        offset: u64,
+        limit: Option<u64>,
+        reading: &Reading,
+    ) -> Result<Arc<Materialized>> {
         if limit == Some(0) {
-            return self.keep(&super::flow::Chain(Vec::new()), &reading.meter);
+            return self.keep(&super::pipeline::Chain(Vec::new()), &reading.metrics);
         }
         let rows = limit.map_or(u64::MAX, |limit| limit.saturating_add(offset));
         let task_bytes = reading.task_bytes.min((rows as usize).saturating_mul(64).max(MIB));
-        let input = self.open(flow, &Reading { task_bytes, ..reading.clone() })?;
-        self.keep_some(&*input, offset, limit, &reading.meter)
+        let input = self.open(pipeline, &Reading { task_bytes, ..reading.clone() })?;
+        self.keep_some(&*input, offset, limit, &reading.metrics)
     }
 
-    fn keep_some(&self, input: &dyn Tasks, offset: u64, limit: Option<u64>, meter: &Meter) -> Result<Arc<Kept>> {
+    fn keep_some(
+        &self,
+        input: &dyn Tasks,
+        offset: u64,
+        limit: Option<u64>,
+        metrics: &StageMetrics,
+    ) -> Result<Arc<Materialized>> {
         let memory_bytes = self.pool.free_bytes() / 2;
         let lease = self.pool.lease(memory_bytes, 0);
-        let spool = Spool::new(&meter.context, memory_bytes);
-        let state = Mutex::new((Kept { spool, width: 0, lease }, offset, limit.unwrap_or(u64::MAX)));
+        let spool = Spool::new(&metrics.context, memory_bytes);
+        let state = Mutex::new((Materialized { spool, width: 0, lease }, offset, limit.unwrap_or(u64::MAX)));
         let write = |batch: Batch| {
             let (kept, to_skip, to_keep) = &mut *lock(&state);
             let skipped = (batch.rows as u64).min(*to_skip);
@@ -75,15 +87,15 @@ impl<'a> Runtime<'a> {
             if *to_keep == 0 { Err(Error::closed()) } else { Ok(()) }
         };
         let sequencer = Sequencer::new(&self.context.budget, &write);
-        let work = |turns: &Turns| {
+        let work = |cursor: &TaskCursor| {
             let mut worker = input.worker();
-            while let Some(task) = turns.next() {
-                turns.run(&mut *worker, task, &mut |batch| {
+            while let Some(task) = cursor.next() {
+                cursor.run(&mut *worker, task, &mut |batch| {
                     let batch = batch.compact()?;
                     let bytes = batch.bytes();
-                    sequencer.push(turns, task, batch, bytes)
+                    sequencer.push(cursor, task, batch, bytes)
                 })?;
-                sequencer.finish(turns, task)?;
+                sequencer.finish(cursor, task)?;
             }
             Ok(())
         };

@@ -18,9 +18,9 @@ const CACHED_PAGES: usize = 4;
 
 /// Pages of rows, all but the last in a [`Spool`]. It holds about the bytes that it was given. Reading
 /// is quick if it moves steadily, as the edges of frames do.
-pub struct Tape {
+pub struct PagedBuffer {
     spool: Spool,
-    /// The last page, in the pieces in which it came.
+    /// The last page, in the parts in which it came.
     open: Vec<Batch>,
     open_bytes: usize,
     /// The position of each page's first row.
@@ -32,7 +32,7 @@ pub struct Tape {
     context: Context,
 }
 
-impl Tape {
+impl PagedBuffer {
     pub fn new(context: &Context, memory_bytes: usize) -> Self {
         let (spool, context) = (Spool::new(context, memory_bytes / 2), context.clone());
         Self {
@@ -72,7 +72,7 @@ impl Tape {
         self.rows_within_a_page(like.rows, like.bytes())
     }
 
-    /// How many of the tape's own rows a reader should ask for at once.
+    /// How many of the buffer's own rows a reader should ask for at once.
     pub fn rows_to_read(&self) -> usize {
         self.rows_within_a_page(self.rows, self.bytes())
     }
@@ -83,16 +83,16 @@ impl Tape {
 
     pub fn push(&mut self, batch: Batch) -> Result<()> {
         let (bytes, most_rows) = (batch.bytes(), self.context.budget.batch_rows());
-        for piece in batch.chunks(self.rows_within_a_page(batch.rows, bytes)) {
+        for part in batch.chunks(self.rows_within_a_page(batch.rows, bytes)) {
             if self.open_bytes >= self.page_bytes() || self.rows - self.spool.rows() >= most_rows {
                 self.spool.push(Batch::concat(&std::mem::take(&mut self.open))?)?;
                 self.starts.push(self.rows);
                 self.open_bytes = 0;
             }
-            self.rows += piece.rows;
-            self.open_bytes += bytes * piece.rows / batch.rows;
-            // Many small pieces could pin as many large batches.
-            self.open.push(if self.open.len() >= 2 { piece.compact()? } else { piece });
+            self.rows += part.rows;
+            self.open_bytes += bytes * part.rows / batch.rows;
+            // Many small parts could pin as many large batches.
+            self.open.push(if self.open.len() >= 2 { part.compact()? } else { part });
         }
         Ok(())
     }
@@ -124,15 +124,15 @@ impl Tape {
 
     /// The rows of a range that is not empty.
     pub fn read(&mut self, positions: Range<usize>) -> Result<Batch> {
-        let pieces = (self.page_of(positions.start)..=self.page_of(positions.end - 1)).map(|index| {
+        let parts = (self.page_of(positions.start)..=self.page_of(positions.end - 1)).map(|index| {
             let (first, rows) = self.page(index)?;
             let skipped = positions.start.saturating_sub(first);
             Ok(rows.slice(skipped, rows.rows.min(positions.end - first) - skipped))
         });
-        Batch::concat(&pieces.collect::<Result<Vec<_>>>()?)
+        Batch::concat(&parts.collect::<Result<Vec<_>>>()?)
     }
 
-    /// The rows at these positions, in their order. The tape must have rows.
+    /// The rows at these positions, in their order. The buffer must have rows.
     pub fn gather(&mut self, positions: &[usize]) -> Result<Batch> {
         // Adding one turns NOWHERE into the least.
         let (low, end) =
@@ -156,22 +156,22 @@ impl Tape {
             })
             .collect();
         by_page.sort_by_key(|&(page, ..)| page);
-        let (mut pieces, mut places) = (Vec::new(), vec![0; positions.len()]);
+        let (mut parts, mut places) = (Vec::new(), vec![0; positions.len()]);
         for rows in by_page.chunk_by(|left, right| left.0 == right.0) {
-            let piece = self.page(rows[0].0)?.1.take(&rows.iter().map(|&(_, place, _)| place).collect())?;
-            pieces.push(if pieces.len() >= CACHED_PAGES { piece.compact()? } else { piece });
+            let part = self.page(rows[0].0)?.1.take(&rows.iter().map(|&(_, place, _)| place).collect())?;
+            parts.push(if parts.len() >= CACHED_PAGES { part.compact()? } else { part });
         }
         by_page.iter().zip(0..).for_each(|(&(.., row), place)| places[row as usize] = place);
-        Batch::concat(&pieces)?.take(&with_gaps(places, positions))
+        Batch::concat(&parts)?.take(&with_gaps(places, positions))
     }
 
-    /// Appends to a tape that has one column of numbers.
+    /// Appends to a buffer that has one column of numbers.
     pub fn push_numbers(&mut self, numbers: Vec<u64>) -> Result<()> {
         let rows = numbers.len();
         self.push(Batch::new(vec![Arc::new(UInt64Array::from(numbers))], rows))
     }
 
-    /// Reads such a tape.
+    /// Reads such a buffer.
     pub fn numbers(&mut self, positions: &[usize]) -> Result<Vec<usize>> {
         let rows = self.gather(positions)?;
         Ok(rows.columns[0].as_primitive::<UInt64Type>().values().iter().map(|&number| number as usize).collect())
