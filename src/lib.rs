@@ -49,6 +49,7 @@ mod session;
 mod settings;
 mod shuffle;
 mod sink;
+mod spill;
 mod sql;
 mod storage;
 mod table;

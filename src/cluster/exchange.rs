@@ -17,8 +17,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
 use crate::job::{Action, Exchange, Input, Partition, Pipeline, Reduce, Rule, Share, StageId, Work};
 use crate::runtime::{OutputCollector, Runtime};
-use crate::shuffle::segment::Codec;
 use crate::shuffle::{Ranges, SortColumn};
+use crate::spill::segment::Codec;
 use crate::table::source::SourceKind;
 
 /// A bucket that a cut falls in is sent to both sides, so a partition has many.

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::job::Fed;
 use crate::memory::{Budget, Lease, Pool};
 use crate::runtime::{Feed, Opened, Reading, Runs};
-use crate::shuffle::segment::{self, Codec};
+use crate::spill::segment::{self, Codec};
 use crate::storage::spill::SpillFile;
 use crate::table::source::{Scan, ScanOptions};
 

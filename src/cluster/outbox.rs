@@ -11,8 +11,8 @@ use crate::data::hash::{hash_rows, share};
 use crate::error::Result;
 use crate::memory::{Budget, KIB};
 use crate::runtime::OutputCollector;
-use crate::shuffle::segment::{self, Codec, MapBuffer};
 use crate::shuffle::{Keys, Ranges, Sampler, SortColumn, sizing};
+use crate::spill::segment::{self, Codec, MapBuffer};
 
 /// Takes a block, in slices, for a partition.
 pub type Post<'a> = dyn FnMut(u32, &[&[u8]]) -> Result<()> + Send + 'a;

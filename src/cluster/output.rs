@@ -13,8 +13,8 @@ use crate::data::{Emit, Order};
 use crate::error::Result;
 use crate::job::{Exchange, Fed, Input, Job, Pipeline};
 use crate::runtime::{Feed, OneTask, Opened, PartStatistics, Reading, Runtime};
-use crate::shuffle::segment::Codec;
 use crate::sink::{Folder, Sink};
+use crate::spill::segment::Codec;
 
 impl Coordinator<'_> {
     pub fn fetch_into(mut self, sink: &dyn Sink) -> Result<Profile> {

@@ -13,7 +13,7 @@ use crate::data::{Batch, Tasks, Worker};
 use crate::error::{Error, Result};
 use crate::job::Pipeline;
 use crate::memory::{Lease, MIB};
-use crate::table::spool::Spool;
+use crate::spill::spool::Spool;
 
 pub struct Materialized {
     pub spool: Spool,

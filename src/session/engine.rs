@@ -18,9 +18,9 @@ use crate::plan::Query;
 use crate::runtime;
 use crate::settings::Settings;
 use crate::sink::{self, KeyRange, Layout, Sink, SpoolSink};
+use crate::spill::spool::Spool;
 use crate::sql::{self, Catalog, Definition, ExplainMode, Piece, Statement, Target};
 use crate::table::source::Source;
-use crate::table::spool::Spool;
 
 /// What a session's table keeps in memory. Its other rows are in a spill file, outside every job's budget.
 const TABLE_BYTES: usize = 256 * KIB;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use arrow::buffer::Buffer;
 
-use super::segment::{self, Extent};
 use crate::error::Result;
 use crate::memory::Lease;
+use crate::spill::segment::{self, Extent};
 use crate::storage::spill::SpillFile;
 
 /// A run's place in the input: its map task, and which of that task's buffers it was.

@@ -9,7 +9,6 @@ mod radix;
 mod ranges;
 mod reader;
 mod sampler;
-pub mod segment;
 pub mod sizing;
 mod sort;
 mod sorter;

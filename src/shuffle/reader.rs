@@ -9,7 +9,6 @@ use std::sync::Mutex;
 use super::keys::SortColumn;
 use super::map_output::Run;
 use super::sampler::Sampler;
-use super::segment::{self, Codec};
 use super::sizing::{self, ROW_OVERHEAD_BYTES};
 use super::sort::RowSorter;
 use super::sorter::{Sorter, emit_sorted};
@@ -19,6 +18,7 @@ use crate::context::Context;
 use crate::data::{Batch, Emit, Operator};
 use crate::error::Result;
 use crate::memory::{Lease, Pool};
+use crate::spill::segment::{self, Codec};
 
 /// Offsets within one batch have 31 bits.
 const MOST_BATCH_BYTES: usize = i32::MAX as usize;

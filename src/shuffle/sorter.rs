@@ -11,12 +11,12 @@ use arrow::datatypes::DataType;
 
 use super::keys::SortColumn;
 use super::merge::{Blocks, merge};
-use super::segment::{self, Codec, MapBuffer};
 use super::sort::RowSorter;
 use crate::context::Context;
 use crate::data::{Batch, Emit, Operator};
 use crate::error::Result;
 use crate::memory::KIB;
+use crate::spill::segment::{self, Codec, MapBuffer};
 use crate::storage::spill::SpillFile;
 
 /// Takes rows in any order, and emits them sorted when it is flushed.

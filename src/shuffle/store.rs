@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock};
 use arrow::buffer::Buffer;
 
 use super::map_output::{InputPosition, Run, Stored};
-use super::segment::{self, Extent, MapBuffer};
 use crate::context::Context;
 use crate::error::Result;
 use crate::memory::{self, MIB, Pool};
+use crate::spill::segment::{self, Extent, MapBuffer};
 use crate::storage::spill::SpillFile;
 
 /// Compressing costs more than writing to the page cache, and less than writing to a disk. So

@@ -9,13 +9,13 @@ use arrow::datatypes::DataType;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::segment::{self, Codec, MapBuffer};
 use super::sizing::Volume;
 use super::*;
 use crate::context::Context;
 use crate::data::{Batch, Operator, Order, Value, types};
 use crate::memory::{KIB, Pool};
 use crate::settings::Settings;
+use crate::spill::segment::{self, Codec, MapBuffer};
 
 type Row = Vec<Value>;
 

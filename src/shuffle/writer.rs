@@ -12,7 +12,6 @@ use super::map_output::{InputPosition, Run};
 use super::ranges::Ranges;
 use super::reader::Shuffled;
 use super::sampler::Sampler;
-use super::segment::{Codec, MapBuffer};
 use super::sizing::{self, Volume};
 use super::store::{BucketSize, RunStore};
 use crate::context::{Context, lock};
@@ -20,6 +19,7 @@ use crate::data::Batch;
 use crate::data::hash::{hash_rows, share};
 use crate::error::Result;
 use crate::memory::Pool;
+use crate::spill::segment::{Codec, MapBuffer};
 
 /// How rows are divided into buckets.
 #[derive(Debug, Clone)]

@@ -6,7 +6,7 @@ use super::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink};
 use crate::context::lock;
 use crate::data::Batch;
 use crate::error::Result;
-use crate::table::spool::Spool;
+use crate::spill::spool::Spool;
 
 /// Appends a job's rows, in order, to a [`Spool`].
 pub struct SpoolSink(Arc<Mutex<Spool>>);

@@ -22,7 +22,7 @@ use crate::data::{Column, Scalar};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 use crate::plan::{self, ColumnId, Names, Plan, Query};
-use crate::table::spool::Spool;
+use crate::spill::spool::Spool;
 
 /// Runs a query on whose rows the rest of a statement's plan depends.
 pub type Run<'a> = dyn Fn(Query) -> Result<Spool> + 'a;

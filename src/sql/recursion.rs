@@ -13,8 +13,8 @@ use super::scope::Field;
 use crate::data::Column;
 use crate::error::{Error, Result};
 use crate::plan::JoinKind;
+use crate::spill::spool::Spool;
 use crate::table::source::Source;
-use crate::table::spool::Spool;
 
 impl Binder<'_> {
     /// A named query under `RECURSIVE`, whether or not it reads itself.

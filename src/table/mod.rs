@@ -4,7 +4,6 @@ mod files;
 mod range;
 mod selection;
 pub mod source;
-pub mod spool;
 mod tables;
 
 pub use tables::Tables;

@@ -9,10 +9,10 @@ use crate::data::{Column, Emit, Registered, Tasks, Worker};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 pub use crate::format::opening::Estimate;
+use crate::spill::spool::Spool;
 use crate::table::files::Files;
 use crate::table::range::RangeTasks;
 use crate::table::selection::{needed_columns, select};
-use crate::table::spool::Spool;
 
 /// How many windows a sample has at most, and about how many rows each.
 pub(super) const WINDOWS: usize = 128;

@@ -9,7 +9,7 @@ use arrow::datatypes::UInt64Type;
 use crate::context::Context;
 use crate::data::Batch;
 use crate::error::Result;
-use crate::table::spool::Spool;
+use crate::spill::spool::Spool;
 
 /// A position at which there is a row of NULLs.
 pub const NOWHERE: usize = usize::MAX;
