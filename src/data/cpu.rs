@@ -2,11 +2,11 @@
 
 /// The widest vectors that this processor has, along with the bit instructions of their time.
 #[cfg(target_arch = "x86_64")]
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Vectors {
     Sse2,
     Avx2,
-    /// With VBMI.
+    /// With VBMI and VBMI2.
     Avx512,
 }
 
@@ -15,7 +15,8 @@ pub static VECTORS: std::sync::LazyLock<Vectors> = std::sync::LazyLock::new(|| {
     macro_rules! has {
         ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
     }
-    match (has!("avx2", "bmi1", "bmi2", "lzcnt", "popcnt"), has!("avx512vbmi", "avx512bw", "avx512vl")) {
+    let has_avx512 = has!("avx512bw", "avx512cd", "avx512dq", "avx512vl", "avx512vbmi", "avx512vbmi2");
+    match (has!("avx2", "bmi1", "bmi2", "lzcnt", "popcnt"), has_avx512) {
         (true, true) => Vectors::Avx512,
         (true, false) => Vectors::Avx2,
         (false, _) => Vectors::Sse2,
@@ -32,7 +33,7 @@ pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
         fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
-        #[target_feature(enable = "avx512bw,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(enable = "avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
         fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
@@ -44,6 +45,13 @@ pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
         }
     }
     work()
+}
+
+/// Bytes that are 0 or 1, as bits.
+#[inline(always)]
+pub fn pack_flags(flags: &[u8; 64]) -> u64 {
+    let eight = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().enumerate().fold(0, |word, (at, bytes)| word | eight(bytes) << (8 * at))
 }
 
 /// How many rows ahead a loop asks for its line: enough to hide a trip to memory.

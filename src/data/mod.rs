@@ -9,6 +9,8 @@ mod tasks;
 pub mod type_names;
 pub mod types;
 mod value;
+#[allow(dead_code, reason = "substrings and segments have yet to move here")]
+pub mod views;
 
 pub use batch::{Batch, column_bytes, compact, concat, plain};
 pub use registered::Registered;

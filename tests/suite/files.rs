@@ -326,3 +326,26 @@ fn a_long_pipe_is_copied_only_to_be_scanned_twice() {
     assert_eq!(run("", &twice).ok(), "18000,1000\n");
     run("", &format!("{count}; {count}")).fails(1, &["16 MiB", "CREATE TABLE"]);
 }
+
+#[test]
+fn marks_that_clash_are_refused_or_not_chosen() {
+    let long = "a fairly long text value here";
+    // Single quotes would mend the second row, if they were not the delimiter.
+    let rows = format!("sep='\na'b\nx'\"y\"z\n'{long}'\n''\n");
+    csv(&rows, "").fails(1, &["line 4", "the row has 3 fields"]);
+    assert_eq!(csv(format!("a;b\n,{long};,;1\n"), "quote = ','").ok(), format!("a,b\n{long};,1\n"));
+    csv("a,b\n", "delim = ',', quote = ','").fails(1, &["delim must not"]);
+    csv("a,b\n", "comment = '~', quote = '~'").fails(1, &["must differ"]);
+
+    let scratch = Scratch::new();
+    scratch.sql("COPY (SELECT 'x, ©©' AS a) TO 'out/' (FORMAT csv)").ok();
+    let manifest = scratch.read("out/_manifest.json");
+    for (from, to, words) in [
+        (r#""escape": "\"""#, r#""escape": "©""#, "escape must be an ASCII character"),
+        (r#""quote": "\"""#, r#""quote": ",""#, "delim must not"),
+        (r#""delimiter": ",""#, r#""delimiter": """#, "delim must not"),
+    ] {
+        scratch.write("out/_manifest.json", manifest.replace(from, to));
+        scratch.sql("FROM 'out/'").fails(1, &[words]);
+    }
+}

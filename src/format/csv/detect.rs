@@ -1,6 +1,6 @@
 //! Works out from a file's first rows its dialect, its title and whether it has a header.
 
-use super::dialect::{Dialect, Field, MOST_COLUMNS, Row};
+use super::dialect::{Dialect, Field, MOST_COLUMNS, Marks, Row};
 use crate::data::types::TEXT;
 use crate::error::{Error, Result};
 use crate::format::opening::Options;
@@ -81,16 +81,16 @@ impl Detector<'_> {
         // Excel takes the delimiter from such a line.
         if let Some((end, next)) = next_line(head, start)
             && let [b's', b'e', b'p', b'=', named @ (b'\t' | b' '..=b'~')] = head[start..end]
-            && named != b'"'
+            && Some(char::from(named)) != options.quote.unwrap_or(Some('"'))
             && options.detects
         {
             start = next;
             delimiter.get_or_insert(char::from(named).into());
         }
         let mut trial = match delimiter.as_deref() {
-            Some(delimiter) => self.best_quoting(head, start, delimiter),
-            None if !options.detects => self.best_quoting(head, start, self.usual_delimiter),
-            None => self.best_delimiter(head, start),
+            Some(delimiter) => self.best_quoting(head, start, delimiter)?,
+            None if !options.detects => self.best_quoting(head, start, self.usual_delimiter)?,
+            None => self.best_delimiter(head, start)?,
         };
         if !whole && trial.rows.len() < trial.titles + 2 && (trial.rows.is_empty() || head.len() < 1 << 20) {
             return Ok(None);
@@ -99,7 +99,9 @@ impl Detector<'_> {
             return Err(Error::data("a quote in the first row opens a field and is never closed")
                 .with_hint("quote = '' reads quotes as text"));
         }
-        trial.dialect.spaced = delimiter.is_none() && options.detects && trial.is_spaced();
+        if delimiter.is_none() && options.detects && trial.is_spaced() {
+            trial.dialect = Marks { spaced: true, ..trial.dialect.into() }.try_into()?;
+        }
         self.preamble(trial, start).map(Some)
     }
 
@@ -132,18 +134,20 @@ impl Detector<'_> {
         Ok(Preamble { dialect: trial.dialect, start, header, width: width.unwrap_or(0), has_long_quotes, remarks })
     }
 
-    fn best_delimiter<'h>(&self, head: &'h [u8], start: usize) -> Trial<'h> {
-        let mut best = self.best_quoting(head, start, self.usual_delimiter);
+    fn best_delimiter<'h>(&self, head: &'h [u8], start: usize) -> Result<Trial<'h>> {
+        let is_free = |delimiter: &&str| dialect(self.options, delimiter).is_ok();
+        let usual = [self.usual_delimiter].into_iter().chain(DELIMITERS).find(is_free).unwrap_or(self.usual_delimiter);
+        let mut best = self.best_quoting(head, start, usual)?;
         let seen = &head[start..head.len().min(best.rows.last().map_or(0, |line| line.row.next).max(start + 4096))];
-        for delimiter in DELIMITERS.into_iter().filter(|&delimiter| delimiter != self.usual_delimiter) {
+        for delimiter in DELIMITERS.into_iter().filter(is_free).filter(|&delimiter| delimiter != usual) {
             if memchr::memchr(delimiter.as_bytes()[0], seen).is_some() {
-                let trial = self.best_quoting(head, start, delimiter);
+                let trial = self.best_quoting(head, start, delimiter)?;
                 if trial.is_table(self.options.null_padding) && self.score(&trial) > self.score(&best) {
                     best = trial;
                 }
             }
         }
-        best
+        Ok(best)
     }
 
     /// Even rows first, then cells that are values, then width.
@@ -156,23 +160,20 @@ impl Detector<'_> {
     }
 
     /// Double quotes, unless another convention mends rows that they leave broken.
-    fn best_quoting<'h>(&self, head: &'h [u8], start: usize, delimiter: &str) -> Trial<'h> {
-        let options = self.options;
-        let quote = options.quote.unwrap_or(Some(b'"'));
-        let escape = options.escape.flatten().filter(|&escape| Some(escape) != quote);
-        let usual = Dialect { quote, escape, comment: options.comment, ..Dialect::new(delimiter) };
-        let mut best = self.trial(head, start, usual.clone());
-        let escaped = Dialect { escape: Some(b'\\'), ..usual.clone() };
-        let single = Dialect { quote: Some(b'\''), ..usual };
-        for (dialect, is_open) in [(escaped, options.escape.is_none()), (single, options.quote.is_none())] {
-            if is_open && options.detects && best.faults() > 0 && head.contains(&dialect.escape.unwrap_or(b'\'')) {
+    fn best_quoting<'h>(&self, head: &'h [u8], start: usize, delimiter: &str) -> Result<Trial<'h>> {
+        let (options, usual) = (self.options, dialect(self.options, delimiter)?);
+        let escaped = usual.with(|marks| marks.escape = Some('\\')).filter(|_| options.escape.is_none());
+        let single = usual.with(|marks| marks.quote = Some('\'')).filter(|_| options.quote.is_none());
+        let mut best = self.trial(head, start, usual);
+        for dialect in [escaped, single].into_iter().flatten() {
+            if options.detects && best.faults() > 0 && head.contains(&dialect.escape().unwrap_or(b'\'')) {
                 let trial = self.trial(head, start, dialect);
                 if trial.faults() == 0 && trial.rows.len() >= best.rows.len() && trial.has_quoted_field() {
                     best = trial;
                 }
             }
         }
-        best
+        Ok(best)
     }
 
     fn trial<'h>(&self, head: &'h [u8], mut start: usize, dialect: Dialect) -> Trial<'h> {
@@ -208,9 +209,8 @@ impl Detector<'_> {
         let is_even = body.iter().all(|line| line.row.width == header.row.width);
         let stands_apart = title.row.next < header.start || title.row.width > 1;
         // One word above rows such as `a|b` is the name of a single column.
-        let is_name = count == 1
-            && [";", "|"].contains(&trial.dialect.delimiter.as_str())
-            && !trial.cell(title, 0).contains(&b' ');
+        let is_name =
+            count == 1 && [";", "|"].contains(&trial.dialect.delimiter()) && !trial.cell(title, 0).contains(&b' ');
         let is_plausible = !as_data && is_even && (stands_apart || (body.len() > 1 && !is_name));
         if as_header || is_plausible || (as_data && is_even && has_years(trial, body)) { count } else { 0 }
     }
@@ -252,7 +252,7 @@ impl Detector<'_> {
 
     /// Whether all the cells are numbers, codes of digits, or values of one other type.
     fn is_typed<'c>(&self, trial: &Trial, cells: impl Iterator<Item = &'c [u8]>) -> bool {
-        let (mut guess, mut all_numerals) = (Guess::new(self.formats, trial.dialect.delimiter == ";"), true);
+        let (mut guess, mut all_numerals) = (Guess::new(self.formats, trial.dialect.delimiter() == ";"), true);
         for cell in cells {
             guess.add(cell, self.formats);
             all_numerals &= Numeral::scan(cell, b'.').is_some();
@@ -273,6 +273,13 @@ impl Detector<'_> {
         let full = 1 + body[1..].iter().take(32).position(|line| trial.filled(line).count() == width)?;
         self.evidence(trial, &body[full..]).is_header().then_some(&body[full])
     }
+}
+
+/// The dialect that the options give, with this delimiter.
+fn dialect(options: &Options, delimiter: &str) -> Result<Dialect> {
+    let usual = Marks::new(delimiter);
+    let (quote, escape) = (options.quote.unwrap_or(usual.quote), options.escape.flatten());
+    Marks { quote, escape, comment: options.comment, ..usual }.try_into()
 }
 
 /// Whether the first row is `,0,1,…`, as pandas names an index and columns that have no names.
@@ -339,18 +346,18 @@ impl Trial<'_> {
     }
 
     fn has_quoted_field(&self) -> bool {
-        self.rows.iter().flat_map(|line| &line.fields).any(|field| Some(self.head[field.end]) == self.dialect.quote)
+        self.rows.iter().flat_map(|line| &line.fields).any(|field| Some(self.head[field.end]) == self.dialect.quote())
     }
 
     /// Whether a space follows every delimiter, as in a file that was typed.
     fn is_spaced(&self) -> bool {
         let is_spaced = |field: &Field| {
-            Some(self.head[field.end]) == self.dialect.quote
+            Some(self.head[field.end]) == self.dialect.quote()
                 || field.start == field.end
                 || self.head[field.start] == b' '
         };
         let body = &self.rows[self.titles..];
-        let has_space = |field: &Field| match Some(self.head[field.end]) == self.dialect.quote {
+        let has_space = |field: &Field| match Some(self.head[field.end]) == self.dialect.quote() {
             true => self.head[field.start.saturating_sub(2)] == b' ',
             false => self.head[field.start] == b' ',
         };

@@ -7,21 +7,70 @@
 use memchr::{memchr, memchr2};
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
 use crate::format::text::blocks::next_line;
 
 /// A row's further fields are counted, and not kept.
 pub const MOST_COLUMNS: usize = 100_000;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Dialect {
-    /// Not empty.
+/// The characters that are asked to mean something, by an option, a manifest or a guess.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Marks {
     pub delimiter: String,
     /// Whether one space after a delimiter belongs to it.
     pub spaced: bool,
-    pub quote: Option<u8>,
+    pub quote: Option<char>,
     /// What escapes a quote, besides another quote.
-    pub escape: Option<u8>,
-    pub comment: Option<u8>,
+    pub escape: Option<char>,
+    pub comment: Option<char>,
+}
+
+/// [`Marks`] that cannot be taken for one another, or for a part of a character.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Marks", into = "Marks")]
+pub struct Dialect {
+    delimiter: String,
+    spaced: bool,
+    quote: Option<u8>,
+    escape: Option<u8>,
+    comment: Option<u8>,
+}
+
+impl Marks {
+    /// With double quotes.
+    pub fn new(delimiter: &str) -> Self {
+        Self { delimiter: delimiter.into(), spaced: false, quote: Some('"'), escape: None, comment: None }
+    }
+}
+
+impl TryFrom<Marks> for Dialect {
+    type Error = Error;
+
+    fn try_from(Marks { delimiter, spaced, quote, escape, comment }: Marks) -> Result<Self> {
+        let byte = |name: &str, mark: Option<char>| match mark {
+            Some(mark) if !mark.is_ascii() || matches!(mark, '\r' | '\n') => {
+                Err(Error::invalid(format!("{name} must be an ASCII character that ends no line, and is {mark:?}")))
+            }
+            _ => Ok(mark.map(|mark| mark as u8)),
+        };
+        let is_taken = |mark: char| matches!(mark, '\r' | '\n') || [quote, comment].contains(&Some(mark));
+        if delimiter.is_empty() || delimiter.contains(is_taken) {
+            return Err(Error::invalid("delim must not be empty, or hold a line break, the quote or the comment mark"));
+        }
+        if quote.is_some() && quote == comment {
+            return Err(Error::invalid("quote and comment must differ"));
+        }
+        let spaced = spaced && quote != Some(' ') && delimiter != " ";
+        let escape = byte("escape", escape.filter(|_| escape != quote))?;
+        Ok(Self { delimiter, spaced, quote: byte("quote", quote)?, escape, comment: byte("comment", comment)? })
+    }
+}
+
+impl From<Dialect> for Marks {
+    fn from(Dialect { delimiter, spaced, quote, escape, comment }: Dialect) -> Self {
+        let [quote, escape, comment] = [quote, escape, comment].map(|mark| mark.map(char::from));
+        Self { delimiter, spaced, quote, escape, comment }
+    }
 }
 
 /// A field's text, inside any quotes.
@@ -48,14 +97,38 @@ pub struct Row {
 }
 
 impl Dialect {
-    pub fn new(delimiter: &str) -> Self {
-        Self { delimiter: delimiter.into(), spaced: false, quote: Some(b'"'), escape: None, comment: None }
+    /// The same with other marks, unless they clash.
+    pub fn with(&self, change: impl FnOnce(&mut Marks)) -> Option<Self> {
+        let mut marks = self.clone().into();
+        change(&mut marks);
+        marks.try_into().ok()
+    }
+
+    pub fn delimiter(&self) -> &str {
+        &self.delimiter
+    }
+
+    pub fn is_spaced(&self) -> bool {
+        self.spaced
+    }
+
+    pub fn quote(&self) -> Option<u8> {
+        self.quote
+    }
+
+    pub fn escape(&self) -> Option<u8> {
+        self.escape
+    }
+
+    pub fn comment(&self) -> Option<u8> {
+        self.comment
     }
 
     /// The row that starts at `start`, or `None` if `bytes` ends first.
     pub fn row(&self, bytes: &[u8], start: usize, fields: &mut Vec<Field>) -> Option<Row> {
         let (delimiter, mut row, mut at) = (self.delimiter.as_bytes(), Row::default(), start);
-        let spaces = |at: usize| bytes[at..].iter().take_while(|&&byte| byte == b' ' && delimiter[0] != b' ').count();
+        let skips_spaces = delimiter[0] != b' ' && self.quote != Some(b' ');
+        let spaces = |at: usize| bytes[at..].iter().take_while(|&&byte| byte == b' ' && skips_spaces).count();
         fields.clear();
         loop {
             at += usize::from(self.spaced && row.width > 0 && bytes.get(at) == Some(&b' '));

@@ -61,7 +61,7 @@ impl Index {
     /// How many bytes the block's whole rows take.
     pub fn whole_rows(&mut self, block: &Block, dialect: &Dialect) -> usize {
         let text = block.text();
-        if dialect.quote.is_none_or(|quote| memchr(quote, text).is_none()) {
+        if dialect.quote().is_none_or(|quote| memchr(quote, text).is_none()) {
             return whole_lines(text);
         }
         let mut at = 0;
@@ -84,12 +84,12 @@ impl Index {
     }
 
     fn tokenize(&mut self, bytes: &[u8], length: usize, dialect: &Dialect) -> Option<Tokens> {
-        let &[delimiter] = dialect.delimiter.as_bytes() else { return None };
+        let &[delimiter] = dialect.delimiter().as_bytes() else { return None };
         let occurs = |byte: Option<u8>| byte.is_some_and(|byte| memchr(byte, &bytes[..length]).is_some());
-        if length > MOST_TOKENIZED_BYTES || occurs(dialect.escape) || occurs(dialect.comment) {
+        if length > MOST_TOKENIZED_BYTES || occurs(dialect.escape()) || occurs(dialect.comment()) {
             return None;
         }
-        (self.tokenizer)(Text { bytes, length, delimiter, quote: dialect.quote }, &mut self.bounds)
+        (self.tokenizer)(Text { bytes, length, delimiter, quote: dialect.quote() }, &mut self.bounds)
     }
 
     fn build_regular(&mut self, block: &Block, layout: &Layout) -> Option<Indexed> {
@@ -147,10 +147,10 @@ impl Index {
         rows: Range<usize>,
     ) -> Cells<'a> {
         let (dialect, first) = (&layout.dialect, rows.start * layout.width + field);
-        let cells = |bytes, bounds, stride| Cells { bytes, bounds, stride, rows: rows.len(), quote: dialect.quote };
+        let cells = |bytes, bounds, stride| Cells { bytes, bounds, stride, rows: rows.len(), quote: dialect.quote() };
         let Some(tokens) = self.regular else { return cells(bytes, &self.bounds[2 * first..], 2 * layout.width) };
         let (trims_return, trims_space) =
-            (tokens.has_returns && field + 1 == layout.width, dialect.spaced && field > 0);
+            (tokens.has_returns && field + 1 == layout.width, dialect.is_spaced() && field > 0);
         if !(tokens.has_quotes || trims_return || trims_space) {
             return cells(bytes, &self.bounds[first..], layout.width);
         }
@@ -160,7 +160,7 @@ impl Index {
             let (mut start, mut end) = (pair[0].wrapping_add(1) as usize, pair[1] as usize);
             end -= usize::from(trims_return && end > start && bytes[end - 1] == b'\r');
             start += usize::from(trims_space && bytes[start] == b' ');
-            let is_quoted = Some(bytes[start]) == dialect.quote;
+            let is_quoted = Some(bytes[start]) == dialect.quote();
             (start, end) = (start + usize::from(is_quoted), end - usize::from(is_quoted));
             if tokens.has_doubled_quotes && is_quoted && memchr(bytes[end], &bytes[start..end]).is_some() {
                 end = start + dialect.unescape(&mut bytes[start..end]);
@@ -179,7 +179,8 @@ impl Index {
 /// Whether the broken row at `start` is sound once `\"` is read as a quote.
 #[cold]
 fn needs_escape(text: &[u8], start: usize, layout: &Layout) -> bool {
-    let (dialect, mut fields) = (Dialect { escape: Some(b'\\'), ..layout.dialect.clone() }, Vec::new());
+    let Some(dialect) = layout.dialect.with(|marks| marks.escape = Some('\\')) else { return false };
+    let mut fields = Vec::new();
     let has_escaped_quote = |field: &Field| field.has_escapes && find(&text[field.start..field.end], b"\\\"").is_some();
     dialect.row(text, start, &mut fields).is_some_and(|row| row.width == layout.width && !row.has_stray_quote)
         && fields.iter().any(has_escaped_quote)

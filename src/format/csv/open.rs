@@ -61,7 +61,7 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Csv, Surveyed)> {
 /// Opens files in which a backslash escapes a quote, as it does in Spark's.
 fn open_escaped(inputs: &[Input], opening: &Opening) -> Result<(Csv, Surveyed)> {
     let mut options = opening.options.clone();
-    options.escape = Some(Some(b'\\'));
+    options.escape = Some(Some('\\'));
     open(inputs, &Opening { options: &options, ..*opening })
 }
 
@@ -107,7 +107,7 @@ impl<'a> Table<'a> {
             (file.start, file.layout) = (before.len() as u64, *layout);
             return Ok(file);
         }
-        let known = self.last.as_ref().map(|(_, layout)| self.layouts[*layout].dialect.delimiter.as_str());
+        let known = self.last.as_ref().map(|(_, layout)| self.layouts[*layout].dialect.delimiter());
         let by_name = if ["tsv", "tab"].contains(&extension(input.name()).as_str()) { "\t" } else { "," };
         let usual_delimiter = known.unwrap_or(by_name);
         let detector = Detector { options, formats: &self.formats, usual_delimiter, header: self.has_header };
@@ -134,7 +134,7 @@ impl<'a> Table<'a> {
         let names = self.field_names(&preamble).map_err(|error| error.within(format_args!("'{}'", input.name())))?;
         let fields = self.names.add(input.name(), &names, self.opening)?;
         let (dialect, pads) = (preamble.dialect, options.null_padding);
-        let may_escape = options.detects && options.escape.is_none() && dialect.escape.is_none();
+        let may_escape = options.detects && options.escape.is_none() && dialect.escape().is_none();
         let layout = Layout { dialect, width: names.len(), pads, may_escape, fields };
         file.start = preamble.start as u64;
         file.layout = self.layouts.iter().position(|known| *known == layout).unwrap_or(self.layouts.len());

@@ -24,7 +24,7 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(layouts: &'a [Layout], formats: &'a Formats, declared: &[Option<DataType>]) -> Self {
         // Where commas part the fields, `1,500` is as likely to have thousands.
-        let either_mark = layouts.iter().all(|layout| layout.dialect.delimiter == ";");
+        let either_mark = layouts.iter().all(|layout| layout.dialect.delimiter() == ";");
         let tally = |declared: &Option<DataType>| match declared {
             Some(DataType::Utf8View) => Tally::new(Guess::default()),
             _ => Tally::new(Guess::new(formats, either_mark)),
@@ -48,14 +48,14 @@ impl Surveyor for Survey<'_> {
         let Ok(indexed) = self.index.build(&mut block, layout, true) else { return Extent::default() };
         self.needs_escape |= indexed.needs_escape && look != Look::Window;
         // A window of bad rows only may well lie inside a quoted field.
-        let in_order = look == Look::Window && layout.dialect.quote.is_some() && indexed.skipped > indexed.rows;
+        let in_order = look == Look::Window && layout.dialect.quote().is_some() && indexed.skipped > indexed.rows;
         let extent =
             Extent { rows: indexed.rows + indexed.skipped, bytes: indexed.bytes, in_order, ..Extent::default() };
         if indexed.rows == 0 || (look == Look::Window && indexed.skipped > 0) {
             return extent;
         }
         if layout.width > 1 && !self.has_empty_rows {
-            let empty = format!("\n{}", layout.dialect.delimiter.repeat(layout.width - 1));
+            let empty = format!("\n{}", layout.dialect.delimiter().repeat(layout.width - 1));
             let ends_row = |at| b"\r\n".contains(&block.bytes[at + empty.len()]);
             self.has_empty_rows = memchr::memmem::find_iter(&block.bytes[..indexed.bytes], &empty).any(ends_row);
         }

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::dialect::Marks;
 use super::index::Index;
 use super::tokenize::{Tokenizer, tokenizers};
 use super::*;
@@ -12,9 +13,13 @@ type Rows = Vec<Vec<String>>;
 /// Declines every block, which leaves it to [`Dialect::row`].
 const BY_ROWS: Tokenizer = |_, _| None;
 
+fn commas() -> Dialect {
+    Marks::new(",").try_into().unwrap()
+}
+
 /// The good rows, and the bytes of all whole ones.
 fn cut(text: &str, width: usize, tokenizer: Tokenizer) -> (Rows, usize) {
-    let layout = Layout { dialect: Dialect::new(","), width, pads: false, may_escape: false, fields: Vec::new() };
+    let layout = Layout { dialect: commas(), width, pads: false, may_escape: false, fields: Vec::new() };
     let mut bytes = [text.as_bytes(), &b"\",\n\r".repeat(PADDING / 4)].concat();
     let (mut block, mut index) =
         (Block { bytes: &mut bytes, length: text.len(), is_decoded: false }, Index::new(tokenizer));
@@ -79,7 +84,7 @@ fn a_row_start_is_guessed_from_inside_quotes_whose_lines_look_like_rows() {
     let row = "1,a,\"note\n7,fake,row\n8,fake,\"\"row\"\"\n\"\n";
     let text = row.repeat(20);
     for offset in 0..row.len() {
-        let guess = Dialect::new(",").guess_row_start(&text.as_bytes()[offset..], 3).unwrap();
+        let guess = commas().guess_row_start(&text.as_bytes()[offset..], 3).unwrap();
         assert_eq!((offset + guess) % row.len(), 0, "from {offset}");
     }
 }

@@ -38,12 +38,12 @@ pub fn tokenizers() -> Vec<Tokenizer> {
     let mut tokenizers: Vec<Tokenizer> = Vec::new();
     #[cfg(target_arch = "x86_64")]
     {
-        use std::arch::is_x86_feature_detected as has;
-        if has!("avx2") && has!("bmi1") && has!("popcnt") {
-            if has!("avx512bw") && has!("avx512vbmi2") {
-                // SAFETY: the processor has the instructions.
-                tokenizers.push(|text, ends| unsafe { x86::avx512(text, ends) });
-            }
+        use crate::data::cpu::{VECTORS, Vectors};
+        if *VECTORS >= Vectors::Avx512 {
+            // SAFETY: the processor has the instructions.
+            tokenizers.push(|text, ends| unsafe { x86::avx512(text, ends) });
+        }
+        if *VECTORS >= Vectors::Avx2 {
             // SAFETY: the processor has the instructions.
             tokenizers.push(|text, ends| unsafe { x86::avx2(text, ends) });
         }

@@ -29,9 +29,9 @@ pub struct Options {
     pub detects: bool,
     pub delimiter: Option<String>,
     /// `Some(None)` if there is said to be none.
-    pub quote: Option<Option<u8>>,
-    pub escape: Option<Option<u8>>,
-    pub comment: Option<u8>,
+    pub quote: Option<Option<char>>,
+    pub escape: Option<Option<char>>,
+    pub comment: Option<char>,
     pub header: Option<bool>,
     pub skip: Option<usize>,
     pub null_padding: bool,
@@ -124,9 +124,8 @@ impl Options {
         options.declare(columns);
         options.spelling.quoted_nulls = false;
         if let Some(csv) = &manifest.csv {
-            let byte = |character: Option<char>| Some(character.map(|character| character as u8));
             (options.delimiter, options.header) = (Some(csv.delimiter.clone()), Some(csv.header));
-            (options.quote, options.escape) = (byte(csv.quote), byte(csv.escape));
+            (options.quote, options.escape) = (Some(csv.quote), Some(csv.escape));
             options.spelling.nulls = vec![csv.null.clone()];
         }
         options
@@ -144,18 +143,18 @@ impl Options {
             "auto_detect" => self.detects = value.flag()?,
             "binary_as_string" => self.binary_as_text = value.flag()?,
             "columns" => self.declare(value.columns()?),
-            "comment" => self.comment = value.byte()?,
+            "comment" => self.comment = value.character()?,
             // The first bytes tell these, and every line end is understood.
             "compression" => value.one_of(&["auto", "auto_detect", "none", "uncompressed", "gzip", "zstd"])?,
             "format" => value.one_of(&["auto", "newline_delimited", "nd", "array", "unstructured"])?,
             "new_line" => value.one_of(&["\n", "\r", "\r\n", r"\n", r"\r", r"\r\n"])?,
             "dateformat" | "date_format" => self.spelling.date_format = Some(value.text()?.into()),
             "decimal_separator" => {
-                self.spelling.decimal_mark = value.one_of(&[".", ","]).and_then(|()| value.byte())?
+                self.spelling.decimal_mark = value.one_of(&[".", ","]).and_then(|()| value.text())?.bytes().next()
             }
             "delim" | "delimiter" | "sep" => self.delimiter = Some(value.text()?.replace(r"\t", "\t")),
             "encoding" => self.encoding = Some(encoding(value.text()?)?),
-            "escape" => self.escape = Some(value.byte()?),
+            "escape" => self.escape = Some(value.character()?),
             "filename" => match value.text() {
                 Ok(name) => self.filename = Some(name.into()),
                 Err(_) => self.filename = value.flag()?.then(|| "filename".into()),
@@ -173,7 +172,7 @@ impl Options {
             "null_padding" => self.null_padding = value.flag()?,
             "nullstr" | "null" => self.spelling.nulls = value.texts()?,
             "parallel" => self.parallel = value.flag()?,
-            "quote" => self.quote = Some(value.byte()?),
+            "quote" => self.quote = Some(value.character()?),
             "sample_size" if value.0.value == Value::Integer(-1) => self.sample_rows = usize::MAX,
             "sample_size" => self.sample_rows = value.count()?,
             "skip" => self.skip = Some(value.count()?),
@@ -192,14 +191,6 @@ impl Options {
     fn check(&mut self) -> Result<()> {
         if !self.hive {
             self.hive_types.clear();
-        }
-        let (quote, delimiter) = (self.quote.unwrap_or(Some(b'"')), self.delimiter.as_deref());
-        let is_taken = |byte: u8| b"\r\n".contains(&byte) || [quote, self.comment].contains(&Some(byte));
-        if delimiter.is_some_and(|delimiter| delimiter.is_empty() || delimiter.bytes().any(is_taken)) {
-            return Err(Error::invalid("delim must not be empty, or hold a line break, the quote or the comment mark"));
-        }
-        if quote.is_some() && quote == self.comment {
-            return Err(Error::invalid("quote and comment must differ"));
         }
         let spelling = &mut self.spelling;
         if let Some(&[separator]) = spelling.thousands.as_deref().map(str::as_bytes)
@@ -305,10 +296,10 @@ impl<'a> Given<'a> {
         Err(Error::invalid(format!("expected one of {}", choices.join(", "))))
     }
 
-    fn byte(self) -> Result<Option<u8>> {
+    fn character(self) -> Result<Option<char>> {
         match self.text()?.as_bytes() {
             [] => Ok(None),
-            &[byte] if !byte.is_ascii_whitespace() => Ok(Some(byte)),
+            &[byte] if !byte.is_ascii_whitespace() => Ok(Some(byte.into())),
             _ => Err(Error::invalid("expected one ASCII character that is not a space, or '' for none")),
         }
     }

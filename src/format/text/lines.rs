@@ -1,8 +1,5 @@
 //! Reads a text file's lines as one column.
 
-use std::sync::Arc;
-
-use arrow::array::ArrayRef;
 use memchr::{memchr, memchr_iter};
 
 use crate::data::types::TEXT;
@@ -71,8 +68,8 @@ impl Parser for LineParser<'_> {
         for rows in self.request.batches(rows, bytes) {
             let bounds = &self.bounds[rows.start * stride..];
             let cells = Cells { bytes: block.bytes, bounds, stride, rows: rows.len(), quote: None };
-            let columns = self.request.columns.iter().map(|_| Arc::new(cells.texts(None)) as ArrayRef);
-            emit(Batch::new(columns.collect(), rows.len()))?;
+            let columns = self.request.columns.iter().map(|_| cells.texts(None));
+            emit(Batch::new(columns.collect::<Result<_>>()?, rows.len()))?;
         }
         Ok(bytes)
     }

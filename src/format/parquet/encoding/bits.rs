@@ -121,6 +121,8 @@ fn unpack_eights(bytes: &[u8], width: usize, out: &mut [u32]) -> usize {
 
     use bytemuck::cast;
 
+    use crate::data::cpu::{VECTORS, Vectors};
+
     /// For each width, the bytes that each of eight lanes takes from its half, and its shift.
     static LANES: [([u32; 8], [u32; 8]); 26] = {
         let (mut table, mut at) = ([([0; 8], [0; 8]); 26], 0);
@@ -150,7 +152,7 @@ fn unpack_eights(bytes: &[u8], width: usize, out: &mut [u32]) -> usize {
         done
     }
 
-    if width >= LANES.len() || !is_x86_feature_detected!("avx2") {
+    if width >= LANES.len() || *VECTORS < Vectors::Avx2 {
         return 0;
     }
     // SAFETY: the processor has AVX2.

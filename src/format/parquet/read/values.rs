@@ -10,7 +10,7 @@ use parquet::basic::{Encoding, Type};
 use super::body::Body;
 use super::convert::Leaf;
 use super::damaged;
-use super::text::{Listed, Views, skip_plain};
+use super::text::{Listed, read_plain, skip_plain};
 use crate::error::{Error, Result};
 use crate::format::parquet::encoding::{delta, hybrid};
 
@@ -76,14 +76,14 @@ impl Values {
     /// The next `count` values, which the page must have.
     pub fn read(&mut self, body: &mut Body, count: usize, leaf: &Leaf) -> Result<ArrayRef> {
         match self {
-            Self::Plain if leaf.physical == Type::BYTE_ARRAY => Views::new(leaf.is_text()).read_plain(body, count),
+            Self::Plain if leaf.physical == Type::BYTE_ARRAY => read_plain(body, count, leaf.is_text()),
             Self::Plain => fixed(body.take(count * leaf.width)?, count, leaf),
             Self::Codes(decoder, bytes) => {
                 let mut codes = vec![0; count];
                 decoder.read(bytes, &mut codes).ok_or_else(undecodable)?;
                 Ok(Arc::new(Int32Array::new(Buffer::from_vec(codes).into(), None)))
             }
-            Self::Listed(listed) => listed.read(body, count, Views::new(leaf.is_text())),
+            Self::Listed(listed) => listed.read(body, count, leaf.is_text()),
             Self::Decoded(rest) => {
                 let values = rest.slice(0, count);
                 *rest = rest.slice(count, rest.len() - count);

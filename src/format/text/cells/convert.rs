@@ -10,10 +10,11 @@ use bytemuck::cast_vec;
 use serde::{Deserialize, Serialize};
 
 use super::guess::{Dates, boolean};
-use super::lanes::{Head, widest};
+use super::lanes::Head;
 use super::moment::{iso_date, time_of_day};
 use super::number::{self, DECLINED, Numeral};
 use super::{Cells, Formats, Guess};
+use crate::data::cpu::vectorized;
 use crate::data::types::TEXT;
 use crate::data::{Batch, plain};
 use crate::error::Result;
@@ -67,7 +68,7 @@ impl Reading {
         let moment = |text: &[u8]| self.dates.read(text, formats);
         let is_common = matches!(self.dates, Dates::Common(_));
         let converted = match &self.data_type {
-            DataType::Utf8View => Converted { column: Arc::new(cells.texts(Some(formats))), misfits: Vec::new() },
+            DataType::Utf8View => Converted { column: cells.texts(Some(formats))?, misfits: Vec::new() },
             DataType::Boolean => {
                 let (values, nulls, misfits) = pass.run(pass.all(), boolean, &parse::boolean);
                 Converted { column: Arc::new(BooleanArray::new(values.into(), nulls)), misfits }
@@ -142,7 +143,7 @@ impl Reading {
                     (moment.nanos == 0).then_some(moment.micros)
                 },
             ),
-            _ => Converted { column: Arc::new(cells.texts(Some(formats))), misfits: Vec::new() },
+            _ => Converted { column: cells.texts(Some(formats))?, misfits: Vec::new() },
         };
         if converted.column.data_type() == &self.data_type { Ok(converted) } else { self.narrow(converted) }
     }
@@ -201,7 +202,7 @@ impl Pass<'_> {
             ),
             Vec::new(),
         );
-        widest(
+        vectorized(
             #[inline(always)]
             || {
                 for (group, values) in values.chunks_mut(64).enumerate() {

@@ -4,6 +4,7 @@
 //! them into vector instructions, which it does for each kind of processor.
 
 use super::Cells;
+use crate::data::cpu::vectorized;
 
 const LANES: usize = 64;
 
@@ -12,7 +13,6 @@ const LANES: usize = 64;
 pub struct Head {
     pub low: u64,
     pub high: u64,
-    pub start: u64,
     pub length: u64,
 }
 
@@ -25,7 +25,7 @@ impl Cells<'_> {
         assert!(bytes.len() >= 16 && (rows == 0 || (rows - 1).saturating_mul(stride) < bounds.len().saturating_sub(1)));
         let mut values = Vec::with_capacity(rows.next_multiple_of(LANES));
         let (mut words, mut places) = ([[0u64; 2]; LANES], [[0u32; 2]; LANES]);
-        widest(
+        vectorized(
             #[inline(always)]
             || {
                 for first in (0..rows).step_by(LANES) {
@@ -41,9 +41,8 @@ impl Cells<'_> {
                     let mut made = [T::default(); LANES];
                     for lane in 0..LANES {
                         let ([low, high], [before, end]) = (words[lane].map(u64::from_le), places[lane]);
-                        let start = before.wrapping_add(1);
                         made[lane] =
-                            kernel(Head { low, high, start: start.into(), length: end.wrapping_sub(start).into() });
+                            kernel(Head { low, high, length: end.wrapping_sub(before.wrapping_add(1)).into() });
                     }
                     values.extend_from_slice(&made);
                 }
@@ -52,30 +51,4 @@ impl Cells<'_> {
         values.truncate(rows);
         values
     }
-}
-
-/// Runs `work` compiled for the widest vectors that this processor has. It must be `#[inline(always)]`.
-#[inline(always)]
-pub(super) fn widest<R>(work: impl FnOnce() -> R) -> R {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx512bw,avx512cd,avx512dq,avx512vl")]
-        fn avx512<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        #[target_feature(enable = "avx2")]
-        fn avx2<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        use std::arch::is_x86_feature_detected as has;
-        if has!("avx512bw") && has!("avx512cd") && has!("avx512dq") && has!("avx512vl") {
-            // SAFETY: the processor has the instructions.
-            return unsafe { avx512(work) };
-        }
-        if has!("avx2") {
-            // SAFETY: the processor has the instructions.
-            return unsafe { avx2(work) };
-        }
-    }
-    work()
 }

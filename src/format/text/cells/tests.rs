@@ -76,9 +76,9 @@ proptest! {
     #[test]
     fn views_hold_their_cells(texts in prop::collection::vec("[aé]{0,8}|[a-z]{0,40}", 0..12), stride in 1..4usize) {
         let owned = OwnedCells::new(&texts);
-        let column = Cells { stride, rows: texts.len().div_ceil(stride), ..owned.cells() }.texts(None);
+        let column = Cells { stride, rows: texts.len().div_ceil(stride), ..owned.cells() }.texts(None).unwrap();
         prop_assert!(column.to_data().validate_full().is_ok());
-        prop_assert!(column.iter().flatten().eq(texts.iter().step_by(stride)));
+        prop_assert!(column.as_string_view().iter().flatten().eq(texts.iter().step_by(stride)));
     }
 
     #[test]
