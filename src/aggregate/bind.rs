@@ -30,6 +30,7 @@ pub fn call(name: &str, args: Vec<Expr>) -> Result<AggregateCall> {
 }
 
 pub fn custom_call(custom: &CustomAggregate, args: Vec<Expr>) -> Result<AggregateCall> {
+    let args = args.into_iter().map(expr::without_json).collect::<Result<Vec<_>>>()?;
     let types: Vec<_> = args.iter().map(Expr::data_type).collect();
     let data_type = custom.code.result_type(&types).map_err(|error| error.within(&custom.name))?;
     if !types::is_sql(&data_type) {

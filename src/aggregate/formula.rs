@@ -3,12 +3,12 @@
 use arrow::datatypes::DataType;
 
 use super::bind::call;
-use super::call::{AggregateCall, AggregateFunction};
+use super::call::AggregateCall;
 use super::table::{self, Binding, Derived};
 use crate::data::Value;
-use crate::data::types::TEXT;
+use crate::data::types::{self, TEXT};
 use crate::error::Result;
-use crate::expr::{self, Expr, json};
+use crate::expr::{self, Expr};
 
 /// Makes a function's value of its calls' results.
 pub type Finish = fn(Vec<Expr>) -> Result<Expr>;
@@ -32,16 +32,11 @@ pub fn formula(name: &str, args: Vec<Expr>) -> Result<Formula> {
 }
 
 /// The value of a function that is one call.
-pub fn sole_result(is_json: bool) -> Finish {
-    if is_json { |mut results| Ok(json::mark(results.remove(0))) } else { |mut results| Ok(results.remove(0)) }
-}
+pub const SOLE_RESULT: Finish = |mut results| Ok(results.remove(0));
 
 impl Formula {
     pub fn of(call: AggregateCall) -> Self {
-        use AggregateFunction::*;
-        let keeps_values =
-            matches!(call.function, First | Last | AnyValue | List | Min | Max | Arg { .. } | Top { .. });
-        Self { finish: sole_result(keeps_values && json::is_json(&call.args[0])), calls: vec![call] }
+        Self { calls: vec![call], finish: SOLE_RESULT }
     }
 }
 
@@ -57,8 +52,7 @@ fn weighted_mean(args: Vec<Expr>) -> Result<Formula> {
 }
 
 fn json_array(args: Vec<Expr>) -> Result<Formula> {
-    let calls = vec![call("list", vec![expr::call("to_json", args)?])?];
-    Ok(Formula { calls, finish: |mut items| expr::call("to_json", vec![json::mark(items.remove(0))]) })
+    Ok(Formula { calls: vec![call("list", args)?], finish: |items| expr::call("to_json", items) })
 }
 
 fn json_object(args: Vec<Expr>) -> Result<Formula> {
@@ -66,7 +60,11 @@ fn json_object(args: Vec<Expr>) -> Result<Formula> {
     let member = expr::call("list_slice", vec![expr::call("json_object", args)?, position(2), position(-2)])?;
     let finish = |mut members: Vec<Expr>| {
         let [open, close] = ["{", "}"].map(|brace| Expr::literal(Value::Text(brace.into()), TEXT));
-        expr::call("||", vec![expr::call("||", vec![open, members.remove(0)])?, close]).map(json::mark)
+        expr::cast(
+            expr::call("||", vec![expr::call("||", vec![open, members.remove(0)])?, close])?,
+            &types::json(),
+            false,
+        )
     };
     Ok(Formula { calls: vec![call("string_agg", vec![member])?], finish })
 }

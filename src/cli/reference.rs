@@ -15,7 +15,8 @@ const INTRODUCTION: &str = "\
 Names ignore case, and mean what they mean in DuckDB; [SQL](sql.md) lists the differences. A NULL
 argument gives NULL unless an entry says otherwise. In a signature, `x?` may be left out, `x...`
 repeats, `|` separates the types that an argument may have, and a result such as `-> x` has the
-type of that argument. Positions in text and lists count from 1. JSON is text.
+type of that argument. Positions in text and lists count from 1. A JSON parameter takes text as a
+document, and any other value as `to_json` gives it.
 
 In the REPL, `.help NAME` shows an entry. This page is generated from the function tables by
 `UPDATE=1 cargo test reference`.

@@ -3,6 +3,7 @@
 mod batch;
 pub mod cpu;
 pub mod hash;
+pub mod json;
 pub mod key;
 mod registered;
 mod tasks;

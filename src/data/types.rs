@@ -7,12 +7,13 @@
 //! | VARCHAR, BLOB | `Utf8View`, `BinaryView` |
 //! | DATE, TIME, INTERVAL | `Date32`, `Time64` in microseconds, `Interval(MonthDayNano)` |
 //! | TIMESTAMP, TIMESTAMP_NS, TIMESTAMPTZ | `Timestamp` in micro- or nanoseconds; the only zone is UTC |
+//! | JSON | A marked `Struct` of one `Utf8View`: see [`json`](super::json) |
 //! | lists, structs, maps | `List`, `Struct`, `Map` of these types |
 //! | an untyped NULL | `Null` |
 //!
 //! Readers convert everything else to one of these.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
 use serde::{Deserialize, Serialize};
@@ -69,6 +70,67 @@ pub fn map(key: DataType, value: DataType) -> DataType {
     DataType::Map(Arc::new(Field::new("entries", entry, false)), false)
 }
 
+/// How JSON reads where text is wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum JsonKind {
+    /// As it is written.
+    Plain,
+    /// A string has no quotes. A file's column of mixed kinds is such, so that it serves as a column of text too.
+    Mixed,
+}
+
+/// The metadata that no field of a user's has, since readers make their fields anew.
+const JSON_MARK: &str = "mrsql.json";
+
+fn marked_json(name: &str) -> DataType {
+    DataType::Struct(vec![Field::new(name, TEXT, true).with_metadata([(JSON_MARK, "")])].into())
+}
+
+pub fn json() -> DataType {
+    static JSON: LazyLock<DataType> = LazyLock::new(|| marked_json("json"));
+    JSON.clone()
+}
+
+pub fn mixed_json() -> DataType {
+    marked_json("mixed")
+}
+
+pub fn json_kind(data_type: &DataType) -> Option<JsonKind> {
+    let DataType::Struct(fields) = data_type else { return None };
+    let field = fields.first().filter(|field| field.metadata().contains_key(JSON_MARK))?;
+    Some(if field.name() == "mixed" { JsonKind::Mixed } else { JsonKind::Plain })
+}
+
+pub fn is_json(data_type: &DataType) -> bool {
+    json_kind(data_type).is_some()
+}
+
+pub fn is_struct(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Struct(_)) && !is_json(data_type)
+}
+
+/// Whether it is a list, a struct or a map.
+pub fn is_nested(data_type: &DataType) -> bool {
+    data_type.is_nested() && !is_json(data_type)
+}
+
+/// The type with what `replace` gives in place of each type, at any depth, that is not nested.
+pub fn map_leaves(data_type: &DataType, replace: &dyn Fn(&DataType) -> DataType) -> DataType {
+    let inner =
+        |field: &Arc<Field>| Arc::new(Field::clone(field).with_data_type(map_leaves(field.data_type(), replace)));
+    match data_type {
+        DataType::List(item) => DataType::List(inner(item)),
+        DataType::Map(entries, sorted) => DataType::Map(inner(entries), *sorted),
+        DataType::Struct(fields) if !is_json(data_type) => DataType::Struct(fields.iter().map(inner).collect()),
+        leaf => replace(leaf),
+    }
+}
+
+/// The type with VARCHAR for JSON, as code outside the engine is given it.
+pub fn without_json(data_type: &DataType) -> DataType {
+    map_leaves(data_type, &|leaf| if is_json(leaf) { TEXT } else { leaf.clone() })
+}
+
 /// The type of a list's items. Any other type has only NULLs.
 pub fn item_type(list: &DataType) -> DataType {
     if let DataType::List(item) = list { item.data_type().clone() } else { DataType::Null }
@@ -76,7 +138,10 @@ pub fn item_type(list: &DataType) -> DataType {
 
 /// A struct's fields. Any other type has none.
 pub fn fields(data_type: &DataType) -> Fields {
-    if let DataType::Struct(fields) = data_type { fields.clone() } else { Fields::empty() }
+    match data_type {
+        DataType::Struct(fields) if !is_json(data_type) => fields.clone(),
+        _ => Fields::empty(),
+    }
 }
 
 /// Whether a struct is a row such as `(1, 2)`, whose fields go by position.
@@ -95,7 +160,7 @@ pub fn simple() -> impl Iterator<Item = DataType> {
     use DataType::*;
     let numbers = [Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float32, Float64];
     let times = [Date32, TIME, TIMESTAMP, Timestamp(TimeUnit::Nanosecond, None), timestamp_tz(), INTERVAL];
-    numbers.into_iter().chain(times).chain([Null, Boolean, TEXT, BLOB])
+    numbers.into_iter().chain(times).chain([Null, Boolean, TEXT, BLOB, json()])
 }
 
 /// Whether this is one of the types above, as one from outside the engine need not be.
@@ -115,6 +180,7 @@ pub fn is_sql(data_type: &DataType) -> bool {
 pub fn name(data_type: &DataType) -> String {
     use DataType::*;
     let plain = match data_type {
+        _ if is_json(data_type) => "JSON",
         Null => "NULL",
         Boolean => "BOOLEAN",
         Int8 => "TINYINT",

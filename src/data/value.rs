@@ -7,6 +7,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 use serde::{Deserialize, Serialize};
 
+use super::{json, types};
 use crate::error::{Error, Result};
 
 /// A value without its type. Values of one type compare as SQL sorts them, NULL last.
@@ -16,6 +17,7 @@ pub enum Value {
     /// Any type that is stored as an integer: unscaled for a DECIMAL, days for a DATE, ticks for a time.
     Integer(i128),
     Float(Float),
+    /// VARCHAR, or a JSON document.
     Text(String),
     Blob(Vec<u8>),
     /// Months, days and nanoseconds.
@@ -97,6 +99,7 @@ impl Value {
         let items = |items: &dyn Array| Self::Nested((0..items.len()).map(|item| Self::at(items, item)).collect());
         match column.data_type() {
             _ if column.is_null(row) => Self::Null,
+            _ if let Some(documents) = json::documents(column) => Self::at(documents, row),
             DataType::Boolean => Self::Boolean(column.as_boolean().value(row)),
             DataType::Float32 => Self::float(column.as_primitive::<Float32Type>().value(row).into()),
             DataType::Float64 => Self::float(column.as_primitive::<Float64Type>().value(row)),
@@ -140,7 +143,9 @@ impl Value {
             DataType::Boolean => Arc::new(collect!(BooleanArray, Value::Boolean(truth) => *truth)),
             DataType::Float32 => Arc::new(collect!(Float32Array, Value::Float(number) => number.get() as f32)),
             DataType::Float64 => Arc::new(collect!(Float64Array, Value::Float(number) => number.get())),
-            DataType::Utf8View => Arc::new(collect!(StringViewArray, Value::Text(text) => text.as_str())),
+            _ if *data_type == types::TEXT || types::is_json(data_type) => {
+                json::wrap(collect!(StringViewArray, Value::Text(text) => text.as_str()), data_type)
+            }
             DataType::BinaryView => Arc::new(collect!(BinaryViewArray, Value::Blob(bytes) => bytes.as_slice())),
             DataType::Interval(_) => Arc::new(collect!(
                 IntervalMonthDayNanoArray,

@@ -122,6 +122,14 @@ impl Manifest {
     }
 }
 
+/// The columns as parts of this format hold them. Delimited text does not keep the kinds of a mixed column's values.
+pub fn stored_columns(columns: &[Column], format: PartFormat) -> Vec<Column> {
+    let is_delimited = matches!(format, PartFormat::Csv | PartFormat::Text);
+    let stored =
+        |leaf: &DataType| if is_delimited && *leaf == types::mixed_json() { types::TEXT } else { leaf.clone() };
+    columns.iter().map(|column| Column::new(&column.name, types::map_leaves(&column.data_type, &stored))).collect()
+}
+
 /// A key as the manifest holds it: JSON's own null, booleans and numbers where they are exact, and else SQL's text.
 pub fn key_values(key: &[Scalar]) -> Vec<serde_json::Value> {
     let value = |scalar: &Scalar| match &scalar.value {
@@ -160,7 +168,7 @@ impl StoredType {
         let inner = |field: &Field| Box::new(Self::new(field.data_type()));
         match data_type {
             DataType::List(item) => Self::List(inner(item)),
-            DataType::Struct(fields) => Self::Struct(
+            DataType::Struct(fields) if !types::is_json(data_type) => Self::Struct(
                 fields.iter().map(|field| StoredColumn { name: field.name().clone(), r#type: *inner(field) }).collect(),
             ),
             DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {

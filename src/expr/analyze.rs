@@ -108,7 +108,6 @@ impl Expr {
     fn without_cast(&self) -> Option<Expr> {
         match self {
             Self::Cast { input, to, .. } if input.data_type() == *to => Some((**input).clone()),
-            Self::Call { name, args, .. } if name == super::json::MARK => Some(args[0].clone()),
             Self::Compare { op, left, right } => match (&**left, &**right) {
                 (Self::Cast { input, to, .. }, bound @ Self::Literal(_)) => narrow(*op, input, to, bound),
                 (bound @ Self::Literal(_), Self::Cast { input, to, .. }) => narrow(op.mirrored(), input, to, bound),

@@ -14,7 +14,7 @@ use arrow::datatypes::{ArrowNativeType, DataType, Field};
 use super::format;
 use super::slices::Slices;
 use super::word::{Word, native, primitive, words};
-use crate::data::Value;
+use crate::data::{Value, json};
 use crate::error::{Error, Result};
 
 /// The largest text that a function builds for one row.
@@ -73,6 +73,11 @@ impl<'a> Lists<'a> {
 }
 
 impl<'a> Args<'a> {
+    /// A call with one argument.
+    pub fn of(column: &'a ArrayRef, to: &'a DataType) -> Self {
+        Self { columns: std::slice::from_ref(column), rows: column.len(), to }
+    }
+
     pub fn count(&self) -> usize {
         self.columns.len()
     }
@@ -107,8 +112,10 @@ impl<'a> Args<'a> {
         if at < self.count() { self.values(at) } else { Arg { column: vec![default].into(), mask: 0 } }
     }
 
+    /// A VARCHAR argument, or the documents of a JSON one.
     pub fn texts(&self, at: usize) -> Texts<'a> {
-        self.arg(at, self.columns[at].as_string_view())
+        let column = &self.columns[at];
+        self.arg(at, json::documents(column).unwrap_or_else(|| column.as_string_view()))
     }
 
     /// A text argument that may be left out.
@@ -229,7 +236,7 @@ impl<'a> Args<'a> {
         Ok(slices.finish(nulls))
     }
 
-    /// New text, which `write` appends to an empty string.
+    /// New text or JSON, which `write` appends to an empty string.
     pub fn write(&self, write: &mut dyn FnMut(usize, &mut String)) -> Result<ArrayRef> {
         self.try_write(&mut |row, out| {
             write(row, out);
@@ -250,7 +257,7 @@ impl<'a> Args<'a> {
             }
             Ok(true)
         })?;
-        Ok(Arc::new(texts.finish()))
+        Ok(json::wrap(texts.finish(), self.to))
     }
 
     /// New BLOBs.

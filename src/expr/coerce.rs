@@ -1,7 +1,7 @@
 //! The conversions that SQL makes by itself.
 //!
 //! A bare text literal takes the type of whatever it meets, and an integer literal takes any
-//! integer type that holds it.
+//! integer type that holds it. JSON is compared as text, and is text where it meets text that is no JSON.
 
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use super::tree::{Comparison, Expr};
 use super::word::{Exact, is_integer};
 use crate::data::Value;
+use crate::data::json::parts;
 use crate::data::types::{self, HUGEINT, TEXT, TIMESTAMP, is_tuple, position_of};
 use crate::error::{Error, Result};
 
@@ -38,6 +39,10 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
     Some(match (left, right) {
         _ if left == right => left.clone(),
         (Null, other) | (other, Null) => other.clone(),
+        (json, other) | (other, json) if types::is_json(json) => match other {
+            Utf8View => TEXT,
+            _ => types::is_json(other).then(types::json)?,
+        },
         (Boolean, other) | (other, Boolean) if is_integer(other) => other.clone(),
         (Float64, other) | (other, Float64) if other.is_numeric() => Float64,
         (Float32, other) | (other, Float32) if other.is_numeric() => Float32,
@@ -82,7 +87,9 @@ fn common_fields(left: &Fields, right: &Fields) -> Option<Fields> {
 pub(super) fn adapted(expr: &Expr, other: &DataType) -> DataType {
     let own = expr.data_type();
     let adapts = match expr.as_value() {
-        Some(Value::Text(_)) => !other.is_null(),
+        Some(Value::Text(text)) if own == TEXT => {
+            !other.is_null() && (!types::is_json(other) || parts::document(text).is_ok())
+        }
         Some(Value::Integer(n)) if own.is_integer() => {
             is_integer(other) && Exact::of(other).is_some_and(|e| e.holds(*n))
         }
@@ -115,6 +122,7 @@ fn equality_type(left: &DataType, right: &DataType) -> Option<DataType> {
     match (left, right) {
         (DataType::Null, _) | (_, DataType::Null) => common_type(left, right),
         (&TEXT, other) | (other, &TEXT) => Some(other.clone()),
+        (json, other) | (other, json) if types::is_json(json) && !types::is_json(other) => Some(other.clone()),
         (DataType::Boolean, other) | (other, DataType::Boolean) if other.is_numeric() => Some(other.clone()),
         _ => common_type(left, right),
     }
@@ -125,7 +133,7 @@ fn incomparable([left, right]: [String; 2]) -> Error {
 }
 
 fn sides(left: Expr, right: Expr, merge: fn(&DataType, &DataType) -> Option<DataType>) -> Result<(Expr, Expr)> {
-    let to = meet(&[&left, &right], merge).map_err(incomparable)?;
+    let to = types::without_json(&meet(&[&left, &right], merge).map_err(incomparable)?);
     Ok((coerce(left, &to)?, coerce(right, &to)?))
 }
 
@@ -143,6 +151,7 @@ pub fn compare(op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
 /// `input IN (items)`, whether or not the items are constant.
 pub fn in_list(input: Expr, items: Vec<Expr>) -> Result<Expr> {
     let to = meet(&[&input].into_iter().chain(&items).collect::<Vec<_>>(), equality_type).map_err(incomparable)?;
+    let to = types::without_json(&to);
     let input = Box::new(coerce(input, &to)?);
     let (mut values, mut tests) = (Vec::new(), Vec::new());
     for item in items {
@@ -163,8 +172,15 @@ pub fn in_list(input: Expr, items: Vec<Expr>) -> Result<Expr> {
 pub(super) fn is_implicit(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (DataType::Null, _) => true,
+        (_, &TEXT) => types::is_json(from),
         (DataType::Date32 | DataType::Timestamp(..), &TIMESTAMP | DataType::Timestamp(_, Some(_))) => true,
         (DataType::List(from), DataType::List(to)) => from == to || is_implicit(from.data_type(), to.data_type()),
         _ => is_integer(from) && is_integer(to) || from.is_numeric() && *to == DataType::Float64,
     }
+}
+
+/// JSON as text, at any depth, and any other value as it is.
+pub fn without_json(value: Expr) -> Result<Expr> {
+    let to = types::without_json(&value.data_type());
+    coerce(value, &to)
 }

@@ -49,7 +49,6 @@ impl Expr {
                 format!("CASE {} ELSE {} END", branches.join(" "), otherwise.to_sql(name))
             }
             Self::Call { name, args, .. } if is_parameter(name) => parameter_name(args),
-            Self::Call { name: mark, args, .. } if mark == super::json::MARK => args[0].to_sql(name),
             Self::Call { name, args, .. }
                 if takes_lambda(name)
                     && let [items, body, depth] = &list(args)[..] =>
@@ -106,7 +105,9 @@ fn literal(scalar: &Scalar) -> String {
     match &scalar.data_type {
         _ if scalar.value == Value::Null => text,
         DataType::Utf8View => format!("'{}'", text.replace('\'', "''")),
-        tagged if tagged.is_temporal() || *tagged == types::BLOB => format!("{} '{text}'", types::name(tagged)),
+        tagged if tagged.is_temporal() || *tagged == types::BLOB || types::is_json(tagged) => {
+            format!("{} '{text}'", types::name(tagged))
+        }
         _ => text,
     }
 }

@@ -9,7 +9,6 @@ use arrow::datatypes::DataType;
 use super::args::{Args, broadcast, chain, take};
 use super::cast::cast_column;
 use super::coerce::{cast, common_type};
-use super::json;
 use super::tree::Expr;
 use super::word::primitive;
 use crate::data::{Batch, Value, plain, types};
@@ -48,8 +47,7 @@ pub fn bind(
         _ => return Err(Error::invalid(format!("{name} takes a list, and then a lambda"))),
     };
     let item = parameter(depth, ITEM, types::item_type(&list.data_type()));
-    let (item, index) =
-        (if json::is_json(list) { json::mark(item) } else { item }, parameter(depth, INDEX, DataType::Int64));
+    let index = parameter(depth, INDEX, DataType::Int64);
     if name == "list_reduce" {
         return bind_reduce(args, depth, [item, index], body, call);
     }

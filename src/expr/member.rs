@@ -35,7 +35,9 @@ impl Members {
             Some(Value::Integer(_)) if data_type.primitive_width() <= Some(8) => {
                 Set::Integers(words::<i64>(&column).iter().copied().collect())
             }
-            Some(Value::Text(_)) => Set::Texts(column.as_string_view().iter().flatten().map(String::from).collect()),
+            Some(Value::Text(_)) if data_type.is_string() => {
+                Set::Texts(column.as_string_view().iter().flatten().map(String::from).collect())
+            }
             _ => Set::Values((0..valid.len()).map(|at| Value::at(&column, at)).collect()),
         };
         Ok(Self { set, has_null: valid.len() < values.len() })

@@ -13,7 +13,6 @@ mod coerce;
 mod display;
 pub mod format;
 mod function;
-pub mod json;
 mod lambda;
 mod member;
 mod order;
@@ -28,7 +27,7 @@ mod word;
 
 pub use bounds::Bounds;
 pub use cast::cast_column;
-pub use coerce::{cast, common_type, comparable, compare, in_list, unify};
+pub use coerce::{cast, common_type, comparable, compare, in_list, unify, without_json};
 #[cfg(test)]
 pub use function::sections;
 pub use function::{

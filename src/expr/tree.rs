@@ -177,7 +177,7 @@ impl Expr {
     }
 
     pub(super) fn as_text(&self) -> Option<&str> {
-        if let Some(Value::Text(text)) = self.as_value() { Some(text) } else { None }
+        if let Self::Literal(Scalar { value: Value::Text(text), data_type: TEXT }) = self { Some(text) } else { None }
     }
 
     /// Calls `visit` with each column that is read, repeats included.

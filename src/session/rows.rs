@@ -16,13 +16,14 @@ use super::engine::{Destination, Engine};
 use super::{Session, run_script};
 use crate::context::{Context, Monitor, lock};
 use crate::counters::Profile;
-use crate::data::{Batch, Column};
+use crate::data::{Batch, Column, plain, types};
 use crate::error::{Error, Result};
+use crate::expr::cast_column;
 use crate::sink::Sink;
 
 /// The batches of a running query, in the query's order. Dropping it stops the query.
 ///
-/// Text is `Utf8View`, and every field is nullable. After an error there are no more items.
+/// Text and JSON are `Utf8View`, and every field is nullable. After an error there are no more items.
 pub struct Rows<'session> {
     schema: SchemaRef,
     /// Taken early, since the schema is only certain once a batch has left.
@@ -104,7 +105,8 @@ impl std::fmt::Debug for Rows<'_> {
 
 impl Destination for SyncSender<RecordBatch> {
     fn sink(&mut self, columns: &[Column], _: &Context) -> Result<Box<dyn Sink>> {
-        let fields: Vec<_> = columns.iter().map(|c| Field::new(&c.name, c.data_type.clone(), true)).collect();
+        let fields: Vec<_> =
+            columns.iter().map(|c| Field::new(&c.name, types::without_json(&c.data_type), true)).collect();
         let schema = Arc::new(Schema::new(fields));
         Ok(Box::new(ConsumerSink::new(Feed { schema, sender: self.clone(), has_sent: false })))
     }
@@ -126,7 +128,9 @@ impl Consumer for Feed {
     fn take(&mut self, batch: Batch) -> Result<()> {
         self.has_sent |= batch.rows > 0;
         let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), batch.plain().columns, &options);
+        let columns = batch.columns.iter().zip(self.schema.fields());
+        let columns = columns.map(|(column, field)| cast_column(&plain(column), field.data_type()));
+        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_>>()?, &options);
         self.send(batch.map_err(Error::internal)?)
     }
 

@@ -155,7 +155,7 @@ fn format_of(extension: &str, is_folder: bool) -> Result<&'static str> {
 fn check_partition_columns(partition_by: &[usize], columns: &[Column]) -> Result<()> {
     for Column { name, data_type } in partition_by.iter().map(|&at| &columns[at]) {
         // Equal values of these have several spellings, or none that can be read back.
-        if data_type.is_nested() || matches!(data_type, DataType::Interval(_)) {
+        if types::is_nested(data_type) || matches!(data_type, DataType::Interval(_)) {
             return Err(Error::unsupported(format!("PARTITION_BY \"{name}\", a {},", types::name(data_type)))
                 .with_hint("cast it to VARCHAR in the query"));
         }

@@ -116,7 +116,7 @@ impl Parts {
             format,
             compression,
             csv: csv.cloned(),
-            columns: self.columns.clone(),
+            columns: manifest::stored_columns(&self.columns, format),
             partition_by: self.options.partition_by.iter().map(|&at| name(at)).collect(),
             partitioner: layout.partitioner.clone(),
             reducers: layout.parts,

@@ -18,7 +18,7 @@ use super::named_query::{NamedQuery, inline_single_uses};
 use super::scope::{self, Field};
 use crate::aggregate::AggregateCall;
 use crate::context::Context;
-use crate::data::{Column, Scalar};
+use crate::data::{Column, Scalar, types};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 use crate::plan::{self, ColumnId, Names, Plan, Query};
@@ -215,7 +215,7 @@ impl<'a> Binder<'a> {
                 _ => self.names.fresh(&field.name),
             };
             let column = Expr::Column(id, field.expr.data_type());
-            let column = Field { is_json: field.is_json, ..Field::new(&field.name, column) };
+            let column = Field::new(&field.name, column);
             exprs.push((id, std::mem::replace(field, column).expr));
         }
         let changes_nothing = exprs.iter().map(|item| item.0).eq(ids);
@@ -323,7 +323,7 @@ impl Frame {
         };
         let value = if column.as_ref().is_some_and(is_gone) { alias.or(column) } else { column.or(alias) };
         match value {
-            Some(value) if is_table && !value.data_type().is_nested() => Ok(None),
+            Some(value) if is_table && !types::is_nested(&value.data_type()) => Ok(None),
             Some(value) => Ok(Some((value.clone(), 1))),
             None if path.len() == 1 => {
                 let row = self.fields.iter().filter(|field| field.is_of(&name.value));

@@ -9,7 +9,7 @@ use super::scope::Field;
 use super::{cast, syntax};
 use crate::data::{Order, types};
 use crate::error::{Error, Result};
-use crate::expr::{Expr, SortKey};
+use crate::expr::{self, Expr, SortKey};
 use crate::plan::{Distribution, Plan};
 
 /// The order and the partitions that a query asks for.
@@ -40,12 +40,16 @@ impl OrderClauses {
         }
     }
 
-    pub fn apply(self, input: Plan) -> Plan {
-        match self {
+    /// JSON is ordered and partitioned as text.
+    pub fn apply(mut self, input: Plan) -> Result<Plan> {
+        for key in self.exprs_mut() {
+            *key = expr::without_json(key.clone())?;
+        }
+        Ok(match self {
             Self::None => input,
             Self::Total(keys) => Plan::Sort { input: Box::new(input), keys },
             Self::Partial(by, sort_by) => Plan::Distribute { input: Box::new(input), by, sort_by },
-        }
+        })
     }
 }
 

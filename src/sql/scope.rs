@@ -8,7 +8,7 @@ use sqlparser::ast::Ident;
 use super::identifier::quoted;
 use super::location::{Locate, suggest};
 use crate::error::{Error, Result};
-use crate::expr::{self, Expr, json};
+use crate::expr::{self, Expr};
 use crate::plan::ColumnId;
 
 /// A named value: a column of a table, or an item of a `SELECT`.
@@ -21,24 +21,17 @@ pub struct Field {
     pub needs_table: bool,
     /// A name that finds it too, as `range` finds the column `r` of `range(3) r`.
     pub other_name: Option<String>,
-    /// Whether a query's column holds JSON, which its type does not tell.
-    pub is_json: bool,
 }
 
 impl Field {
     pub fn new(name: impl Into<String>, expr: Expr) -> Self {
-        Self { table: None, name: name.into(), expr, needs_table: false, other_name: None, is_json: false }
+        Self { table: None, name: name.into(), expr, needs_table: false, other_name: None }
     }
 
     /// For a field of a [`Bound`](super::binder::Bound) query, which is always a plain column.
     pub fn column(&self) -> (ColumnId, DataType) {
         let Expr::Column(id, data_type) = &self.expr else { unreachable!("a query's fields are columns") };
         (*id, data_type.clone())
-    }
-
-    /// What an expression that reads the field computes.
-    pub fn value(&self) -> Expr {
-        if self.is_json { json::mark(self.expr.clone()) } else { self.expr.clone() }
     }
 
     pub fn is_of(&self, table: &str) -> bool {

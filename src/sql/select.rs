@@ -39,10 +39,7 @@ impl Binder<'_> {
         let Bound { plan, fields } = tables;
         let (clauses, frame) =
             self.in_frame(fields, Clause::full("SELECT"), |binder| binder.clauses(select, order_by))?;
-        let are_json: Vec<_> = clauses.items.iter().map(|item| expr::json::is_json(&item.expr)).collect();
-        let mut bound = self.stack(plan, clauses, frame)?;
-        bound.fields.iter_mut().zip(are_json).for_each(|(field, is_json)| field.is_json = is_json);
-        Ok(bound)
+        self.stack(plan, clauses, frame)
     }
 
     /// `ORDER BY` after a body that is no `SELECT`.
@@ -118,7 +115,7 @@ impl Binder<'_> {
         } else if !matches!(order_clauses, OrderClauses::None) {
             plan = self.compute_items(plan, &mut items, &mut order_clauses);
         }
-        Ok(self.project(order_clauses.apply(plan), items))
+        Ok(self.project(order_clauses.apply(plan)?, items))
     }
 
     /// Computes the items before the shuffle, with any other column that its keys read.

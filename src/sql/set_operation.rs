@@ -41,10 +41,8 @@ impl Binder<'_> {
             let mut sides = self.align(sides, by_name).near(place)?;
             result = match op {
                 SetOperator::Union => {
-                    let fields = sides[0].fields.iter().enumerate().map(|(at, field)| Field {
-                        is_json: sides.iter().all(|side| side.fields[at].is_json),
-                        ..self.fresh_field(&field.name, field.expr.data_type())
-                    });
+                    let fields =
+                        sides[0].fields.iter().map(|field| self.fresh_field(&field.name, field.expr.data_type()));
                     let fields: Vec<_> = fields.collect();
                     let columns = fields.iter().map(Field::column).collect();
                     Bound {
@@ -68,7 +66,7 @@ impl Binder<'_> {
     pub fn without_repeats(&mut self, Bound { plan, mut fields }: Bound) -> Bound {
         let mut keys = Vec::new();
         for field in &mut fields {
-            let key = Field { is_json: field.is_json, ..self.fresh_field(&field.name, field.expr.data_type()) };
+            let key = self.fresh_field(&field.name, field.expr.data_type());
             keys.push((key.column().0, std::mem::replace(field, key).expr));
         }
         Bound { plan: plan.group_by(keys), fields }
@@ -93,11 +91,13 @@ impl Binder<'_> {
         }
         for at in 0..sides[0].fields.len() {
             let to = sides.iter().map(|side| side.fields[at].expr.data_type()).try_fold(DataType::Null, |a, b| {
-                expr::common_type(&a, &b).or((a == TEXT || b == TEXT).then_some(TEXT)).ok_or_else(|| {
-                    let (name, a, b) = (&sides[0].fields[at].name, types::name(&a), types::name(&b));
-                    Error::invalid(format!("the column {name} is {a} on one side and {b} on another"))
-                        .with_hint("cast one of them")
-                })
+                expr::common_type(&a, &b)
+                    .or([&a, &b].iter().any(|side| **side == TEXT || types::is_json(side)).then_some(TEXT))
+                    .ok_or_else(|| {
+                        let (name, a, b) = (&sides[0].fields[at].name, types::name(&a), types::name(&b));
+                        Error::invalid(format!("the column {name} is {a} on one side and {b} on another"))
+                            .with_hint("cast one of them")
+                    })
             })?;
             for side in &mut sides {
                 side.fields[at].expr = cast::convert(side.fields[at].expr.clone(), &to)?;

@@ -9,9 +9,9 @@ use super::literal::text;
 use super::location::{Locate, Located, refuse};
 use super::scope::{self, Field};
 use super::{columns, syntax, title};
-use crate::data::Value;
+use crate::data::{Value, types};
 use crate::error::{Error, Result};
-use crate::expr::{self, Expr, json};
+use crate::expr::{self, Expr};
 
 impl Binder<'_> {
     pub fn items(&mut self, written: &[SelectItem]) -> Result<Vec<Field>> {
@@ -115,7 +115,7 @@ impl Binder<'_> {
             };
         }
         let mut value = self.expr(list)?;
-        if !matches!(value.data_type(), DataType::Struct(_)) {
+        if !types::is_struct(&value.data_type()) {
             loop {
                 value = self.items_here(value)?;
                 depth -= 1;
@@ -124,7 +124,7 @@ impl Binder<'_> {
                 }
             }
         }
-        let is_struct = matches!(value.data_type(), DataType::Struct(_));
+        let is_struct = types::is_struct(&value.data_type());
         Ok((value, if is_struct { depth } else { 0 }))
     }
 
@@ -136,20 +136,14 @@ impl Binder<'_> {
 
     /// One row for each item.
     pub fn items_of(&mut self, list: Expr) -> Result<Expr> {
-        let list =
-            if list.data_type().is_null() { crate::plan::null(crate::data::types::list(DataType::Null)) } else { list };
+        let list = if list.data_type().is_null() { crate::plan::null(types::list(DataType::Null)) } else { list };
         let DataType::List(item) = list.data_type() else {
-            return Err(Error::invalid(format!(
-                "expected a list, not a {}",
-                crate::data::types::name(&list.data_type())
-            )));
+            return Err(Error::invalid(format!("expected a list, not a {}", types::name(&list.data_type()))));
         };
         let same =
             self.frame().pending.iter().find(|(_, known)| matches!(known, Deferred::Unnest(known) if *known == list));
         let id = same.map(|(id, _)| id).unwrap_or_else(|| self.names.fresh("unnest"));
-        let is_json = json::is_json(&list);
-        let item = self.defer(id, item.data_type().clone(), Deferred::Unnest(list));
-        Ok(if is_json { json::mark(item) } else { item })
+        Ok(self.defer(id, item.data_type().clone(), Deferred::Unnest(list)))
     }
 
     pub fn star(&mut self, of: Option<&ObjectName>, options: &ast::WildcardAdditionalOptions) -> Result<Vec<Field>> {
@@ -217,7 +211,7 @@ impl Binder<'_> {
         }
         let path: Vec<_> = of.0.iter().filter_map(ast::ObjectNamePart::as_ident).cloned().collect();
         match self.named_value(&path) {
-            Ok(value) if matches!(value.data_type(), DataType::Struct(_)) => members(value, 1),
+            Ok(value) if types::is_struct(&value.data_type()) => members(value, 1),
             _ => Err(self.no_table_in_from(&path[0]).near(of.location())),
         }
     }
@@ -225,7 +219,7 @@ impl Binder<'_> {
 
 /// A struct's members, and theirs in turn, to this depth.
 pub fn members(value: Expr, depth: usize) -> Result<Vec<Field>> {
-    let DataType::Struct(parts) = value.data_type() else { return Ok(vec![]) };
+    let parts = types::fields(&value.data_type());
     let mut fields = Vec::new();
     for (at, part) in parts.iter().enumerate() {
         let (name, member) = match part.name().as_str() {
@@ -236,7 +230,7 @@ pub fn members(value: Expr, depth: usize) -> Result<Vec<Field>> {
             name => (name.into(), scope::field_of(value.clone(), &Ident::new(name))?),
         };
         match part.data_type() {
-            DataType::Struct(_) if depth > 1 => fields.extend(members(member, depth - 1)?),
+            inner if types::is_struct(inner) && depth > 1 => fields.extend(members(member, depth - 1)?),
             _ => fields.push(Field::new(name, member)),
         }
     }

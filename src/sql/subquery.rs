@@ -97,7 +97,7 @@ impl Binder<'_> {
         self.count_join()?;
         let (id, data_type) = fields[0].column();
         self.defer(id, data_type, Deferred::Subquery { plan, kind: JoinKind::Single, condition: None });
-        Ok(fields[0].value())
+        Ok(fields[0].expr.clone())
     }
 
     fn mark(&mut self, plan: Plan, condition: Option<Expr>) -> Result<Expr> {

@@ -264,14 +264,13 @@ impl Binder<'_> {
             let list = match (name, args.as_slice()) {
                 ("unnest", [list]) => list.clone(),
                 ("unnest", _) => return Err(Error::invalid("unnest takes one list")),
-                ("json_each", _) => expr::json::entries(args)?,
+                ("json_each", _) => expr::call("json entries", args)?,
                 _ => expr::call(name, args)?,
             };
             let list = binder.reusable(list)?;
             let item = binder.items_of(list.clone())?;
             let mut fields =
                 if name == "json_each" { super::star::members(item, 1)? } else { vec![Field::new(name, item)] };
-            fields.iter_mut().for_each(|field| field.is_json = matches!(field.name.as_str(), "value" | "atom"));
             if numbered {
                 let numbers = expr::call("generate_series", vec![plan::bigint(1), expr::call("length", vec![list])?])?;
                 fields.push(Field::new("ordinality", binder.items_of(numbers)?));
@@ -317,7 +316,7 @@ fn aliased(bound: Bound, name: &str, alias: Option<&ast::TableAlias>) -> Result<
         None => (bound.renamed(&[])?, name),
     };
     for field in &mut bound.fields {
-        (field.table, field.expr, field.is_json) = (Some(name.into()), field.value(), false);
+        field.table = Some(name.into());
     }
     Ok(bound)
 }

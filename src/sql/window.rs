@@ -148,8 +148,7 @@ impl Binder<'_> {
             PercentRank | CumeDist => DataType::Float64,
             _ => DataType::Int64,
         };
-        let is_json = matches!(&function, Shift { value, .. } | Nth { value, .. } if expr::json::is_json(value));
-        Ok((vec![(function, data_type)], aggregate::sole_result(is_json)))
+        Ok((vec![(function, data_type)], aggregate::SOLE_RESULT))
     }
 
     /// A `RANGE` with an offset gives its sort key the type of the bounds.

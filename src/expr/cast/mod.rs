@@ -3,6 +3,7 @@
 //! Each kernel makes NULL of a value that does not convert. That is `TRY_CAST`; `CAST` then fails
 //! on the first new NULL.
 
+pub mod json;
 mod nested;
 mod number;
 
@@ -31,6 +32,7 @@ pub fn check(from: &DataType, to: &DataType) -> Result<()> {
     let is_number = |data_type: &DataType| data_type.is_numeric() || *data_type == Boolean;
     match (from, to) {
         _ if from == to || is_number(from) && is_number(to) => Ok(()),
+        _ if types::is_json(from) || types::is_json(to) => Ok(()),
         (Null | Utf8View, _) | (_, Utf8View | Null) => Ok(()),
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) | (Timestamp(..), Time64(_)) => Ok(()),
         (List(from), List(to)) | (Map(from, _), Map(to, _)) => check(from.data_type(), to.data_type()),
@@ -48,7 +50,8 @@ pub fn can_fail(from: &DataType, to: &DataType) -> bool {
     match (from, to, Exact::of(from), Exact::of(to)) {
         (_, _, Some(from), Some(to)) => !to.covers(&from),
         (Null, ..) | (_, Utf8View, ..) | (_, Float32, Some(_), _) => false,
-        (_, Float64 | Boolean, ..) => *from == TEXT,
+        _ if types::is_json(to) => *from == TEXT,
+        (_, Float64 | Boolean, ..) => *from == TEXT || types::is_json(from),
         (Date32 | Timestamp(..), Date32 | Timestamp(TimeUnit::Microsecond, _), ..) => false,
         _ => from != to,
     }
@@ -70,10 +73,13 @@ pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayR
     if column.logical_null_count() == column.len() {
         return Ok(new_null_array(to, column.len()));
     }
-    let args = Args { columns: std::slice::from_ref(&column), rows: column.len(), to };
+    let args = Args::of(&column, to);
     let converted = match (column.data_type(), to) {
         (_, DataType::Null) => new_null_array(to, column.len()),
+        (from, &TEXT) if types::is_json(from) => crate::data::json::to_text(&column),
         (_, &TEXT) => to_text(&column),
+        _ if types::is_json(to) => json::encode(&column, to)?,
+        (from, _) if types::is_json(from) => return json::Decoder { is_strict: !or_null, convert }.decode(&args),
         (_, nested) if nested.is_nested() => nested::convert(&column, to, or_null, convert)?,
         (&TEXT, _) => from_text(&args)?,
         (from, _) if from.is_temporal() => between_times(&args)?,
@@ -87,6 +93,9 @@ pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayR
 }
 
 fn failure(column: &ArrayRef, row: usize, to: &DataType) -> Error {
+    if let Some(Err(error)) = types::is_json(to).then(|| json::read(&Args::of(column, to), 0, row)) {
+        return error;
+    }
     let reason = if *column.data_type() == TEXT { "" } else { ": it is out of range" };
     let hint = match to {
         DataType::Date32 | DataType::Timestamp(..) if reason.is_empty() => {

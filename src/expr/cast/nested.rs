@@ -7,6 +7,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
 
 use crate::data::Value;
+use crate::data::json::parts;
 use crate::data::types::{self, TEXT, fields, is_tuple, position_of};
 use crate::error::Result;
 use crate::expr::parse::{self, Item};
@@ -77,6 +78,12 @@ fn of_text(nested: &DataType) -> DataType {
 fn split(text: &str, to: &DataType) -> Option<Value> {
     let value = |item: Item| item.map_or(Value::Null, Value::Text);
     Some(Value::Nested(match to {
+        DataType::List(item)
+            if types::is_json(item.data_type())
+                && let Some(items) = json_items(text) =>
+        {
+            items
+        }
         DataType::List(_) => parse::items(text, '[', ']')?.into_iter().map(value).collect(),
         DataType::Map(..) => {
             let entries = parse::entries(text, '=').or_else(|| parse::entries(text, ':'))?;
@@ -94,4 +101,10 @@ fn split(text: &str, to: &DataType) -> Option<Value> {
             values
         }
     }))
+}
+
+fn json_items(array: &str) -> Option<Vec<Value>> {
+    let mut items = Vec::new();
+    let value = |item: &str| if item == "null" { Value::Null } else { Value::Text(item.into()) };
+    parts::items(array, &mut |item| items.push(value(item))).ok().map(|()| items)
 }

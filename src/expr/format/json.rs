@@ -1,10 +1,19 @@
 //! Values as JSON.
 
+use arrow::datatypes::DataType;
+
 use super::number::{self, DecimalLayout, Shortest};
 use super::{Formatter, Values, between, enclose, hex_digits, is_tuple};
+use crate::data::json::parts;
+
+/// Whether JSON holds the type as a string of its text.
+pub fn is_string(data_type: &DataType) -> bool {
+    !(data_type.is_numeric() || data_type.is_nested() || matches!(data_type, DataType::Null | DataType::Boolean))
+}
 
 impl Formatter<'_> {
     /// Appends any row as JSON. A date, time or BLOB is a string, and a map is an object.
+    /// NaN and the infinities are bare words, as in Python and DuckDB, so that they read back as numbers.
     pub fn write_json(&self, row: usize, out: &mut Vec<u8>) {
         if self.is_null(row) {
             return out.extend_from_slice(b"null");
@@ -16,6 +25,9 @@ impl Formatter<'_> {
             Values::Float64(numbers) => float(numbers[row], out),
             Values::Decimal64(numbers, layout) => decimal(numbers[row].into(), with_zero(layout), out),
             Values::Decimal128(numbers, layout) => decimal(numbers[row], with_zero(layout), out),
+            Values::Json(documents, _) if let Ok(json) = parts::document(documents.value(row)) => {
+                parts::minify(json, &mut |part| out.extend_from_slice(part.as_bytes()));
+            }
             Values::List(offsets, items) => {
                 enclose(b"[,]", between(offsets, row), out, &|at, out| items.write_json(at, out));
             }
@@ -28,7 +40,7 @@ impl Formatter<'_> {
                 enclose(b"[,]", 0..fields.len(), out, &|at, out| fields[at].write_json(row, out));
             }
             Values::Struct(names, fields) => enclose(b"{,}", 0..fields.len(), out, &|at, out| {
-                json_string(names[at].name().as_bytes(), out);
+                write_string(names[at].name().as_bytes(), out);
                 out.push(b':');
                 fields[at].write_json(row, out);
             }),
@@ -41,7 +53,7 @@ impl Formatter<'_> {
         out.push(b'"');
         self.write(row, out);
         if out[start + 1..].iter().fold(false, |any, &byte| any | needs_escape(byte)) {
-            json_string(&out.split_off(start)[1..], out);
+            write_string(&out.split_off(start)[1..], out);
         } else {
             out.push(b'"');
         }
@@ -49,12 +61,12 @@ impl Formatter<'_> {
 }
 
 #[inline]
-fn needs_escape(byte: u8) -> bool {
+pub fn needs_escape(byte: u8) -> bool {
     (byte < b' ') | (byte == b'"') | (byte == b'\\')
 }
 
 /// Appends UTF-8 text as a JSON string.
-pub fn json_string(text: &[u8], out: &mut Vec<u8>) {
+pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     for &byte in text {
         match b"\"\\\n\r\t\x08\x0c".iter().position(|&special| special == byte) {

@@ -1,7 +1,7 @@
 //! Values as text, formatted as DuckDB formats them, with no allocation for a value.
 
 pub(super) mod call;
-mod json;
+pub mod json;
 mod number;
 mod time;
 
@@ -11,7 +11,8 @@ use arrow::datatypes::*;
 
 use super::calendar::Interval;
 use super::word::{native, words};
-use crate::data::types::is_tuple;
+use crate::data::json::parts;
+use crate::data::types::{self, JsonKind, is_tuple};
 use crate::data::{Scalar, Value};
 
 /// A value in a message is cut after this many characters.
@@ -34,6 +35,7 @@ enum Values<'a> {
     Decimal64(ScalarBuffer<i64>, number::DecimalLayout),
     Decimal128(ScalarBuffer<i128>, number::DecimalLayout),
     Text(&'a StringViewArray),
+    Json(&'a StringViewArray, JsonKind),
     Coded(&'a [i32], &'a StringViewArray),
     Blob(&'a BinaryViewArray),
     Date(ScalarBuffer<i32>),
@@ -49,6 +51,9 @@ impl<'a> Formatter<'a> {
     pub fn new(column: &'a dyn Array) -> Self {
         use DataType::*;
         let values = match column.data_type() {
+            json if let Some(kind) = types::json_kind(json) => {
+                Values::Json(column.as_struct().column(0).as_string_view(), kind)
+            }
             Boolean => Values::Boolean(column.as_boolean().values()),
             Int8 | Int16 | Int32 | UInt8 | UInt16 => Values::Int32(words(column)),
             Int64 | UInt32 => Values::Int64(words(column)),
@@ -108,6 +113,8 @@ impl<'a> Formatter<'a> {
             Values::Decimal64(numbers, layout) => number::decimal(numbers[row].into(), *layout, out),
             Values::Decimal128(numbers, layout) => number::decimal(numbers[row], *layout, out),
             Values::Text(texts) => out.extend_from_slice(texts.value(row).as_bytes()),
+            Values::Json(documents, JsonKind::Plain) => out.extend_from_slice(documents.value(row).as_bytes()),
+            Values::Json(documents, JsonKind::Mixed) => out.extend(parts::text(documents.value(row)).as_bytes()),
             Values::Coded(codes, texts) => out.extend_from_slice(texts.value(codes[row] as usize).as_bytes()),
             Values::Blob(blobs) => blob(blobs.value(row), out),
             Values::Date(days) => time::date(days[row], out),
@@ -222,7 +229,7 @@ fn cell(column: &dyn Array, row: usize) -> String {
 /// As `CAST(… AS VARCHAR)` gives it, or `NULL`.
 pub fn scalar(scalar: &Scalar) -> String {
     match &scalar.value {
-        Value::Text(text) => text.clone(),
+        Value::Text(text) if scalar.data_type == types::TEXT => text.clone(),
         _ => scalar.repeat(1).map_or_else(|error| error.to_string(), |column| cell(&column, 0)),
     }
 }
@@ -235,5 +242,9 @@ pub(super) fn excerpt(column: &dyn Array, row: usize) -> String {
         if next.is_control() { shown.extend(next.escape_debug()) } else { shown.push(next) }
     }
     shown.extend(text.chars().nth(EXCERPT_CHARS).map(|_| '…'));
-    if column.data_type().is_string() && column.is_valid(row) { format!("'{shown}'") } else { shown }
+    if (column.data_type().is_string() || types::is_json(column.data_type())) && column.is_valid(row) {
+        format!("'{shown}'")
+    } else {
+        shown
+    }
 }

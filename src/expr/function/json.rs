@@ -1,69 +1,60 @@
-//! JSON, which is text. A value that is extracted keeps its spelling, less the spaces between tokens.
+//! JSON's paths, and functions that build it. A value that is extracted keeps its spelling, less the spaces between tokens.
 
 use std::borrow::Cow;
 
 use arrow::array::{ArrayRef, StringViewBuilder};
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::builtin::{Builtin, Call, function};
 use crate::data::Value;
+use crate::data::json::{self, parts};
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
-use crate::expr::format::Formatter;
+use crate::expr::cast;
 use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
-    function("json_extract(json VARCHAR, path VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR").aliases(&["->", "json_extract_path"])
+    function("json_extract(json JSON, path VARCHAR|BIGINT|VARCHAR[]) -> JSON").aliases(&["->", "json_extract_path"])
         .about("The JSON at a key, an index from 0, `$.a[0]` or `/a/0`. A `*` in the path, or a list of paths, gives a list.",
             r#"'{"a": [1, "x"]}' -> '$.a[1]'"#, r#""x""#)
         .binds(bind_extract).tries(|args| extract(args, |json, out| { minify(json, out); true })),
-    function("json_extract_string(json VARCHAR, path VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR").aliases(&["->>", "json_extract_path_text"])
+    function("json_extract_string(json JSON, path VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR").aliases(&["->>", "json_extract_path_text"])
         .about("The same, with a string unquoted and `null` as NULL.", r#"'{"a": "x"}' ->> 'a'"#, "x")
-        .binds(bind_extract).tries(|args| extract(args, unquote)),
-    function("json_value(json VARCHAR, path VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR")
+        .binds(bind_extract_string).tries(|args| extract(args, unquote)),
+    function("json_value(json JSON, path VARCHAR|BIGINT|VARCHAR[]) -> JSON")
         .about("The JSON at a path, if it is a string, a number or a boolean.", r#"json_value('{"a": [1]}', 'a')"#, "NULL")
         .binds(bind_extract).tries(|args| extract(args, |json, out| { out.push_str(json); !json.starts_with(['[', '{', 'n']) })),
-    function("json_exists(json VARCHAR, path VARCHAR|BIGINT) -> BOOLEAN")
+    function("json_exists(json JSON, path VARCHAR|BIGINT) -> BOOLEAN")
         .about("Whether the path leads to a value.", r#"json_exists('{"a": null}', 'a')"#, "true")
         .binds(|call| with_path(call)?.finish()).tries(|args| {
             let mut finder = Finder::new(args);
             args.try_test(&mut |row| Ok(finder.first(row)?.is_some()))
         }),
-    function("json_type(json VARCHAR, path? VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR")
+    function("json_type(json JSON, path? VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR")
         .about("The kind of value.", "json_type('[1.5]', 0)", "DOUBLE")
         .binds(bind_extract).tries(|args| extract(args, |json, out| { out.push_str(kind(json)); true })),
-    function("json_array_length(json VARCHAR, path? VARCHAR|BIGINT) -> UBIGINT")
+    function("json_array_length(json JSON, path? VARCHAR|BIGINT) -> UBIGINT")
         .about("The number of items, or 0 if it is not an array.", "json_array_length('[1, 2]')", "2")
         .binds(|call| with_path(call)?.finish()).tries(|args| {
             let mut finder = Finder::new(args);
             args.try_map(|row| Ok(finder.first(row)?.map(|json| items(json).len() as u64)))
         }),
-    function("json_keys(json VARCHAR, path? VARCHAR|BIGINT) -> VARCHAR[]")
+    function("json_keys(json JSON, path? VARCHAR|BIGINT) -> VARCHAR[]")
         .about("The keys of an object.", r#"json_keys('{"a": 1, "b": 2}')"#, "[a, b]")
         .binds(|call| with_path(call)?.finish()).tries(keys),
-    function("json_valid(text VARCHAR) -> BOOLEAN").about("Whether the text is JSON.", "json_valid('{')", "false").runs(|args| {
+    function("json_valid(text JSON) -> BOOLEAN").about("Whether the text is JSON.", "json_valid('{')", "false").runs(|args| {
         let texts = args.texts(0);
-        args.test(|row| serde_json::from_str::<&RawValue>(texts.at(row)).is_ok())
+        args.test(|row| parts::document(texts.at(row)).is_ok())
     }),
-    function("json(text VARCHAR) -> VARCHAR").about("Checks JSON, and removes its spaces.", "json('[1, 2]')", "[1,2]")
+    function("json(text JSON) -> JSON").about("Checks JSON, and removes its spaces.", "json('[1, 2]')", "[1,2]")
         .binds(|Call { mut args, call, .. }| call("json_extract", vec![args.remove(0), Expr::text("$")])),
-    function("to_json(value ANY) -> VARCHAR").aliases(&["json_quote", "row_to_json", "array_to_json"])
+    function("to_json(value ANY) -> JSON").aliases(&["json_quote", "row_to_json", "array_to_json"])
         .about("Any value as JSON.", "to_json({'a': [1, NULL]})", r#"{"a":[1,null]}"#)
-        .binds(|call| crate::expr::json::embed(&call.args[0]).unwrap_or_else(|| call.finish()))
-        .runs(|args| {
-            let (formatter, mut scratch) = (Formatter::new(&args.columns[0]), Vec::new());
-            args.write(&mut |row, out| {
-                scratch.clear();
-                formatter.write_json(row, &mut scratch);
-                out.push_str(&String::from_utf8_lossy(&scratch));
-            })
-        }),
-    function("json_array(values... ANY) -> VARCHAR").about("An array of these values.", "json_array(1, 'a')", r#"[1,"a"]"#)
+        .runs(cast::json::format),
+    function("json_array(values... ANY) -> JSON").about("An array of these values.", "json_array(1, 'a')", r#"[1,"a"]"#)
         .binds(|call| bind_parts(call, false)).sees_nulls().runs(|args| enclose(args, "[,,]")),
-    function("json_object(keys_and_values... ANY) -> VARCHAR")
+    function("json_object(keys_and_values... ANY) -> JSON")
         .about("An object of keys and values in turn.", "json_object('a', 1)", r#"{"a":1}"#)
         .binds(|call| bind_parts(call, true)).sees_nulls().tries(|args| enclose(args, "{:,}")),
 ];
@@ -93,7 +84,26 @@ fn bind_extract(bound: Call) -> Result<Expr> {
         return Ok(Expr::Case { branches: vec![null], otherwise: list.into() });
     }
     let steps = bound.args[1].as_text().map(steps).transpose()?.unwrap_or_default();
-    bound.returns(if steps.iter().any(Step::is_wild) { types::list(TEXT) } else { TEXT })
+    let one = bound.data_type.clone();
+    bound.returns(if steps.iter().any(Step::is_wild) { types::list(one) } else { one })
+}
+
+/// A struct's field is taken first, so that no other is read or formatted.
+fn bind_extract_string(mut bound: Call) -> Result<Expr> {
+    if let (Expr::Cast { input, .. }, Some(Ok(path))) = (&bound.args[0], bound.args[1].as_text().map(steps)) {
+        let field = path.iter().try_fold((**input).clone(), |whole, step| match step {
+            Step::Key(key) if types::fields(&whole.data_type()).find(key).is_some() => {
+                (bound.call)("struct_extract", vec![whole, Expr::text(key)]).ok()
+            }
+            _ => None,
+        });
+        match field.filter(|_| !path.is_empty()) {
+            Some(field) if field.data_type() == TEXT => return Ok(field),
+            Some(field) => bound.args = vec![(bound.call)("to_json", vec![field])?],
+            None => {}
+        }
+    }
+    bind_extract(bound)
 }
 
 /// Makes JSON of each argument.
@@ -142,21 +152,29 @@ impl Step {
         matches!(self, Self::EveryMember | Self::EveryItem)
     }
 
-    fn follow<'a>(&self, json: &'a str, found: &mut Vec<&'a str>) {
-        let member = |key: &str| members(json).into_iter().find(|member| member.0 == key).map(|member| member.1);
-        let item = |index: i64| {
-            let items = items(json);
-            items
-                .get(usize::try_from(if index < 0 { index + items.len() as i64 } else { index }).ok()?)
-                .map(|item| item.get())
+    /// Checks the syntax of the object or array that it looks into.
+    fn follow<'a>(&self, json: &'a str, found: &mut Vec<&'a str>) -> parts::Scanned {
+        let before = found.len();
+        let index = match (self, json.bytes().next()) {
+            (Self::Key(wanted) | Self::KeyOrIndex(wanted), Some(b'{')) => {
+                let is_wanted = |key: &str| key.len() >= wanted.len() + 2 && parts::text(key) == **wanted;
+                let mut member = None;
+                parts::members(json, &mut |key, value| member = member.or_else(|| is_wanted(key).then_some(value)))?;
+                found.extend(member);
+                return Ok(());
+            }
+            (Self::EveryMember, Some(b'{')) => return parts::members(json, &mut |_, value| found.push(value)),
+            (Self::EveryItem, Some(b'[')) => return parts::items(json, &mut |item| found.push(item)),
+            (Self::Index(index), Some(b'[')) => *index,
+            (Self::KeyOrIndex(key), Some(b'[')) if let Ok(index) = key.parse::<u32>() => index.into(),
+            _ => return parts::document(json).map(drop),
         };
-        match self {
-            Self::Key(key) => found.extend(member(key)),
-            Self::Index(index) => found.extend(item(*index)),
-            Self::KeyOrIndex(key) => found.extend(member(key).or_else(|| item(key.parse::<u32>().ok()?.into()))),
-            Self::EveryMember => found.extend(members(json).into_iter().map(|member| member.1)),
-            Self::EveryItem => found.extend(items(json).into_iter().map(RawValue::get)),
-        }
+        parts::items(json, &mut |item| found.push(item))?;
+        let index = if index < 0 { index + (found.len() - before) as i64 } else { index };
+        let item = usize::try_from(index).ok().and_then(|index| found[before..].get(index).copied());
+        found.truncate(before);
+        found.extend(item);
+        Ok(())
     }
 }
 
@@ -195,13 +213,6 @@ fn first_step(path: &str) -> Option<(Step, &str)> {
     }
 }
 
-/// An argument as JSON.
-pub fn read<'a, T: Deserialize<'a>>(args: &Args<'a>, at: usize, row: usize) -> Result<T> {
-    serde_json::from_str(args.texts(at).at(row)).map_err(|error| {
-        Error::data(format!("{} is not JSON: {error}", args.show(at, row))).with_hint("json_valid finds such text")
-    })
-}
-
 /// Follows each row's path through its JSON.
 pub struct Finder<'a> {
     args: Args<'a>,
@@ -220,12 +231,15 @@ impl<'a> Finder<'a> {
         if self.path.replace(path) != Some(path) {
             self.steps = steps(path)?;
         }
-        let whole: &RawValue = read(&self.args, 0, row)?;
         self.found.clear();
-        self.found.push(whole.get());
+        self.found.push(match self.steps[..] {
+            [] => cast::json::read(&self.args, 0, row)?,
+            _ => self.args.texts(0).at(row).trim_start_matches([' ', '\t', '\n', '\r']),
+        });
         for step in &self.steps {
             let parents = self.found.len();
-            (0..parents).for_each(|at| step.follow(self.found[at], &mut self.found));
+            let followed = (0..parents).try_for_each(|at| step.follow(self.found[at], &mut self.found));
+            followed.map_err(|offset| cast::json::invalid(&self.args, 0, row, offset))?;
             self.found.drain(..parents);
         }
         Ok(&self.found)
@@ -243,7 +257,7 @@ impl<'a> Finder<'a> {
 /// `write` gives the text for a value, or false for NULL.
 fn extract(args: &Args, write: fn(&str, &mut String) -> bool) -> Result<ArrayRef> {
     let mut finder = Finder::new(args);
-    if *args.to == TEXT {
+    if !types::is_nested(args.to) {
         return args.try_write(&mut |row, out| Ok(finder.first(row)?.is_some_and(|json| write(json, out))));
     }
     let (mut texts, mut text, mut count) = (StringViewBuilder::new(), String::new(), 0);
@@ -255,7 +269,7 @@ fn extract(args: &Args, write: fn(&str, &mut String) -> bool) -> Result<ArrayRef
         }
         Ok(count)
     })?;
-    ends.of(std::sync::Arc::new(texts.finish()))
+    ends.of(json::wrap(texts.finish(), &types::item_type(args.to)))
 }
 
 fn keys(args: &Args) -> Result<ArrayRef> {
@@ -275,38 +289,22 @@ fn keys(args: &Args) -> Result<ArrayRef> {
 }
 
 /// The items of valid JSON, if it is an array.
-pub fn items(json: &str) -> Vec<&RawValue> {
-    json.starts_with('[').then(|| serde_json::from_str(json).ok()).flatten().unwrap_or_default()
+pub fn items(json: &str) -> Vec<&str> {
+    let mut items = Vec::new();
+    _ = parts::items(json, &mut |item| items.push(item));
+    items
 }
 
 /// The keys and values of valid JSON, if it is an object.
 pub fn members(json: &str) -> Vec<(Cow<'_, str>, &str)> {
-    struct Members;
-    impl<'a> Visitor<'a> for Members {
-        type Value = Vec<(Cow<'a, str>, &'a str)>;
-
-        fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-            formatter.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-            let entry = || object.next_entry::<&RawValue, &RawValue>().transpose();
-            std::iter::from_fn(entry).map(|entry| entry.map(|(key, value)| (string(key.get()), value.get()))).collect()
-        }
-    }
-    let read = || serde_json::Deserializer::from_str(json).deserialize_map(Members).ok();
-    json.starts_with('{').then(read).flatten().unwrap_or_default()
+    let mut members = Vec::new();
+    _ = parts::members(json, &mut |key, value| members.push((parts::text(key), value)));
+    members
 }
 
-/// The text of a JSON string. One with half of a surrogate pair keeps its escapes.
-fn string(json: &str) -> Cow<'_, str> {
-    let unescape = || String::deserialize(&mut serde_json::Deserializer::from_str(json)).ok();
-    json.contains('\\').then(unescape).flatten().map_or(json[1..json.len() - 1].into(), Cow::Owned)
-}
-
-pub fn unquote(json: &str, out: &mut String) -> bool {
+fn unquote(json: &str, out: &mut String) -> bool {
     if json.starts_with('"') {
-        out.push_str(&string(json))
+        out.push_str(&parts::text(json))
     } else {
         minify(json, out)
     }
@@ -314,12 +312,7 @@ pub fn unquote(json: &str, out: &mut String) -> bool {
 }
 
 pub fn minify(json: &str, out: &mut String) {
-    let (mut in_string, mut is_escaped) = (false, false);
-    out.extend(json.chars().filter(|&next| {
-        in_string ^= next == '"' && !is_escaped;
-        is_escaped = next == '\\' && !is_escaped;
-        in_string || !next.is_ascii_whitespace()
-    }));
+    parts::minify(json, &mut |part| out.push_str(part));
 }
 
 pub fn kind(json: &str) -> &'static str {

@@ -2,28 +2,33 @@
 
 use arrow::array::ArrayRef;
 use serde_json::Value as Json;
-use serde_json::value::RawValue;
 
 use super::builtin::{Builtin, function};
-use super::json::{members, minify, read};
+use super::json::{members, minify};
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, check_text_bytes};
+use crate::expr::cast::json::read;
 
 /// How deep a patch's objects may nest.
 const PATCH_LEVELS: usize = 128;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
-    function("json_contains(json VARCHAR, part VARCHAR) -> BOOLEAN")
+    function("json_contains(json JSON, part JSON) -> BOOLEAN")
         .about("Whether the JSON, or a value inside it, has all that `part` has.", r#"json_contains('{"a": [1, 2]}', '[2]')"#, "true")
-        .tries(|args| args.try_test(&mut |row| Ok(contains(&read(args, 0, row)?, &read(args, 1, row)?)))),
-    function("json_merge_patch(json VARCHAR, patch VARCHAR, others... VARCHAR) -> VARCHAR")
+        .tries(|args| args.try_test(&mut |row| Ok(contains(&tree(args, 0, row)?, &tree(args, 1, row)?)))),
+    function("json_merge_patch(json JSON, patch JSON, others... JSON) -> JSON")
         .about("Puts each patch's members into the JSON. A `null` removes one.", r#"json_merge_patch('{"a": 1}', '{"b": 2}')"#, r#"{"a":1,"b":2}"#)
         .sees_nulls().tries(merge_patches),
-    function("json_pretty(json VARCHAR) -> VARCHAR")
+    function("json_pretty(json JSON) -> VARCHAR")
         .about("The JSON on lines, indented by four spaces.", "replace(json_pretty('[1]'), chr(10), '/')", "[/    1/]")
-        .tries(|args| args.try_write(&mut |row, out| pretty(read::<&RawValue>(args, 0, row)?.get(), out).map(|()| true))),
+        .tries(|args| args.try_write(&mut |row, out| pretty(read(args, 0, row)?, out).map(|()| true))),
 ];
+
+fn tree(args: &Args, at: usize, row: usize) -> Result<Json> {
+    serde_json::from_str(read(args, at, row)?)
+        .map_err(|error| Error::data(format!("cannot compare the JSON {}: {error}", args.show(at, row))))
+}
 
 fn contains(json: &Json, part: &Json) -> bool {
     covers(json, part)
@@ -52,7 +57,7 @@ fn merge_patches(args: &Args) -> Result<ArrayRef> {
         for at in 0..args.count() {
             let before = std::mem::take(out);
             if !args.is_null(at, row) {
-                merge(&before, read::<&RawValue>(args, at, row)?.get(), PATCH_LEVELS, out)?;
+                merge(&before, read(args, at, row)?, PATCH_LEVELS, out)?;
             }
         }
         Ok(!out.is_empty())

@@ -203,10 +203,11 @@ fn bind_with_item(mut call: Call) -> Result<Expr> {
 fn bind_extract(mut bound: Call) -> Result<Expr> {
     let is_index = crate::expr::coerce::is_implicit(&bound.type_of(1), &DataType::Int64);
     let to = match bound.type_of(0) {
+        json if types::is_json(&json) => return bound.delegate("->"),
         DataType::Struct(_) => return bound.delegate("struct_extract"),
         DataType::Map(..) => return bound.delegate("map_extract_value"),
         DataType::Null => return Ok(bound.args.remove(0)),
-        TEXT if !is_index || crate::expr::json::is_json(&bound.args[0]) => return bound.delegate("->"),
+        TEXT if !is_index => return bound.delegate("->"),
         TEXT => TEXT,
         DataType::List(item) if is_index || bound.args[1].as_text().is_some() => item.data_type().clone(),
         _ => return Err(bound.mismatch()),

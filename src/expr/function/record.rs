@@ -147,6 +147,7 @@ fn field_position(fields: &Fields, key: &Value) -> Option<usize> {
 
 fn bind_field(mut bound: Call) -> Result<Expr> {
     let fields = match bound.type_of(0) {
+        json if types::is_json(&json) => return bound.delegate("list_extract"),
         DataType::Struct(fields) => fields,
         DataType::Map(..) | DataType::Null | types::TEXT => return bound.delegate("list_extract"),
         _ => return Err(bound.mismatch()),

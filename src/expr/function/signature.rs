@@ -3,6 +3,7 @@
 //! `;` separates overloads and `|` a parameter's types. A parameter named `x?` may be left out, and
 //! `x...` takes any number of arguments. `ANY`, `NUMBER`, `LIST`, `STRUCT` and `MAP` leave an argument's
 //! type as it is. The result is a type, or the name of the parameter whose type it shares.
+//! `JSON` takes text as a document, and converts any other value.
 
 use arrow::datatypes::DataType;
 
@@ -38,9 +39,12 @@ fn try_overload(overload: &str, args: &[Expr]) -> Option<(usize, Vec<DataType>, 
 fn convert(arg: &Expr, wanted: &str) -> Option<(usize, DataType)> {
     let own = arg.data_type();
     match (wanted, &own) {
-        ("ANY", _) | ("LIST", DataType::List(_)) | ("STRUCT", DataType::Struct(_)) | ("MAP", DataType::Map(..)) => {
+        ("ANY", _) | ("LIST", DataType::List(_)) | ("MAP", DataType::Map(..)) | ("JSON", &types::TEXT) => {
             Some((0, own))
         }
+        ("STRUCT", _) if types::is_struct(&own) => Some((0, own)),
+        ("JSON", _) if types::is_json(&own) => Some((0, own)),
+        ("JSON", _) => Some((3, types::json())),
         ("NUMBER", number) if number.is_numeric() => Some((0, own)),
         ("NUMBER", DataType::Null) => Some((1, DataType::Int64)),
         ("NUMBER", _) => arg.as_text().map(|_| (2, DataType::Float64)),
@@ -64,6 +68,7 @@ fn named(name: &str) -> Option<DataType> {
         "HUGEINT" => types::HUGEINT,
         "DOUBLE" => DataType::Float64,
         "VARCHAR" => types::TEXT,
+        "JSON" => types::json(),
         "BLOB" => types::BLOB,
         "DATE" => DataType::Date32,
         "TIME" => types::TIME,

@@ -1,6 +1,5 @@
 //! Reads JSON objects as rows: one on each line, one after another, or in one array.
 
-mod parts;
 mod rows;
 mod shape;
 mod values;
@@ -9,7 +8,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::types::{self, TEXT};
+use crate::data::json::parts;
+use crate::data::types;
 use crate::data::{Batch, Column, Emit};
 use crate::error::{Error, Result};
 use crate::format::opening::{Opening, Schema, unique_names};
@@ -165,7 +165,9 @@ impl<'a> JsonParser<'a> {
                     wider.add(values[row], formats, 0);
                     wider
                 });
-                let is_bad = wider.as_ref().is_none_or(|wider| Decoder::new(wider, None, formats).data_type() == TEXT)
+                let is_bad = wider
+                    .as_ref()
+                    .is_none_or(|wider| matches!(Decoder::new(wider, None, formats), Decoder::Text | Decoder::Json(_)))
                     || flaw(values[row], 0).is_some();
                 if request.bad_rows == BadRows::Ignore || (request.bad_rows == BadRows::Skip && is_bad) {
                     misfits.skip(row);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::parts::string_end;
+use crate::data::json::parts::string_end;
 use crate::format::text::blocks::next_line;
 
 /// The layouts: an object on each line, objects of any number of lines, and one array of objects.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::parts::{items, members, unquote};
+use crate::data::json::parts::{items, members, unquote};
 use crate::format::text::cells::{Formats, Guess};
 
-/// Values that nest deeper, and objects with more keys, stay JSON text.
+/// Values that nest deeper, and objects with more keys, stay JSON.
 pub const MOST_DEPTH: usize = 16;
 const MOST_FIELDS: usize = 200;
 

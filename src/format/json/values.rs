@@ -8,8 +8,9 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
-use super::parts::{items, members, unquote};
 use super::shape::{MOST_DEPTH, Shape};
+use crate::data::json;
+use crate::data::json::parts::{items, members, unquote};
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
 use crate::format::opening::unique_names;
@@ -24,6 +25,8 @@ const ABSENT: &str = "";
 pub enum Decoder {
     /// A string's text, and any other value's JSON.
     Text,
+    /// Any value as it is written, in this type of JSON.
+    Json(DataType),
     /// With `quoted`, only strings fit, or only other values.
     Scalar {
         reading: Reading,
@@ -50,6 +53,7 @@ impl Decoder {
             reading => Self::Scalar { reading, quoted },
         };
         match (declared, shape) {
+            (Some(json), _) if types::is_json(json) => Self::Json(json.clone()),
             (Some(DataType::List(item)), _) => Self::List(Box::new(of(item))),
             (Some(DataType::Struct(fields)), _) => {
                 let (keys, fields) = fields.iter().map(|field| (field.name().clone(), of(field))).unzip();
@@ -73,7 +77,8 @@ impl Decoder {
                 let (keys, fields) = fields.unzip();
                 Self::Struct { keys, fields, is_declared: false }
             }
-            (None, _) => Self::Text,
+            (None, Shape::Unknown) => Self::Text,
+            (None, _) => Self::Json(types::mixed_json()),
         }
     }
 
@@ -88,7 +93,7 @@ impl Decoder {
                     names.iter().zip(fields).map(|(name, field)| Field::new(name, field.data_type(), true)).collect(),
                 )
             }
-            Self::Map { data_type, .. } => data_type.clone(),
+            Self::Json(data_type) | Self::Map { data_type, .. } => data_type.clone(),
         }
     }
 
@@ -115,6 +120,10 @@ impl Decoder {
                     true => arrow::compute::nullif(&converted.column, &absent.into())?,
                     false => converted.column,
                 }
+            }
+            (Self::Json(_), to) => {
+                misfits.extend((0..values.len()).filter(|&row| unquote(values[row]).is_none()));
+                json::wrap(values.iter().map(|&value| (!is_null(value)).then_some(value)).collect(), &to)
             }
             (Self::List(item), DataType::List(field)) => {
                 let (nulls, mut all) = (opened_by('[', &mut misfits), Vec::new());

@@ -191,7 +191,7 @@ fn widen(left: &DataType, right: &DataType) -> Option<DataType> {
         common if left == right || left.is_null() || right.is_null() => common,
         Some(DataType::Float32) => Some(DataType::Float64),
         Some(common) if ![left, right].contains(&&DataType::Boolean) => Some(common),
-        _ if left.is_nested() || right.is_nested() => None,
+        _ if types::is_nested(left) || types::is_nested(right) => None,
         _ => Some(if [left, right] == [&BLOB, &TEXT] || [left, right] == [&TEXT, &BLOB] { BLOB } else { TEXT }),
     }
 }

@@ -9,6 +9,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::damaged;
 use super::text::not_utf8;
+use crate::data::json;
 use crate::data::types::{self, BLOB, INTERVAL, TEXT, TIME, TIMESTAMP};
 use crate::error::{Error, Result};
 use crate::format::parquet::encoding::bits;
@@ -59,7 +60,7 @@ impl Leaf {
 
     /// Whether the stored bytes are text.
     pub fn is_text(&self) -> bool {
-        self.data_type == TEXT && self.stored_as == StoredAs::Itself
+        (self.data_type == TEXT || types::is_json(&self.data_type)) && self.stored_as == StoredAs::Itself
     }
 
     /// Takes an array of the physical type: booleans, signed integers, floats, or any kind of binary.
@@ -69,6 +70,7 @@ impl Leaf {
         }
         match (values.data_type(), &self.data_type) {
             (_, DataType::Null) => Ok(new_null_array(&DataType::Null, values.len())),
+            (DataType::Utf8View, _) => Ok(json::wrap(values.as_string_view().clone(), &self.data_type)),
             (DataType::Int32, _) => self.convert_int32(values.as_primitive()),
             (DataType::Int64, _) => self.convert_int64(values.as_primitive()),
             (DataType::FixedSizeBinary(1..=8), DataType::Decimal64(..)) => {
@@ -141,9 +143,9 @@ impl Leaf {
                 each::<_, Decimal128Array>(values, |bytes| widen(bytes).map(i128::from_be_bytes)).map(shared)
             }
             (_, DataType::Interval(_)) => each::<_, IntervalMonthDayNanoArray>(values, interval).map(shared),
-            (_, DataType::Utf8View) => {
+            _ if self.is_text() => {
                 return each::<_, StringViewArray>(values, |bytes| str::from_utf8(bytes).ok())
-                    .map(shared)
+                    .map(|texts| json::wrap(texts, &self.data_type))
                     .ok_or_else(not_utf8);
             }
             _ => Some(shared(values.collect::<BinaryViewArray>())),
@@ -182,7 +184,8 @@ fn meaning(column: &ColumnDescriptor) -> (DataType, StoredAs) {
         (_, TIMESTAMP_MICROS) => TIMESTAMP,
         (_, DECIMAL) if column.type_precision() > 38 => return (TEXT, LongDecimal(column.type_scale().min(127) as i8)),
         (_, DECIMAL) => types::decimal(column.type_precision() as u8, column.type_scale() as i8),
-        (_, UTF8 | JSON | ENUM) => TEXT,
+        (_, UTF8 | ENUM) => TEXT,
+        (_, JSON) => types::json(),
         (_, DATE) => DataType::Date32,
         (_, ConvertedType::INTERVAL) => self::INTERVAL,
         (_, INT_8) => DataType::Int8,

@@ -6,6 +6,7 @@ use arrow::compute::{filter, take};
 use arrow::datatypes::DataType;
 
 use super::schema::Depth;
+use crate::data::json;
 use crate::error::Result;
 use crate::format::parquet::encoding::{bits, hybrid};
 
@@ -28,7 +29,7 @@ type Visit<'a> = dyn FnMut(Shape, &ArrayRef) -> Result<()> + 'a;
 
 /// Calls `visit` for each leaf of `column`, in the schema's order.
 pub fn shred(column: &ArrayRef, visit: &mut Visit) -> Result<()> {
-    let rows = column.len();
+    let (rows, column) = (column.len(), &json::unwrap(column));
     if matches!(column.data_type(), DataType::List(_) | DataType::Map(..) | DataType::Struct(_)) {
         let slots = (0..rows as u32).map(|row| Slot { index: Some(row), levels: Depth::default() });
         return descend(column, optional(column, slots.collect()), 0, visit);
@@ -70,6 +71,7 @@ fn repeated(offsets: &[i32], slots: &[Slot], lists: u32) -> Vec<Slot> {
 }
 
 fn descend(array: &ArrayRef, slots: Vec<Slot>, lists: u32, visit: &mut Visit) -> Result<()> {
+    let array = &json::unwrap(array);
     match array.data_type() {
         DataType::List(_) => {
             let list = array.as_list::<i32>();

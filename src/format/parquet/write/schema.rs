@@ -110,7 +110,7 @@ impl Schema {
                 self.add(entries.child("key", REQUIRED), pair[0].data_type())?;
                 self.add(entries.child("value", OPTIONAL), pair[1].data_type())
             }
-            DataType::Struct(members) if !members.is_empty() => {
+            DataType::Struct(members) if !members.is_empty() && !types::is_json(data_type) => {
                 self.group(&place, members.len(), None);
                 members.iter().try_for_each(|member| self.add(place.child(member.name(), OPTIONAL), member.data_type()))
             }
@@ -120,7 +120,8 @@ impl Schema {
 
     fn add_leaf(&mut self, place: Place, data_type: &DataType) -> Result<()> {
         use DataType::*;
-        let physical = match data_type {
+        let stored = types::without_json(data_type);
+        let physical = match stored {
             Boolean => Type::BOOLEAN,
             Null | Int8 | Int16 | Int32 | UInt8 | UInt16 | UInt32 | Date32 => Type::INT32,
             Int64 | UInt64 | Decimal64(..) | Time64(_) | Timestamp(..) => Type::INT64,
@@ -139,7 +140,7 @@ impl Schema {
             annotate_leaf(fields, data_type);
         });
         let Place { column, path, depth, .. } = place;
-        self.leaves.push(Leaf { column, path, data_type: data_type.clone(), physical, depth });
+        self.leaves.push(Leaf { column, path, data_type: stored, physical, depth });
         Ok(())
     }
 }
@@ -169,6 +170,7 @@ fn annotate_leaf(fields: &mut Fields, data_type: &DataType) {
     match *data_type {
         Null => annotate(fields, None, 11, |_| {}),
         Utf8View => annotate(fields, Some(UTF8), 1, |_| {}),
+        Struct(_) => annotate(fields, Some(JSON), 12, |_| {}),
         Date32 => annotate(fields, Some(DATE), 6, |_| {}),
         Int8 => integer(fields, INT_8, 8),
         Int16 => integer(fields, INT_16, 16),

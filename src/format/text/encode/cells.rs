@@ -9,8 +9,7 @@ use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 
-use super::json::JsonFormatter;
-use crate::expr::format::Formatter;
+use crate::expr::format::{Formatter, json};
 
 /// The size of a fixed copy, and so the room that every buffer has past its text.
 const STRIDE: usize = 32;
@@ -105,7 +104,7 @@ enum Values<'a> {
     Coded(&'a [i32], &'a StringViewArray),
     Integer(&'a [i32]),
     BigInt(&'a [i64]),
-    Json(JsonFormatter<'a>),
+    Json(Formatter<'a>),
     Other(Formatter<'a>),
 }
 
@@ -119,7 +118,7 @@ impl<'a> Source<'a> {
             }
             DataType::Int32 => Values::Integer(column.as_primitive::<Int32Type>().values()),
             DataType::Int64 => Values::BigInt(column.as_primitive::<Int64Type>().values()),
-            other if as_json && !super::json::is_string(other) => Values::Json(JsonFormatter::new(column)),
+            other if as_json && !json::is_string(other) => Values::Json(Formatter::new(column)),
             _ => Values::Other(Formatter::new(column)),
         };
         Self { nulls: column.logical_nulls(), values }
@@ -137,7 +136,7 @@ impl<'a> Source<'a> {
             }
             Values::Integer(numbers) => cells.fill(numbers[rows].iter().map(|&n| n.into()), nulls, 0, write_integer),
             Values::BigInt(numbers) => cells.fill(numbers[rows].iter().copied(), nulls, 0, write_integer),
-            Values::Json(formatter) => append_each(rows, nulls, cells, |row, out| formatter.write(row, out)),
+            Values::Json(formatter) => append_each(rows, nulls, cells, |row, out| formatter.write_json(row, out)),
             Values::Other(formatter) => append_each(rows, nulls, cells, |row, out| formatter.write(row, out)),
         }
         sliced

@@ -6,7 +6,6 @@
 
 mod cells;
 mod compress;
-mod json;
 mod syntax;
 
 use std::io::{self, Write};

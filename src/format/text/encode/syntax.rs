@@ -4,9 +4,9 @@ use arrow::buffer::NullBuffer;
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cells, Separator};
-use super::json;
 use crate::data::Column;
 use crate::error::{Error, Result};
+use crate::expr::format::json;
 
 /// Appends a cell as a syntax spells it.
 type Escape<'a> = dyn Fn(&[u8], &mut Vec<u8>) -> Result<()> + 'a;

@@ -27,6 +27,34 @@ pub fn items<'a>(array: &'a str, visit: &mut impl FnMut(&'a str)) -> Scanned {
     cursor.finish(scanned)
 }
 
+/// The one value of a document, without the spaces around it.
+pub fn document(text: &str) -> Result<&str, usize> {
+    let mut cursor = Cursor { text, at: 0, depth: 0 };
+    let value = cursor.value();
+    cursor.finish(value.map(drop)).map(|()| value.unwrap_or_default())
+}
+
+/// Appends valid JSON without the spaces between its tokens.
+pub fn minify(json: &str, push: &mut impl FnMut(&str)) {
+    let (bytes, mut start, mut at) = (json.as_bytes(), 0, 0);
+    while let Some(byte) = bytes.get(at) {
+        at = match byte {
+            b'"' => string_end(bytes, at).unwrap_or(bytes.len()),
+            b' ' | b'\t' | b'\n' | b'\r' => {
+                push(&json[std::mem::replace(&mut start, at + 1)..at]);
+                at + 1
+            }
+            _ => at + 1,
+        };
+    }
+    push(&json[start..]);
+}
+
+/// As [`unquote`], where a string with half of a surrogate pair keeps its escapes.
+pub fn text(value: &str) -> Cow<'_, str> {
+    unquote(value).unwrap_or_else(|| value[1..value.len() - 1].into())
+}
+
 /// A string's text, or any other value as it is. `None` if an escape is not a character.
 #[inline]
 pub fn unquote(value: &str) -> Option<Cow<'_, str>> {
