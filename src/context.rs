@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::counters::{Count, LiveCounters};
 use crate::error::{Error, ErrorKind, Result};
-use crate::memory::Budget;
+use crate::memory::{Allowance, Budget, Pool};
 use crate::settings::Settings;
 
 /// A statement's surroundings. Clones share everything.
@@ -13,6 +13,7 @@ use crate::settings::Settings;
 pub struct Context {
     pub settings: Arc<Settings>,
     pub budget: Budget,
+    pub pool: Pool,
     /// Those of the stage that this context was made for.
     pub counters: Arc<LiveCounters>,
     pub monitor: Arc<Monitor>,
@@ -37,7 +38,14 @@ pub struct Monitor {
 
 impl Context {
     pub fn new(settings: &Settings, monitor: Arc<Monitor>) -> Self {
-        Self { settings: Arc::new(settings.clone()), budget: Budget::new(settings), counters: Arc::default(), monitor }
+        let budget = Budget::new(settings);
+        let pool = Pool::new(budget.shared_bytes);
+        Self { settings: Arc::new(settings.clone()), budget, pool, counters: Arc::default(), monitor }
+    }
+
+    /// For a holder of rows that has `own_bytes` of a worker's share.
+    pub fn allowance(&self, own_bytes: usize) -> Allowance {
+        Allowance::new(own_bytes, &self.pool, &self.budget)
     }
 
     /// The same statement, with counters at zero.

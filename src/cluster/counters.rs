@@ -56,11 +56,13 @@ impl Coordinator<'_> {
         let stage = self.job.stages.get(id);
         let reducers = match stage.map(|stage| &stage.work) {
             Some(Work::Shuffle(exchange)) => exchange.reducers,
-            Some(Work::Top { .. }) => 1,
-            Some(Work::Join(join)) => join.parts.or(self.partitions.get(&id).copied()).unwrap_or(0),
-            Some(Work::Materialize(_)) | None => 0,
+            Some(Work::Top(_)) => 1,
+            Some(Work::Join { build, .. }) => {
+                self.job.build(*build).parts.or(self.partitions.get(&id).copied()).unwrap_or(0)
+            }
+            Some(Work::Materialize(_) | Work::Build(_) | Work::Sort(_)) | None => 0,
         };
-        let partitioner = stage.filter(|_| reducers > 0).map_or("none", |stage| &stage.partitioner).into();
+        let partitioner = stage.filter(|_| reducers > 0).map_or("none", |stage| stage.partitioner.name()).into();
         StageProfile { partitioner, reducers, partition_rows: vec![0; reducers], id, ..StageProfile::default() }
     }
 }

@@ -39,6 +39,8 @@ pub struct Progress {
 pub struct Role {
     /// The stage that it maps for.
     pub stage: StageId,
+    /// What plans call that stage.
+    pub number: usize,
     /// The stages whose map tasks ran in earlier rounds.
     pub reducing: Vec<StageId>,
     /// False if it only samples, or its rows proved of no use.
@@ -185,8 +187,8 @@ impl Progress {
         monitor.spilled_bytes.add(done.stages.iter().map(|stage| stage.counters.spilled_bytes as usize).sum());
         (self.reports[task], self.reported) = (Some(done), self.reported + 1);
         let stages = monitor.stages.get() as usize;
-        monitor.stage.set(stages.min(self.role.stage + 1));
-        monitor.reducing.store(self.role.stage >= stages, Relaxed);
+        monitor.stage.set(stages.min(self.role.number));
+        monitor.reducing.store(self.role.number > stages, Relaxed);
         monitor.tasks.set(self.reports.len());
         monitor.tasks_done.set(self.reported);
     }

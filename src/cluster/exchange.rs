@@ -9,15 +9,15 @@ use std::sync::Arc;
 use arrow::array::UInt32Array;
 
 use super::inbox;
-use super::lower::{Coordinator, Fragment, MOST_TASKS, per_task, total_tasks};
+use super::lower::{Coordinator, Fragment, Inputs, MOST_TASKS, per_task, total_tasks};
 use super::outbox::BucketCounter;
 use super::protocol::{Reader, Route, Target};
 use crate::data::Batch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
 use crate::job::{Action, Exchange, Input, Partition, Pipeline, Reduce, Rule, Share, StageId, Work};
-use crate::runtime::{OutputCollector, Runtime};
-use crate::shuffle::{Ranges, SortColumn};
+use crate::runtime::{self, OutputCollector, Runtime};
+use crate::shuffle::{RangeBucketing, Ranges, SortColumn};
 use crate::spill::segment::Codec;
 use crate::table::source::SourceKind;
 
@@ -28,15 +28,20 @@ const SAMPLE_ROWS_PER_BUCKET: usize = 16;
 const MOST_SAMPLE_ROWS: usize = 1 << 19;
 
 impl<'a> Coordinator<'a> {
-    pub fn lower_shuffle(&mut self, id: StageId, exchange: &'a Exchange) -> Result<Fragment> {
-        let maps = self.lower(&exchange.map, id)?;
+    pub fn lower_shuffle(
+        &mut self,
+        id: StageId,
+        exchange: &'a Exchange,
+        maps: &[Fragment],
+        inputs: &mut Inputs,
+    ) -> Result<Fragment> {
         let (reducers, by_size) = (exchange.reducers, self.tasks_for(exchange.expected.bytes));
         let mut partition = exchange.partition.clone();
         let mut shares = None;
         let mut counted = None;
         let route = match &mut partition {
             Partition::Hash(keys) => {
-                let partitions = if keys.is_empty() { 1 } else { by_size.max(total_tasks(&maps)).min(MOST_TASKS) };
+                let partitions = if keys.is_empty() { 1 } else { by_size.max(total_tasks(maps)).min(MOST_TASKS) };
                 Route::Hash { keys: keys.clone(), partitions, are_reducers: false }
             }
             Partition::Numbered { rule, args } => {
@@ -48,12 +53,12 @@ impl<'a> Coordinator<'a> {
                 Route::Numbered { reducers, partitions: reducers.min(MOST_TASKS) }
             }
             Partition::Range { .. } => {
-                let (route, own, rows) = self.cut(id, exchange, &maps, by_size)?;
+                let (route, own, rows) = self.cut(id, exchange, maps, by_size, inputs)?;
                 (shares, counted) = (Some((id, own)), rows);
                 route
             }
         };
-        let mut fragment = self.send(&maps, exchange, Reader::Map(id), route)?;
+        let mut fragment = self.send(maps, exchange, Reader::Map(id), route)?;
         fragment.tasks = shares.as_ref().map_or(fragment.tasks, |(_, own)| own.len());
         self.counted.extend(counted.map(|rows| (fragment.inputs.clone(), rows)));
         (fragment.shares, fragment.reducing) = (shares, vec![id]);
@@ -78,6 +83,7 @@ impl<'a> Coordinator<'a> {
         exchange: &'a Exchange,
         maps: &[Fragment],
         by_size: usize,
+        inputs: &mut Inputs,
     ) -> Result<(Route, Vec<Share>, Option<usize>)> {
         let reducers = exchange.reducers;
         let partitions = match &exchange.reduce {
@@ -96,7 +102,7 @@ impl<'a> Coordinator<'a> {
             return Ok((Route::ByTask { tasks: total_tasks(maps), partitions }, vec![whole(0)], None));
         }
         let key_maps = match exchange.sample.as_ref().filter(|_| has_same_keys(&exchange.map)) {
-            Some(pipeline) => self.lower(pipeline, id)?,
+            Some(pipeline) => self.lower(pipeline, id, inputs)?,
             None => maps.to_vec(),
         };
         // How many rows a combiner leaves differs from run to run, on one machine too.
@@ -104,10 +110,13 @@ impl<'a> Coordinator<'a> {
             let route = self.sampled_route(&key_maps, exchange, Reader::Within(id), partitions)?;
             return Ok((route, (0..partitions).map(whole).collect(), None));
         }
-        let ranges = match Runtime::new(self.job, &self.task_context).sample(exchange, None)? {
-            Some((ranges, _)) if ranges.constant.len() >= LEAST_BUCKETS_PER_PARTITION * partitions => ranges,
-            _ => self.sample(&key_maps, exchange, Reader::Within(id), partitions)?.0,
-        };
+        let uncut = RangeBucketing { keys: keys.clone(), reducers: 1, ranges: None, expected: exchange.expected };
+        let here = Runtime::new(self.job, &self.task_context);
+        let ranges =
+            match runtime::sample(exchange, &uncut, None, &here.scheduler, &here.context)?.and_then(|it| it.ranges) {
+                Some(ranges) if ranges.constant.len() >= LEAST_BUCKETS_PER_PARTITION * partitions => ranges,
+                _ => self.sample(&key_maps, exchange, Reader::Within(id), partitions)?.0,
+            };
         let mut bucket_rows = vec![0; ranges.constant.len()];
         let target = Target::Count { keys: keys.clone(), ranges: ranges.clone() };
         for round in self.map(&key_maps, exchange, Reader::Within(id), target)? {
@@ -201,7 +210,7 @@ fn divide(bucket_rows: &[usize], partitions: usize, is_whole: &dyn Fn(usize) -> 
 
 /// Whether a scan's map would give the same keys if it left out its other columns.
 fn has_same_keys(map: &Pipeline) -> bool {
-    let Input::Scan(scan) = &map.input else { return false };
+    let Input::Scan(_, scan) = &map.input else { return false };
     let mut exprs = map.steps.iter().flat_map(|step| match &step.action {
         Action::Filter { predicate, .. } => vec![predicate],
         Action::Project(exprs) | Action::Unnest { lists: exprs, .. } => exprs.iter().collect(),

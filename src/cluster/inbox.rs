@@ -13,9 +13,10 @@ use crate::context::{Context, lock};
 use crate::data::{Emit, Tasks, Worker};
 use crate::error::{Error, Result};
 use crate::job::Fed;
-use crate::memory::{Budget, Lease, Pool};
-use crate::runtime::{Feed, Opened, Reading, Runs};
-use crate::spill::segment::{self, Codec};
+use crate::memory::{Budget, Lease};
+use crate::runtime::{Feed, FnWorker, Opened, Reading};
+use crate::spill::frame;
+use crate::spill::segment::Codec;
 use crate::storage::spill::SpillFile;
 use crate::table::source::{Scan, ScanOptions};
 
@@ -42,20 +43,20 @@ impl Inbox {
         Self { task, tasks, blocks: Vec::new(), file: None }
     }
 
-    pub fn fill(&mut self, input: &mut dyn Read, pool: &Pool, context: &Context) -> Result<()> {
+    pub fn fill(&mut self, input: &mut dyn Read, context: &Context) -> Result<()> {
         loop {
-            let (tag, block) = protocol::read_frame(input).map_err(|cause| Error::io("read a task's input", &cause))?;
+            let (tag, block) =
+                protocol::read_message(input).map_err(|cause| Error::io("read a task's input", &cause))?;
             if tag == LAST {
                 self.blocks.sort_by_key(|block| block.label);
                 return Ok(());
             }
             let (label, bytes) = (Label::of(&block)?, block.len());
-            let rows =
-                segment::rows(block.get(BLOCK_HEADER_BYTES..2 * BLOCK_HEADER_BYTES).ok_or_else(protocol::damaged)?);
-            let (held, offset) = match (pool.lease(bytes, context.budget.shared_bytes / 4), &mut self.file) {
+            let rows = block.get(BLOCK_HEADER_BYTES..).and_then(frame::rows).ok_or_else(protocol::damaged)?;
+            let (held, offset) = match (context.pool.lease(bytes, context.budget.shared_bytes / 4), &mut self.file) {
                 (Some(lease), _) => (Some((block, lease)), 0),
-                (None, Some(file)) => (None, file.append(&block, rows)?),
-                (None, none) => (None, none.insert(SpillFile::create(context)?).append(&block, rows)?),
+                (None, Some(file)) => (None, file.append(&block, rows, context)?.start),
+                (None, none) => (None, none.insert(SpillFile::create(context)?).append(&block, rows, context)?.start),
             };
             self.blocks.push(Block { label, bytes, rows, held: Mutex::new(held), offset });
         }
@@ -65,9 +66,7 @@ impl Inbox {
         if let Some((bytes, _lease)) = lock(&block.held).take() {
             return Ok(bytes);
         }
-        let mut bytes = vec![0; block.bytes];
-        self.file.as_ref().ok_or_else(protocol::damaged)?.read_at(&mut bytes, block.offset)?;
-        Ok(bytes)
+        self.file.as_ref().ok_or_else(protocol::damaged)?.read(block.offset..block.offset + block.bytes as u64)
     }
 }
 
@@ -86,11 +85,11 @@ fn groups(blocks: &[Block], width: usize, bytes: usize) -> Vec<Range<usize>> {
 
 /// Emits the rows of some blocks.
 pub fn decode(blocks: Vec<Vec<u8>>, codec: &Codec, budget: &Budget, emit: &mut Emit) -> Result<()> {
-    let unseal = |block: Vec<u8>| {
+    let open = |block: Vec<u8>| {
         Label::of(&block)?;
-        segment::unseal(&Buffer::from_vec(block).slice(BLOCK_HEADER_BYTES)).ok_or_else(protocol::damaged)
+        frame::open(&Buffer::from_vec(block).slice(BLOCK_HEADER_BYTES)).ok_or_else(protocol::damaged)
     };
-    let segments = blocks.into_iter().map(unseal).collect::<Result<Vec<_>>>()?;
+    let segments = blocks.into_iter().map(open).collect::<Result<Vec<_>>>()?.concat();
     codec.decode(&segments)?.chunks(budget.batch_rows()).try_for_each(emit)
 }
 
@@ -132,7 +131,7 @@ impl Tasks for SomeSplits {
 
     fn worker(&self) -> Box<dyn Worker + '_> {
         let mut worker = self.splits.worker();
-        Box::new(Runs(move |task, emit: &mut Emit| match self.own.clone().nth(task) {
+        Box::new(FnWorker(move |task, emit: &mut Emit| match self.own.clone().nth(task) {
             Some(split) => worker.run(split, emit),
             None => Ok(false),
         }))
@@ -153,7 +152,7 @@ impl Tasks for FedRows<'_> {
     }
 
     fn worker(&self) -> Box<dyn Worker + '_> {
-        Box::new(Runs(|task: usize, emit: &mut Emit| {
+        Box::new(FnWorker(|task: usize, emit: &mut Emit| {
             let Some(blocks) = self.tasks.get(task).map(|blocks| &self.blocks[blocks.clone()]) else {
                 return Ok(false);
             };

@@ -8,7 +8,7 @@ use super::protocol::{Outlet, Reader, Route, Target};
 use super::task;
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
-use crate::job::{Action, Input, JoinSide, JoinStage, StageId, Step, Work};
+use crate::job::{Action, Input, JoinBuild, JoinSide, ScanId, StageId, Step, Work};
 use crate::memory::{MIB, format_size};
 use crate::runtime::Runtime;
 use crate::table::source::Scan;
@@ -18,24 +18,30 @@ const MOST_BROADCAST_BYTES: usize = 64 * MIB;
 const MOST_TABLE_BYTES: usize = 1024 * MIB;
 
 impl Coordinator<'_> {
-    pub fn lower_join(&mut self, id: StageId, join: &JoinStage) -> Result<Vec<Fragment>> {
-        let (right, left) = (self.lower(&join.right, id)?, self.lower(&join.left, id)?);
+    pub fn lower_join(
+        &mut self,
+        id: StageId,
+        build: StageId,
+        left: Vec<Fragment>,
+        right: &[Fragment],
+    ) -> Result<Vec<Fragment>> {
+        let join = self.job.build(build);
         let spec = &join.spec;
         let mut types: Vec<_> =
             [&spec.left.types[..], &spec.right.types, &[arrow::datatypes::DataType::Boolean]].concat();
         types = spec.output.iter().map(|&at| types[at].clone()).collect();
-        let joined = |mut fragment: Fragment, right, parts| {
+        let joined = |mut fragment: Fragment, map, parts| {
             let expected_left = per_task(join.expected_left, fragment.tasks);
-            let (spec, expected_right) = (spec.clone(), join.expected_right);
+            fragment
+                .stages
+                .insert(build, Work::Build(Box::new(JoinBuild { map, expected_left, parts, ..join.clone() })));
             fragment.reducing.push(id);
-            fragment.through(id, &types, |left| {
-                Work::Join(Box::new(JoinStage { left, right, spec, expected_left, expected_right, parts }))
-            })
+            fragment.through(id, &types, |map| Work::Join { map, build })
         };
         // Right rows that wait for the whole left side must meet it in one task.
         if join.parts.is_none()
             && (!spec.emits_right_last() || total_tasks(&left) == 1)
-            && let Some(feed) = self.broadcast(id, join, &right)?
+            && let Some(feed) = self.broadcast(id, join, right)?
         {
             let attached = |mut fragment: Fragment| {
                 fragment.attachments.push(feed);
@@ -48,13 +54,13 @@ impl Coordinator<'_> {
         let partitions = match join.parts {
             _ if spec.left.keys.is_empty() => 1,
             Some(parts) => parts,
-            None => by_size.max(total_tasks(&left)).max(total_tasks(&right)).min(MOST_TASKS),
+            None => by_size.max(total_tasks(&left)).max(total_tasks(right)).min(MOST_TASKS),
         };
         let mut send = |fragments: &[Fragment], side: &JoinSide| {
             let route = Route::Hash { keys: side.keys.clone(), partitions, are_reducers: join.parts.is_some() };
             self.send(fragments, &passing(&side.types), Reader::Map(id), route)
         };
-        let (right, mut left) = (send(&right, &spec.right)?, send(&left, &spec.left)?);
+        let (right, mut left) = (send(right, &spec.right)?, send(&left, &spec.left)?);
         left.inputs.extend(right.inputs);
         if join.parts.is_some() {
             return Ok(vec![joined(left, right.pipeline, join.parts)]);
@@ -68,7 +74,7 @@ impl Coordinator<'_> {
     }
 
     /// Makes an attachment of the right side, if it is small.
-    fn broadcast(&mut self, id: StageId, join: &JoinStage, right: &[Fragment]) -> Result<Option<usize>> {
+    fn broadcast(&mut self, id: StageId, join: &JoinBuild, right: &[Fragment]) -> Result<Option<usize>> {
         let limit_bytes = (self.task_context.budget.shared_bytes / 4).min(MOST_BROADCAST_BYTES);
         // With no keys, the other way is a single task.
         if join.expected_right.bytes > 4 * limit_bytes && !join.spec.left.keys.is_empty() {
@@ -94,7 +100,7 @@ impl Coordinator<'_> {
     }
 
     /// A table of the session is scanned here, and attached to one task.
-    pub fn send_table(&mut self, scan: &Scan) -> Result<Fragment> {
+    pub fn send_table(&mut self, id: ScanId, scan: &Scan) -> Result<Fragment> {
         if scan.source.spool().is_some_and(|rows| rows.bytes() > MOST_TABLE_BYTES) {
             let (name, limit) = (&scan.source.name, format_size(MOST_TABLE_BYTES as u64));
             let message = format!("cannot run on a cluster: the table {name} is kept here, and is larger than {limit}");
@@ -103,7 +109,7 @@ impl Coordinator<'_> {
         }
         let types: Vec<_> = scan.columns.iter().map(|&at| scan.source.columns[at].data_type.clone()).collect();
         let (feed, mut fragment) =
-            (self.fresh(), self.fragment(reading(Input::Scan(scan.clone()), &types), 1, Vec::new()));
+            (self.fresh(), self.fragment(reading(Input::Scan(id, scan.clone()), &types), 1, Vec::new()));
         let target = Target::Blocks { feed, route: Route::Coordinator };
         let outlet = Outlet::Map { exchange: Box::new(passing(&types)), reader: Reader::Nobody, target };
         let job = self.job_of(&fragment, 1);

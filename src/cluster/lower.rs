@@ -13,8 +13,9 @@ use super::protocol::{Assignment, Outlet, Reader, Route, Target};
 use super::transport::{Round, Transport};
 use crate::context::Context;
 use crate::error::Result;
-use crate::job::{Exchange, Fed, Input, Job, Pipeline, Share, Stage, StageId, Work};
+use crate::job::{Exchange, Fed, Input, Job, Pipeline, Share, Stage, StageId, TopStage, Work};
 use crate::memory::{self, MIB};
+use crate::runtime::driver::{Backend, Outputs};
 use crate::settings::Settings;
 use crate::shuffle::sizing::{self, Volume};
 use crate::table::source::{Scan, ScanOptions, SourceKind};
@@ -36,7 +37,8 @@ pub struct Coordinator<'a> {
     pub partitions: BTreeMap<StageId, usize>,
     /// Rounds whose rows were counted ahead, and the count.
     pub counted: Vec<(Vec<usize>, usize)>,
-    kept: BTreeMap<StageId, Fragment>,
+    /// Whether the job ends in `PARTITION_BY`, and tasks write the files.
+    pub writes_folders: bool,
     numbers: usize,
 }
 
@@ -56,6 +58,8 @@ pub struct Fragment {
     seed: usize,
 }
 
+pub type Inputs<'a> = Outputs<'a, Vec<Fragment>>;
+
 impl Fragment {
     /// The output of a stage that does `work` on the rows so far.
     pub fn through(mut self, id: StageId, types: &[DataType], work: impl FnOnce(Pipeline) -> Work) -> Self {
@@ -72,7 +76,7 @@ impl Fragment {
 }
 
 pub fn reading(input: Input, types: &[DataType]) -> Pipeline {
-    Pipeline { input, steps: Vec::new(), types: types.to_vec() }
+    Pipeline::new(input, types.to_vec())
 }
 
 pub fn fed(feed: usize, types: &[DataType], is_input: bool) -> Pipeline {
@@ -94,7 +98,7 @@ impl<'a> Coordinator<'a> {
         if settings.memory_limit_bytes == memory::default_limit_bytes() {
             settings.memory_limit_bytes = TASK_MEMORY_BYTES;
         }
-        context.monitor.stages.set(job.stages.len() + usize::from(job.last_shuffle().is_none()));
+        context.monitor.stages.set(job.number(job.last_shuffle().unwrap_or(job.stages.len())));
         context.monitor.stage.set(1);
         context.monitor.tasks.set(0);
         context.monitor.tasks_done.set(0);
@@ -105,7 +109,7 @@ impl<'a> Coordinator<'a> {
             dispatcher: Dispatcher::new(transport, context),
             partitions: BTreeMap::new(),
             counted: Vec::new(),
-            kept: BTreeMap::new(),
+            writes_folders: false,
             numbers: 0,
         }
     }
@@ -127,8 +131,8 @@ impl<'a> Coordinator<'a> {
     }
 
     /// The rows of `pipeline`, which the stage `reader` reads.
-    pub fn lower(&mut self, pipeline: &Pipeline, reader: StageId) -> Result<Vec<Fragment>> {
-        let mut fragments = self.lower_input(pipeline, reader)?;
+    pub fn lower(&mut self, pipeline: &Pipeline, reader: StageId, inputs: &mut Inputs) -> Result<Vec<Fragment>> {
+        let mut fragments = self.lower_input(pipeline, reader, inputs)?;
         for fragment in &mut fragments {
             fragment.pipeline.steps.extend_from_slice(&pipeline.steps);
             fragment.pipeline.types.clone_from(&pipeline.types);
@@ -137,24 +141,27 @@ impl<'a> Coordinator<'a> {
     }
 
     /// The fragments' types are right only where it takes them to go on.
-    fn lower_input(&mut self, pipeline: &Pipeline, reader: StageId) -> Result<Vec<Fragment>> {
+    fn lower_input(&mut self, pipeline: &Pipeline, reader: StageId, inputs: &mut Inputs) -> Result<Vec<Fragment>> {
         let as_it_is = || reading(pipeline.input.clone(), &[]);
         Ok(match &pipeline.input {
-            Input::Scan(scan) if matches!(scan.source.kind, SourceKind::Stored(_)) => vec![self.send_table(scan)?],
-            Input::Scan(scan) => vec![self.fragment(as_it_is(), self.map_tasks(scan)?, Vec::new())],
-            Input::Union(pipelines) if !pipelines.is_empty() => {
-                pipelines.iter().map(|pipeline| self.lower(pipeline, reader)).collect::<Result<Vec<_>>>()?.concat()
+            Input::Scan(id, scan) if matches!(scan.source.kind, SourceKind::Stored(_)) => {
+                vec![self.send_table(*id, scan)?]
             }
+            Input::Scan(_, scan) => vec![self.fragment(as_it_is(), self.map_tasks(scan)?, Vec::new())],
+            Input::Union(pipelines) if !pipelines.is_empty() => pipelines
+                .iter()
+                .map(|pipeline| self.lower(pipeline, reader, inputs))
+                .collect::<Result<Vec<_>>>()?
+                .concat(),
             Input::Values { .. } | Input::Union(_) | Input::Fed(_) => vec![self.fragment(as_it_is(), 1, Vec::new())],
-            Input::Stage(id) => self.lower_stage(*id)?,
+            Input::Stage(id) if matches!(self.job.stages[*id].work, Work::Materialize(_)) => {
+                inputs.take(*id).into_iter().map(|fragment| Fragment { seed: self.fresh(), ..fragment }).collect()
+            }
+            Input::Stage(id) => inputs.take(*id),
             &Input::Limit { ref input, offset, limit } => {
-                let fragments = self.lower_first(input, offset, limit, reader)?;
+                let fragments = self.lower_first(input, offset, limit, reader, inputs)?;
                 let fragment = self.gather(fragments, 1, Reader::Within(reader))?;
                 vec![fragment.within(|input| Input::Limit { input: Box::new(input), offset, limit })]
-            }
-            // No row leaves its reducer, and a task has whole reducers.
-            Input::Resort { sort, .. } => {
-                self.lower(&sort.map, reader)?.into_iter().map(|fragment| self.resort(fragment, sort)).collect()
             }
         })
     }
@@ -166,18 +173,19 @@ impl<'a> Coordinator<'a> {
         offset: u64,
         limit: Option<u64>,
         reader: StageId,
+        inputs: &mut Inputs,
     ) -> Result<Vec<Fragment>> {
-        let fragments = self.lower(pipeline, reader)?;
+        let fragments = self.lower(pipeline, reader, inputs)?;
         let Some(limit) = limit.map(|limit| limit.saturating_add(offset)) else { return Ok(fragments) };
         let cut = |input| Input::Limit { input: Box::new(input), offset: 0, limit: Some(limit) };
         Ok(fragments.into_iter().map(|fragment| fragment.within(cut)).collect())
     }
 
     /// Each task sorts its own rows.
-    pub fn resort(&self, fragment: Fragment, sort: &Exchange) -> Fragment {
+    pub fn resort(&self, id: StageId, fragment: Fragment, sort: &Exchange) -> Fragment {
         let expected = per_task(sort.expected, fragment.tasks);
-        let sorting = |map| Box::new(Exchange::sorting(map, sort.sort.clone(), expected));
-        fragment.within(|map| Input::Resort { sort: sorting(map), text: String::new() })
+        fragment
+            .through(id, &sort.types, |map| Work::Sort(Box::new(Exchange::sorting(map, sort.sort.clone(), expected))))
     }
 
     fn map_tasks(&self, scan: &Scan) -> Result<usize> {
@@ -194,37 +202,6 @@ impl<'a> Coordinator<'a> {
             }
         }
         Ok(tasks)
-    }
-
-    fn lower_stage(&mut self, id: StageId) -> Result<Vec<Fragment>> {
-        Ok(vec![match &self.job.stages[id].work {
-            Work::Shuffle(exchange) => self.lower_shuffle(id, exchange)?,
-            Work::Join(join) => return self.lower_join(id, join),
-            Work::Top { map, keys, limit } => {
-                let top = |fragment: Fragment| {
-                    fragment.through(id, &map.types, |map| Work::Top { map, keys: keys.clone(), limit: *limit })
-                };
-                let best = self.lower(map, id)?.into_iter().map(top).collect::<Vec<_>>();
-                let route = Route::ByTask { tasks: total_tasks(&best), partitions: 1 };
-                let mut fragment = top(self.send(&best, &passing(&map.types), Reader::Nobody, route)?);
-                fragment.reducing.push(id);
-                fragment
-            }
-            Work::Materialize(_) if self.kept.contains_key(&id) => {
-                Fragment { seed: self.fresh(), ..self.kept[&id].clone() }
-            }
-            // The cluster keeps a shuffle's blocks for as many readers as there are.
-            Work::Materialize(pipeline) => {
-                let fragments = self.lower(pipeline, id)?;
-                let tasks = total_tasks(&fragments);
-                let route = Route::ByTask { tasks, partitions: tasks.min(MOST_TASKS) };
-                let mut fragment = self.send(&fragments, &passing(&pipeline.types), Reader::Map(id), route)?;
-                if let Input::Fed(fed) = &mut fragment.pipeline.input {
-                    fed.is_input = true;
-                }
-                self.kept.entry(id).or_insert(fragment).clone()
-            }
-        }])
     }
 
     /// The same rows in the same order, in `partitions` tasks or, if there is one already, in that.
@@ -293,7 +270,11 @@ impl<'a> Coordinator<'a> {
             };
             let stage = stage.or(fragment.stages.keys().next_back().copied()).unwrap_or(0);
             let round = Round { id, tasks, inputs, attachments, is_kept, needs_credentials: false, assignment: vec![] };
-            self.dispatcher.declare(round, &assignment, Role { stage, reducing, is_counted })?;
+            self.dispatcher.declare(
+                round,
+                &assignment,
+                Role { stage, number: self.job.number(stage), reducing, is_counted },
+            )?;
             first_task += tasks;
         }
         Ok((first_round..self.dispatcher.rounds.len()).collect())
@@ -301,9 +282,9 @@ impl<'a> Coordinator<'a> {
 
     /// Stages keep their numbers, so those that the fragment does not read are left empty.
     pub fn job_of(&self, fragment: &Fragment, parts: usize) -> Job {
-        let stage = |id| {
+        let stage = |id: StageId| {
             let work = fragment.stages.get(&id).cloned().unwrap_or_else(|| Work::Materialize(passing(&[]).map));
-            Stage { work, partitioner: String::new(), phases: Vec::new() }
+            Stage { work, phases: Vec::new(), ..self.job.stages[id] }
         };
         let mut layout = self.job.layout.clone();
         layout.parts = parts;
@@ -316,6 +297,48 @@ impl<'a> Coordinator<'a> {
             layout,
             seed: self.job.seed.wrapping_add(fragment.seed as u64),
         }
+    }
+}
+
+/// A stage's output is fragments whose round is still open, so that its reducers can feed the next map. The
+/// cluster runs a round once something needs it.
+impl Backend for Coordinator<'_> {
+    type Output = Vec<Fragment>;
+
+    fn run_stage(&mut self, id: StageId, inputs: &mut Inputs) -> Result<Vec<Fragment>> {
+        let Stage { work, reported_with, .. } = &self.job.stages[id];
+        let maps = self.lower(work.map(), *reported_with, inputs)?;
+        Ok(match work {
+            Work::Shuffle(exchange) => vec![self.lower_shuffle(id, exchange, &maps, inputs)?],
+            Work::Build(_) => maps,
+            Work::Join { build, .. } => self.lower_join(id, *build, maps, &inputs.take(*build))?,
+            Work::Top(stage) => {
+                let top = |fragment: Fragment| {
+                    fragment
+                        .through(id, &stage.map.types, |map| Work::Top(Box::new(TopStage { map, ..*stage.clone() })))
+                };
+                let best = maps.into_iter().map(top).collect::<Vec<_>>();
+                let route = Route::ByTask { tasks: total_tasks(&best), partitions: 1 };
+                let mut fragment = top(self.send(&best, &passing(&stage.map.types), Reader::Nobody, route)?);
+                fragment.reducing.push(id);
+                vec![fragment]
+            }
+            // The cluster keeps a shuffle's blocks for as many readers as there are.
+            Work::Materialize(pipeline) => {
+                let tasks = total_tasks(&maps);
+                let route = Route::ByTask { tasks, partitions: tasks.min(MOST_TASKS) };
+                let mut fragment = self.send(&maps, &passing(&pipeline.types), Reader::Map(id), route)?;
+                if let Input::Fed(fed) = &mut fragment.pipeline.input {
+                    fed.is_input = true;
+                }
+                vec![fragment]
+            }
+            Work::Sort(sort) if self.writes_folders && self.job.output.stages_read() == [id] => {
+                vec![self.lower_folders(id, sort, maps)?]
+            }
+            // No row leaves its reducer, and a task has whole reducers.
+            Work::Sort(sort) => maps.into_iter().map(|fragment| self.resort(id, fragment, sort)).collect(),
+        })
     }
 }
 

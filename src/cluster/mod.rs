@@ -27,7 +27,7 @@ use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::Column;
 use crate::error::Result;
-use crate::job::{Input, Job, Pipeline, Work};
+use crate::job::{Input, Job, Pipeline};
 use crate::sink::{CopyOptions, Folder, Sink};
 use crate::table::source::SourceKind;
 
@@ -45,12 +45,10 @@ impl Cluster {
 
     /// Whether the job reads anything but rows that are here already: values, and tables of the session.
     pub fn has_work(job: &Job) -> bool {
-        let stages = job.stages.iter().flat_map(|stage| match &stage.work {
-            Work::Shuffle(exchange) => vec![&exchange.map],
-            Work::Top { map, .. } | Work::Materialize(map) => vec![map],
-            Work::Join(join) => vec![&join.left, &join.right],
-        });
-        stages.chain([&job.output]).any(scans)
+        let pipelines = job.stages.iter().map(|stage| stage.work.map()).chain([&job.output]);
+        let is_elsewhere =
+            |input: &Input| matches!(input, Input::Scan(_, scan) if !matches!(scan.source.kind, SourceKind::Stored(_)));
+        pipelines.flat_map(Pipeline::sources).any(is_elsewhere)
     }
 
     /// Runs the job into the sink, and commits it.
@@ -68,15 +66,5 @@ impl Cluster {
     ) -> Result<Profile> {
         let folder = Folder::claim(options, columns, context)?;
         Coordinator::new(job, context, &mut *self.0).write_parts(folder, !options.partition_by.is_empty())
-    }
-}
-
-fn scans(pipeline: &Pipeline) -> bool {
-    match &pipeline.input {
-        Input::Scan(scan) => !matches!(scan.source.kind, SourceKind::Stored(_)),
-        Input::Values { .. } | Input::Stage(_) | Input::Fed(_) => false,
-        Input::Union(pipelines) => pipelines.iter().any(scans),
-        Input::Limit { input, .. } => scans(input),
-        Input::Resort { sort, .. } => scans(&sort.map),
     }
 }

@@ -12,7 +12,8 @@ use crate::error::Result;
 use crate::memory::{Budget, KIB};
 use crate::runtime::OutputCollector;
 use crate::shuffle::{Keys, Ranges, Sampler, SortColumn, sizing};
-use crate::spill::segment::{self, Codec, MapBuffer};
+use crate::spill::frame;
+use crate::spill::segment::{Codec, MapBuffer};
 
 /// Takes a block, in slices, for a partition.
 pub type Post<'a> = dyn FnMut(u32, &[&[u8]]) -> Result<()> + Send + 'a;
@@ -24,11 +25,10 @@ pub struct Outbox<'a> {
     route: &'a Route,
     label: Label,
     budget: Budget,
-    staging: MapBuffer,
+    buffer: MapBuffer,
     /// For each partition, about the bytes that are staged.
     staged_bytes: Vec<usize>,
     out: &'a mut Post<'a>,
-    buffer: Vec<u8>,
     words: Vec<u64>,
     pub rows: usize,
     pub block_bytes: usize,
@@ -49,9 +49,9 @@ impl Route {
 impl<'a> Outbox<'a> {
     /// `label` is that of the first block.
     pub fn new(types: Vec<DataType>, route: &'a Route, label: Label, budget: Budget, out: &'a mut Post<'a>) -> Self {
-        let (staging, staged_bytes) = (MapBuffer::new(Codec::portable(types)), vec![0; route.partitions()]);
-        let (buffer, words) = Default::default();
-        Self { route, label, budget, staging, staged_bytes, out, buffer, words, rows: 0, block_bytes: 0 }
+        let (buffer, staged_bytes) =
+            (MapBuffer::new(Codec::portable(types), sizing::map_buffer_bytes(&budget)), vec![0; route.partitions()]);
+        Self { route, label, budget, buffer, staged_bytes, out, words: Vec::new(), rows: 0, block_bytes: 0 }
     }
 
     fn partition(&mut self, batch: &Batch, row_bytes: usize) -> Result<()> {
@@ -92,9 +92,9 @@ impl<'a> Outbox<'a> {
     }
 
     fn stage(&mut self, batch: &Batch, partitions: &[u16], row_bytes: usize) -> Result<()> {
-        self.staging.push(batch, partitions)?;
+        self.buffer.push(batch, partitions)?;
         partitions.iter().for_each(|&partition| self.staged_bytes[usize::from(partition)] += row_bytes);
-        let is_full = self.staging.held_bytes() >= sizing::map_buffer_bytes(&self.budget)
+        let is_full = self.buffer.held_bytes() >= sizing::map_buffer_bytes(&self.budget)
             || self.staged_bytes.iter().any(|&bytes| bytes >= self.most_block_bytes());
         if is_full { self.flush() } else { Ok(()) }
     }
@@ -105,16 +105,17 @@ impl<'a> Outbox<'a> {
 
     /// Writes a block for each partition that has rows.
     pub fn flush(&mut self) -> Result<()> {
-        if self.staging.held_bytes() == 0 {
+        if self.buffer.held_bytes() == 0 {
             return Ok(());
         }
-        let mut start = 0;
-        for (partition, extent) in (0..).zip(self.staging.encode(self.route.partitions(), &mut self.buffer)?) {
-            let segment = &mut self.buffer[std::mem::replace(&mut start, extent.end as usize)..extent.end as usize];
+        let ((segments, extents), mut start) = (self.buffer.encode(self.route.partitions())?, 0);
+        for (partition, extent) in (0..).zip(extents) {
+            let segment = &segments[std::mem::replace(&mut start, extent.end as usize)..extent.end as usize];
             if extent.rows > 0 {
-                segment::seal(segment);
-                self.block_bytes += BLOCK_HEADER_BYTES + segment.len();
-                (self.out)(partition, &[self.label.header().as_flattened(), segment])?;
+                let mut framed = Vec::with_capacity(frame::HEADER_BYTES + segment.len());
+                frame::append(&mut framed, &[segment], false);
+                self.block_bytes += BLOCK_HEADER_BYTES + framed.len();
+                (self.out)(partition, &[self.label.header().as_flattened(), &framed])?;
             }
         }
         self.label.sequence += 1;

@@ -11,23 +11,24 @@ use crate::context::{Context, lock};
 use crate::counters::Profile;
 use crate::data::{Emit, Order};
 use crate::error::Result;
-use crate::job::{Exchange, Fed, Input, Job, Pipeline};
-use crate::runtime::{Feed, OneTask, Opened, PartStatistics, Reading, Runtime};
+use crate::job::{Exchange, Fed, Input, Job, Pipeline, StageId};
+use crate::runtime::{Feed, OneTask, Opened, PartStatistics, Reading, Runtime, driver};
 use crate::sink::{Folder, Sink};
 use crate::spill::segment::Codec;
 
 impl Coordinator<'_> {
     pub fn fetch_into(mut self, sink: &dyn Sink) -> Result<Profile> {
         let (job, start, last) = (self.job, Instant::now(), self.job.stages.len());
+        let inputs = &mut driver::run_stages(job, &mut self)?;
         let feed = self.fresh();
         // A last LIMIT is applied here, so that the tasks past it need not run.
         let (fragments, output, may_stop) = match &job.output.input {
             &Input::Limit { ref input, offset, limit } => {
                 let cut = Input::Limit { input: Box::new(fed(feed, &input.types, false)), offset, limit };
                 let output = Pipeline { input: cut, steps: job.output.steps.clone(), types: job.output.types.clone() };
-                (self.lower_first(input, offset, limit, last)?, output, limit.is_some())
+                (self.lower_first(input, offset, limit, last, inputs)?, output, limit.is_some())
             }
-            _ => (self.lower(&job.output, last)?, fed(feed, &job.output.types, false), false),
+            _ => (self.lower(&job.output, last, inputs)?, fed(feed, &job.output.types, false), false),
         };
         let is_cut = matches!(output.input, Input::Limit { .. });
         let reader = if is_cut { Reader::Within(last) } else { Reader::Map(last) };
@@ -64,10 +65,9 @@ impl Coordinator<'_> {
     pub fn write_parts(mut self, folder: Folder, has_folders: bool) -> Result<Profile> {
         let (job, start, last) = (self.job, Instant::now(), self.job.stages.len());
         let mut layout = job.layout.clone();
-        let mut fragments = match &job.output.input {
-            Input::Resort { sort, .. } if has_folders => vec![self.lower_folders(sort)?],
-            _ => self.lower(&job.output, last)?,
-        };
+        self.writes_folders = has_folders;
+        let inputs = &mut driver::run_stages(job, &mut self)?;
+        let mut fragments = self.lower(&job.output, last, inputs)?;
         // With no reducers' numbers, a task is a part.
         if job.part_column.is_none() && !has_folders {
             layout.parts = layout.parts.min(total_tasks(&fragments));
@@ -92,9 +92,8 @@ impl Coordinator<'_> {
     }
 
     /// The sort of `PARTITION_BY`, with each file's rows in one task.
-    fn lower_folders(&mut self, sort: &Exchange) -> Result<Fragment> {
+    pub fn lower_folders(&mut self, id: StageId, sort: &Exchange, mut maps: Vec<Fragment>) -> Result<Fragment> {
         let reader = Reader::Within(self.job.stages.len());
-        let mut maps = self.lower(&sort.map, self.job.stages.len())?;
         let partitions = self.tasks_for(sort.expected.bytes);
         let fragment = if total_tasks(&maps) == 1 {
             maps.remove(0)
@@ -107,7 +106,7 @@ impl Coordinator<'_> {
             let route = self.sampled_route(&maps, &by_file, reader, partitions)?;
             self.send(&maps, &by_file, reader, route)?
         };
-        Ok(self.resort(fragment, sort))
+        Ok(self.resort(id, fragment, sort))
     }
 }
 

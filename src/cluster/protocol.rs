@@ -1,12 +1,12 @@
 //! What the coordinator tells a task and what the task answers, and how both travel as bytes.
 //!
 //! ```text
-//! frame = tag, length, bytes              two u32s
-//! block = feed, map, sequence, segment    three u32s, and a sealed segment
+//! message = tag, length, bytes              two u32s
+//! block   = feed, map, sequence, frame      three u32s, and a frame of segments
 //! ```
 //!
 //! A task reads its [`Assignment`] tagged with its number, then blocks in any order, then an empty
-//! frame tagged [`LAST`]. It writes blocks tagged with their partitions, and then its [`Report`]
+//! message tagged [`LAST`]. It writes blocks tagged with their partitions, and then its [`Report`]
 //! tagged [`LAST`]. Both ends are the same binary, so none of this outlives a job.
 
 use std::io::{self, Read, Write};
@@ -174,14 +174,14 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     T::deserialize(&mut reader).map_err(|cause| Error::internal(format_args!("a cluster's message is wrong: {cause}")))
 }
 
-/// Writes one frame, whose bytes are `slices` one after another.
-pub fn write_frame(out: &mut dyn Write, tag: u32, slices: &[&[u8]]) -> io::Result<()> {
+/// Writes one message, whose bytes are `slices` one after another.
+pub fn write_message(out: &mut dyn Write, tag: u32, slices: &[&[u8]]) -> io::Result<()> {
     let length = u32::try_from(slices.iter().map(|slice| slice.len()).sum::<usize>()).map_err(io::Error::other)?;
     out.write_all([tag.to_le_bytes(), length.to_le_bytes()].as_flattened())?;
     slices.iter().try_for_each(|slice| out.write_all(slice))
 }
 
-pub fn read_frame(input: &mut dyn Read) -> io::Result<(u32, Vec<u8>)> {
+pub fn read_message(input: &mut dyn Read) -> io::Result<(u32, Vec<u8>)> {
     let mut header = [[0; 4]; 2];
     input.read_exact(header.as_flattened_mut())?;
     let [tag, length] = header.map(u32::from_le_bytes);

@@ -87,7 +87,7 @@ impl Driver {
         let (sender, frames) = mpsc::sync_channel(4);
         let listen = move || {
             let mut replies = BufReader::new(replies);
-            while protocol::read_frame(&mut replies).is_ok_and(|frame| sender.send(frame).is_ok()) {}
+            while protocol::read_message(&mut replies).is_ok_and(|frame| sender.send(frame).is_ok()) {}
             drop((sender, replies));
             let _ = child.wait();
         };
@@ -99,8 +99,8 @@ impl Driver {
     }
 
     fn send(&mut self, command: &serde_json::Value, payload: &[u8]) -> io::Result<()> {
-        protocol::write_frame(&mut self.commands, 0, &[command.to_string().as_bytes()])?;
-        protocol::write_frame(&mut self.commands, 0, &[payload])?;
+        protocol::write_message(&mut self.commands, 0, &[command.to_string().as_bytes()])?;
+        protocol::write_message(&mut self.commands, 0, &[payload])?;
         self.commands.flush()
     }
 

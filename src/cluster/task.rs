@@ -18,8 +18,8 @@ use crate::data::Value;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::expr::Expr;
 use crate::job::{Action, Exchange, Step, Work};
-use crate::memory::{self, KIB, Pool};
-use crate::runtime::{OutputCollector, PartStatistics, Runtime, StageMetrics};
+use crate::memory::{self, KIB};
+use crate::runtime::{self, OutputCollector, PartStatistics, Reading, Runtime, StageMetrics};
 use crate::shuffle::Sampler;
 use crate::sink::{self, Attempt, Sink, Ticket};
 
@@ -29,7 +29,7 @@ pub fn main() -> ! {
         let mut out =
             BufWriter::with_capacity(64 * KIB, std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?));
         let mut input = BufReader::with_capacity(64 * KIB, io::stdin());
-        stacker::grow(memory::PLAN_STACK_BYTES, || serve(&mut input, &mut out, &move_in))
+        stacker::grow(memory::stack_bytes(memory::PLAN_STACK_BYTES, 1), || serve(&mut input, &mut out, &move_in))
     };
     std::process::exit(run().inspect_err(|cause| eprintln!("mrsql: {cause}")).map_or(1, |is_final| (!is_final).into()))
 }
@@ -48,27 +48,26 @@ fn move_in(assignment: &Assignment) {
 
 /// Runs the task that `input` describes. Returns whether every attempt would end as this one did.
 pub fn serve(input: &mut dyn Read, out: &mut (dyn Write + Send), ready: &dyn Fn(&Assignment)) -> io::Result<bool> {
-    let (task, assignment) = protocol::read_frame(input)?;
+    let (task, assignment) = protocol::read_message(input)?;
     let mut assignment: Assignment = protocol::from_json(&assignment).map_err(io::Error::other)?;
     let (round, task) = (assignment.round, task as usize);
     let outcome = catch_panic(|| {
         narrow(&mut assignment, task);
         let context = Context::new(&assignment.settings, Arc::default());
-        let (pool, mut inbox) = (Pool::new(context.budget.shared_bytes), Inbox::empty(task, assignment.tasks));
-        inbox.fill(input, &pool, &context)?;
+        let mut inbox = Inbox::empty(task, assignment.tasks);
+        inbox.fill(input, &context)?;
         ready(&assignment);
         let mut runtime = Runtime::new(&assignment.job, &context);
-        runtime.pool = pool;
         runtime.feed = Some(&inbox);
         let mut post = |partition, block: &[&[u8]]| {
-            protocol::write_frame(out, partition, block).map_err(|cause| Error::io("write a task's output", &cause))
+            protocol::write_message(out, partition, block).map_err(|cause| Error::io("write a task's output", &cause))
         };
         let done = perform(&runtime, &assignment.outlet, assignment.first_task + task, &mut post)?;
         Ok(with_counts(done, &runtime))
     });
     let is_final = !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Io);
     let outcome = outcome.map_err(|error| error.0);
-    protocol::write_frame(out, LAST, &[&serde_json::to_vec(&Report { round, task, outcome })?])?;
+    protocol::write_message(out, LAST, &[&serde_json::to_vec(&Report { round, task, outcome })?])?;
     out.flush().map(|()| is_final)
 }
 
@@ -141,8 +140,8 @@ fn map_into(
         Reader::Nobody => Arc::new(StageMetrics::new(&runtime.context)),
     };
     let writing = if let Reader::Within(_) = reader { Arc::new(reading.aside()) } else { reading.clone() };
-    let input = runtime.open(&runtime.job.output, &runtime.reading(&reading))?;
-    reading.mapping(|| runtime.map_into(exchange, &*input, &writing, output))?;
+    let input = runtime.open_output(&Reading::for_map(&reading))?;
+    reading.mapping(|| runtime::map_into(exchange, &*input, &runtime.scheduler, &writing, output))?;
     Ok(writing)
 }
 

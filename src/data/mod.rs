@@ -5,6 +5,7 @@ pub mod cpu;
 pub mod hash;
 pub mod json;
 pub mod key;
+mod partitioning;
 mod registered;
 mod tasks;
 pub mod type_names;
@@ -14,6 +15,7 @@ mod value;
 pub mod views;
 
 pub use batch::{Batch, column_bytes, compact, concat, plain};
+pub use partitioning::PartitionerKind;
 pub use registered::Registered;
 pub use tasks::{Emit, Operator, Tasks, Worker};
 pub use types::{Column, Order};

@@ -20,14 +20,18 @@ pub trait Tasks: Send + Sync {
 pub trait Worker {
     /// Emits one task's rows, or returns false if the tasks end before this number.
     ///
-    /// Each task runs at most once. Counted tasks are independent, and may run in any order or
-    /// not at all. A stream's numbers are handed out in order and each is run, so its task may
-    /// wait until the one before has taken its bytes.
+    /// Each task runs at most once. Numbers are handed out in order and each is run, so a task may
+    /// wait for those before it. A table's counted tasks never do, and may run in any order or not at all.
     fn run(&mut self, task: usize, emit: &mut Emit) -> Result<bool>;
 }
 
 /// One thread's step between a task and what takes its rows.
 pub trait Operator {
+    /// Says that the rows up to the next flush are those of the partition, or task, with this number.
+    fn begin(&mut self, _partition: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes a batch, which may be of any size but not empty.
     fn push(&mut self, batch: Batch, emit: &mut Emit) -> Result<()>;
 

@@ -8,12 +8,15 @@ use arrow::datatypes::DataType;
 use super::explain::counted;
 use super::requirement::{Demand, Requirement};
 use super::rows::{Ids, OrderedBy, Rows, ids_of};
-use super::{Exchange, Input, Job, JoinSpec, JoinStage, Pipeline, Stage, StageId, Work, grouped};
-use crate::data::{Order, Scalar};
+use super::{
+    Exchange, Input, Job, JoinBuild, JoinSpec, Pipeline, Stage, StageId, TopStage, Work, dynamic_filters, grouped,
+};
+use crate::data::{Order, PartitionerKind, Scalar};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
 use crate::plan::{self, ColumnId, Distribution, Join, JoinKind, Names, Plan, Query};
 use crate::settings::{PartitionHash, Settings};
+use crate::shuffle::SortColumn;
 use crate::shuffle::sizing::{self, Volume};
 use crate::sink::{Layout, SortedBy};
 use crate::table::source::{Scan, Source};
@@ -66,7 +69,11 @@ pub fn compile_orderings(query: Query, settings: &Settings) -> Result<Vec<(&'sta
             if name == "partial" { Plan::Distribute { input, by, sort_by: keys } } else { Plan::Sort { input, keys } };
         let settings = Settings { reducers: Some(if name == "single" { 1 } else { reducers }), ..settings.clone() };
         let shape = OutputShape { folder: true, ..OutputShape::default() };
-        Ok((name, Compiler::new(names.clone(), &settings, &shape).job(&plan, 3)?))
+        let mut job = Compiler::new(names.clone(), &settings, &shape).job(&plan, 3)?;
+        if let Some(Work::Shuffle(exchange)) = job.last_shuffle().map(|id| &mut job.stages[id].work) {
+            exchange.has_whole_reducers = true;
+        }
+        Ok((name, job))
     });
     jobs.into_iter().collect()
 }
@@ -83,15 +90,25 @@ pub(super) struct Compiler<'a> {
     pub shape: &'a OutputShape,
     pub stages: Vec<Stage>,
     /// The last shuffle's partitioner and reducers.
-    pub ending: Option<(String, usize)>,
+    pub ending: Option<(PartitionerKind, usize)>,
     shared: Vec<(Arc<Plan>, StageId)>,
     /// One for each scan.
     pub sources: Vec<Arc<Source>>,
+    scans: usize,
 }
 
 impl<'a> Compiler<'a> {
     fn new(names: Names, settings: &'a Settings, shape: &'a OutputShape) -> Self {
-        Self { names, settings, shape, stages: Vec::new(), ending: None, shared: Vec::new(), sources: Vec::new() }
+        Self {
+            names,
+            settings,
+            shape,
+            stages: Vec::new(),
+            ending: None,
+            shared: Vec::new(),
+            sources: Vec::new(),
+            scans: 0,
+        }
     }
 
     /// A job for `plan`, whose sources are read by `runs` such jobs.
@@ -103,10 +120,7 @@ impl<'a> Compiler<'a> {
             let keys: Vec<_> = self.shape.partition_by.iter().map(|&at| (at, Order::default())).collect();
             let folders: Vec<_> = keys.iter().map(|key| self.names.of(rows.ids[key.0])).collect();
             let text = format!("{}, for PARTITION_BY", folders.join(", "));
-            rows = rows.within(|pipeline| Input::Resort {
-                sort: Box::new(Exchange::sorting(pipeline, keys, volume(plan))),
-                text,
-            });
+            rows = self.resort(rows, keys, volume(plan), text);
         }
         for source in &self.sources {
             if runs > 1 || self.sources.iter().filter(|other| other.name == source.name).count() > 1 {
@@ -120,10 +134,12 @@ impl<'a> Compiler<'a> {
         };
         let map_only = || {
             let is_divided = self.shape.folder && self.shape.partition_by.is_empty();
-            ("none".into(), if is_divided { sizing::reducers(volume(plan)) } else { 1 })
+            (PartitionerKind::None, if is_divided { sizing::reducers(volume(plan)) } else { 1 })
         };
         let (partitioner, parts) = self.ending.take().unwrap_or_else(map_only);
         let noted = rows.order.iter().filter(|_| rows.carries_order && self.shape.partition_by.is_empty());
+        report_with_readers(&mut self.stages, &rows.pipeline);
+        let partitioner = partitioner.name().into();
         Ok(Job {
             width,
             part_column: rows.part.and_then(|id| rows.position(id)),
@@ -136,7 +152,7 @@ impl<'a> Compiler<'a> {
     }
 
     fn check_ranges_are_used(&self, rows: &Rows) -> Result<()> {
-        let is_total = self.ending.as_ref().is_some_and(|(name, _)| name == "range" || name == "single");
+        let is_total = self.ending.as_ref().is_some_and(|(kind, _)| kind.keeps_total_order());
         let option = if self.shape.splits.is_some() { "SPLITS" } else { "SPLIT_TIES" };
         if (self.shape.splits.is_some() || self.shape.split_ties) && (!is_total || rows.order.is_empty()) {
             return Err(Error::invalid(format!("{option} needs a query that ends in ORDER BY"))
@@ -161,10 +177,19 @@ impl<'a> Compiler<'a> {
         keys.iter().map(key).collect::<Vec<_>>().join(", ")
     }
 
-    /// Adds a stage that emits `columns`.
-    pub fn stage(&mut self, stage: Stage, columns: Vec<(ColumnId, DataType)>) -> Rows {
-        self.stages.push(stage);
-        Rows::new(Input::Stage(self.stages.len() - 1), columns)
+    /// Adds a stage, which `phases` explain.
+    pub fn add_stage(&mut self, work: Work, partitioner: PartitionerKind, phases: Vec<(String, String)>) -> StageId {
+        let id = self.stages.len();
+        self.stages.push(Stage { work, partitioner, reported_with: id, phases });
+        id
+    }
+
+    /// The same rows, sorted within each reducer by `keys`, which `text` explains.
+    pub fn resort(&mut self, rows: Rows, keys: Vec<SortColumn>, expected: Volume, text: String) -> Rows {
+        rows.within(|map| {
+            let work = Work::Sort(Box::new(Exchange::sorting(map, keys, expected)));
+            Input::Stage(self.add_stage(work, PartitionerKind::None, vec![("sort".into(), text)]))
+        })
     }
 
     /// The values of `exprs` in each row of `plan`.
@@ -192,7 +217,9 @@ impl<'a> Compiler<'a> {
                 let (columns, typed) =
                     columns.map(|&(id, at)| (at, (id, source.columns[at].data_type.clone()))).unzip();
                 self.sources.push(source.clone());
-                Ok(Rows::new(Input::Scan(Scan { source: source.clone(), columns, filter: filter.clone() }), typed))
+                let scan = Scan { source: source.clone(), columns, filter: filter.clone() };
+                self.scans += 1;
+                Ok(Rows::new(Input::Scan(self.scans, scan), typed))
             }
             Plan::Values { columns, rows } => {
                 let types = columns.iter().map(|column| column.1.clone()).collect();
@@ -240,9 +267,9 @@ impl<'a> Compiler<'a> {
             None => {
                 let work = Work::Materialize(self.whole(plan)?);
                 let phases = vec![("keep".into(), "the rows, for the stages that read them".into())];
-                self.stages.push(Stage { work, partitioner: "none".into(), phases });
-                self.shared.push((plan.clone(), self.stages.len() - 1));
-                self.stages.len() - 1
+                let id = self.add_stage(work, PartitionerKind::None, phases);
+                self.shared.push((plan.clone(), id));
+                id
             }
         };
         let kept = plan.columns();
@@ -271,8 +298,20 @@ impl<'a> Compiler<'a> {
     ) -> Result<Rows> {
         columns.retain(|column| wanted.contains(&column.0));
         let spec = JoinSpec::new(join, &columns.iter().map(|column| column.0).collect::<Vec<_>>())?;
-        let (right, left) = (self.whole(&join.right)?, self.whole(&join.left)?);
-        let parts = self.join_parts(join, demand);
+        let (map, parts) = (self.whole(&join.right)?, self.join_parts(join, demand));
+        let (expected_left, expected_right) = (volume(&join.left), volume(&join.right));
+        let work = JoinBuild { map, spec, expected_left, expected_right, parts, filters: Vec::new() };
+        // It runs before all of the left side, whose scans it may filter.
+        let build = self.add_stage(Work::Build(Box::new(work)), PartitionerKind::None, Vec::new());
+        let left = self.whole(&join.left)?;
+        let key_columns = join
+            .keys
+            .iter()
+            .filter_map(|key| join.left.ids().into_iter().position(|id| ids_of([&key.left]).contains(&id)));
+        let filters = key_columns.map(|key| dynamic_filters::targets(&self.stages, &left, key)).collect();
+        if let Work::Build(build) = &mut self.stages[build].work {
+            build.filters = filters;
+        }
 
         let equal = join.keys.iter().map(|key| {
             let op = if key.nulls_match { "IS NOT DISTINCT FROM" } else { "=" };
@@ -296,11 +335,10 @@ impl<'a> Compiler<'a> {
         let part = parts.map(|_| self.names.fresh("reducer"));
         columns.extend(part.map(|id| (id, DataType::Int32)));
         if let Some(parts) = parts {
-            self.ending = Some(("hash".into(), parts));
+            self.ending = Some((PartitionerKind::Hash, parts));
         }
-        let (expected_left, expected_right) = (volume(&join.left), volume(&join.right));
-        let work = Work::Join(Box::new(JoinStage { left, right, spec, expected_left, expected_right, parts }));
-        Ok(Rows { part, ..self.stage(Stage { work, partitioner: "hash".into(), phases }, columns) })
+        let id = self.add_stage(Work::Join { map: left, build }, PartitionerKind::Hash, phases);
+        Ok(Rows { part, ..Rows::new(Input::Stage(id), columns) })
     }
 
     fn limit(
@@ -311,6 +349,9 @@ impl<'a> Compiler<'a> {
         demand: Demand,
     ) -> Result<Rows> {
         let cut = |rows: Rows| rows.within(|pipeline| Input::Limit { input: Box::new(pipeline), offset, limit });
+        if limit == Some(0) && !matches!(demand, Demand::Last if self.shape.folder) {
+            return Ok(Rows::new(Input::Union(Vec::new()), input.columns()));
+        }
         let Plan::Sort { input: unsorted, keys } = input else { return Ok(cut(self.rows(input, wanted, demand)?)) };
         let is_last = matches!(demand, Demand::Last);
         let rows = limit.map(|limit| limit.saturating_add(offset));
@@ -334,10 +375,15 @@ impl<'a> Compiler<'a> {
             ("sort".into(), self.keys_sql(keys)),
             ("reduce".into(), format!("pass the first {} on", counted(rows as usize, "row"))),
         ];
-        let work = Work::Top { map, keys: columns.clone(), limit: rows as usize };
-        let mut top = self.stage(Stage { work, partitioner: "single".into(), phases }, typed(&exprs));
+        let filters = dynamic_filters::targets(&self.stages, &map, columns[0].0);
+        let work = Work::Top(Box::new(TopStage { map, keys: columns.clone(), limit: rows as usize, filters }));
+        let mut top = Rows::new(Input::Stage(self.add_stage(work, PartitionerKind::Single, phases)), typed(&exprs));
         if is_last {
-            self.end_with(&mut top, ("single", 1), keys.iter().zip(columns.iter().map(|column| column.0)));
+            self.end_with(
+                &mut top,
+                (PartitionerKind::Single, 1),
+                keys.iter().zip(columns.iter().map(|column| column.0)),
+            );
         }
         Ok(if offset > 0 { cut(top) } else { top })
     }
@@ -355,14 +401,29 @@ impl<'a> Compiler<'a> {
     pub fn end_with<'k>(
         &mut self,
         rows: &mut Rows,
-        (partitioner, reducers): (&str, usize),
+        ending: (PartitionerKind, usize),
         keys: impl Iterator<Item = (&'k SortKey, usize)>,
     ) {
-        self.ending = Some((partitioner.into(), reducers));
+        self.ending = Some(ending);
         let ordered_by =
             |(key, at): (&SortKey, usize)| OrderedBy { id: rows.ids[at], order: key.order, text: self.sql(&key.expr) };
         rows.order = keys.map(ordered_by).collect();
         rows.carries_order = self.shape.folder;
+    }
+}
+
+/// Has each stage that only prepares its reader's input shown and counted with that reader.
+fn report_with_readers(stages: &mut [Stage], output: &Pipeline) {
+    for id in (0..=stages.len()).rev() {
+        let (read, reader) = match stages.get(id) {
+            Some(stage) => (stage.work.stages_read(), stage.reported_with),
+            None => (output.stages_read(), id),
+        };
+        for read in read {
+            if matches!(stages[read].work, Work::Build(_) | Work::Sort(_)) {
+                stages[read].reported_with = reader;
+            }
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::explain::counted;
 use super::partition::Choice;
 use super::requirement::{Demand, Requirement, ascending, fuse};
 use super::rows::{Ids, Rows, by_position, ids_of};
-use super::{Exchange, Grouping, Input, Partition, Pipeline, Reduce, Stage, Windowing, Work};
+use super::{Exchange, Grouping, Input, Partition, Pipeline, Reduce, Windowing, Work};
 use crate::aggregate::AggregateCall;
 use crate::data::{Order, Value};
 use crate::error::{Error, Result};
@@ -87,13 +87,10 @@ impl Compiler<'_> {
         let part = rows.part.and_then(|id| rows.position(id)).map(|at| (at, Order::default()));
         let sort = part.into_iter().chain(positions.iter().zip(keys).map(|(&at, key)| (at, key.order))).collect();
         let text = self.keys_sql(keys);
-        let mut rows = rows.within(|pipeline| Input::Resort {
-            sort: Box::new(Exchange::sorting(pipeline, sort, volume(input))),
-            text,
-        });
+        let mut rows = self.resort(rows, sort, volume(input), text);
         rows.part = rows.part.filter(|_| fused.is_last && self.shape.folder);
-        if let Some((partitioner, reducers)) = self.ending.clone().filter(|_| fused.is_last) {
-            self.end_with(&mut rows, (&partitioner, reducers), keys.iter().zip(positions));
+        if let Some(ending) = self.ending.filter(|_| fused.is_last) {
+            self.end_with(&mut rows, ending, keys.iter().zip(positions));
         }
         Ok(rows)
     }
@@ -204,7 +201,7 @@ impl Compiler<'_> {
         let keys =
             requirement.keys.iter().map(|key| Ok((position(&key.expr)?, key.order))).collect::<Result<Vec<_>>>()?;
         let asked = &requirement.keys[..draft.asked_keys];
-        let Choice { partition, reducers, name, text } = self.partition(requirement, asked, &ids, draft.output)?;
+        let Choice { partition, reducers, kind, text } = self.partition(requirement, asked, &ids, draft.output)?;
 
         let Draft { input, map, mut types, reduce, mut columns, .. } = draft;
         let emits_part = reducers > 1 && (requirement.needs_part || requirement.is_last && self.shape.folder);
@@ -240,19 +237,20 @@ impl Compiler<'_> {
             range_keys,
             reduce,
             emits_part,
+            has_whole_reducers: false,
             share: None,
         };
         exchange.sample = self.sample(input, map, &exchange)?;
 
         let part = emits_part.then(|| self.names.fresh("reducer"));
         columns.extend(part.map(|id| (id, DataType::Int32)));
-        let stage = Stage { work: Work::Shuffle(Box::new(exchange)), partitioner: name.into(), phases };
-        let mut rows = Rows { part, ..self.stage(stage, columns) };
+        let id = self.add_stage(Work::Shuffle(Box::new(exchange)), kind, phases);
+        let mut rows = Rows { part, ..Rows::new(Input::Stage(id), columns) };
         if requirement.is_last {
             // Buckets of a hash are each sorted, but not the reducer that they make up.
             let is_ordered = is_sorted && (requirement.is_explicit || self.shape.folder) && !requirement.needs_part;
             let order = requirement.keys.iter().zip(keys.iter().map(|key| key.0));
-            self.end_with(&mut rows, (name, reducers), order.take(if is_ordered { draft.asked_keys } else { 0 }));
+            self.end_with(&mut rows, (kind, reducers), order.take(if is_ordered { draft.asked_keys } else { 0 }));
         }
         Ok(rows)
     }
@@ -267,7 +265,7 @@ impl Compiler<'_> {
         let mut placing: Ids = exchange.sort.iter().take(exchange.range_keys).map(|key| key.0).collect();
         match &exchange.partition {
             // A combiner's output is unlike its input, and mostly too small to need ranges.
-            _ if exchange.has_combiner() || !matches!(exchange.map.input, Input::Scan(_)) => return Ok(None),
+            _ if exchange.has_combiner() || !matches!(exchange.map.input, Input::Scan(..)) => return Ok(None),
             Partition::Hash(_) => return Ok(None),
             Partition::Range { .. } => {}
             Partition::Numbered { args, .. } => placing.extend(ids_of(args)),

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{Input, Job, Pipeline, Work};
+use super::{Input, Job, Pipeline, Stage, Work};
 use crate::counters::{Profile, StageProfile};
 use crate::memory::format_size;
 
@@ -12,22 +12,21 @@ const MOST_BARS: usize = 32;
 
 /// The text of `EXPLAIN`, or with a profile, of `EXPLAIN ANALYZE`.
 pub fn explain(job: &Job, profile: Option<&Profile>) -> String {
-    let mut text = Text::default();
+    let mut text = Text { job, out: String::new(), phase: String::new() };
     let last = job.last_shuffle();
     let finish = |text: &mut Text, id: usize| {
         if let Some(profile) = profile {
             profile.stages.iter().filter(|stage| stage.id == id).for_each(|stage| text.analysis(stage));
         }
     };
-    for (id, stage) in job.stages.iter().enumerate() {
-        text.heading(&format!("Stage {}", id + 1));
+    for (id, stage) in job.stages.iter().enumerate().filter(|(id, stage)| stage.reported_with == *id) {
+        text.heading(&format!("Stage {}", job.number(id)));
         match &stage.work {
-            Work::Shuffle(exchange) => text.map(&exchange.map, "input"),
-            Work::Top { map, .. } | Work::Materialize(map) => text.map(map, "input"),
-            Work::Join(join) => {
-                text.map(&join.left, "left");
-                text.map(&join.right, "right");
+            Work::Join { map, build } => {
+                text.map(map, "left");
+                text.map(&job.build(*build).map, "right");
             }
+            work => text.map(work.map(), "input"),
         }
         stage.phases.iter().for_each(|(phase, line)| text.line(phase, line));
         if last == Some(id) {
@@ -36,7 +35,7 @@ pub fn explain(job: &Job, profile: Option<&Profile>) -> String {
         finish(&mut text, id);
     }
     if last.is_none() {
-        text.heading(&format!("Stage {} (map only)", job.stages.len() + 1));
+        text.heading(&format!("Stage {} (map only)", job.number(job.stages.len())));
         text.map(&job.output, "input");
         finish(&mut text, job.stages.len());
     }
@@ -51,14 +50,14 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-#[derive(Default)]
-struct Text {
+struct Text<'a> {
+    job: &'a Job,
     out: String,
     /// That of the last line, which is not repeated.
     phase: String,
 }
 
-impl Text {
+impl Text<'_> {
     fn heading(&mut self, heading: &str) {
         self.phase.clear();
         let _ = writeln!(self.out, "{heading}");
@@ -81,9 +80,10 @@ impl Text {
 
     /// Writes the pipeline's steps under `phase`, and what it reads under `input`, if that is given.
     fn pipeline(&mut self, pipeline: &Pipeline, input: Option<&str>, phase: &str) {
+        let job = self.job;
         let mut read = |line: String| input.into_iter().for_each(|input| self.line(input, &line));
         match &pipeline.input {
-            Input::Scan(scan) => {
+            Input::Scan(_, scan) => {
                 let name = |at: usize| scan.source.columns[at].name.clone();
                 let columns: Vec<_> = scan.columns.iter().map(|&at| name(at)).collect();
                 read(scan.source.describe());
@@ -91,7 +91,13 @@ impl Text {
                 scan.filter.iter().for_each(|filter| read(format!("rows where {}", filter.to_sql(&name))));
             }
             Input::Values { rows, .. } => read(format!("{} of values", counted(rows.len(), "row"))),
-            Input::Stage(id) => read(format!("stage {}", id + 1)),
+            Input::Stage(id) => match &job.stages[*id] {
+                Stage { work: Work::Sort(sort), phases, .. } => {
+                    self.pipeline(&sort.map, input, phase);
+                    phases.iter().for_each(|(_, keys)| self.line(phase, &format!("sort by {keys}")));
+                }
+                _ => read(format!("stage {}", job.number(*id))),
+            },
             Input::Fed(_) => read("other tasks' rows".into()),
             Input::Union(pipelines) => {
                 read(format!("{}, one after another", counted(pipelines.len(), "input")));
@@ -102,10 +108,6 @@ impl Text {
                 let skip = (*offset > 0).then(|| format!("skip {}", counted(*offset as usize, "row")));
                 let stop = limit.map(|limit| format!("stop after {}", counted(limit as usize, "row")));
                 self.line(phase, &skip.into_iter().chain(stop).collect::<Vec<_>>().join(", and "));
-            }
-            Input::Resort { sort, text } => {
-                self.pipeline(&sort.map, input, phase);
-                self.line(phase, &format!("sort by {text}"));
             }
         }
         pipeline.steps.iter().filter(|step| !step.text.is_empty()).for_each(|step| self.line(phase, &step.text));

@@ -1,6 +1,7 @@
 //! Compiles a plan to MapReduce stages, and explains them.
 
 mod compile;
+mod dynamic_filters;
 mod exchange;
 mod explain;
 mod group;

@@ -5,6 +5,7 @@ use super::explain::counted;
 use super::requirement::Requirement;
 use super::rows::by_position;
 use super::{Partition, Rule, splits};
+use crate::data::PartitionerKind;
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
 use crate::plan::{ColumnId, Distribution};
@@ -14,8 +15,7 @@ use crate::shuffle::sizing::{self, Volume};
 pub struct Choice {
     pub partition: Partition,
     pub reducers: usize,
-    /// As in the profile.
-    pub name: &'static str,
+    pub kind: PartitionerKind,
     pub text: String,
 }
 
@@ -35,12 +35,14 @@ impl Compiler<'_> {
         let args_sql = self.sql_list(requirement.args());
         let whole =
             || if keys.is_empty() { Partition::Hash(Vec::new()) } else { Partition::Range { split_ties: false } };
-        let choice = |partition, reducers, name, what: String| {
-            Ok(Choice { partition, reducers, name, text: format!("{what}, {}", counted(reducers, "reducer")) })
+        let choice = |partition, reducers, kind, what: String| {
+            Ok(Choice { partition, reducers, kind, text: format!("{what}, {}", counted(reducers, "reducer")) })
         };
         // One reducer takes every row, so nothing need be evaluated.
         let numbered = |rule| if reducers == 1 { whole() } else { Partition::Numbered { rule, args: args.clone() } };
-        let single = |partition| Ok(Choice { partition, reducers: 1, name: "single", text: "single reducer".into() });
+        let single = |partition| {
+            Ok(Choice { partition, reducers: 1, kind: PartitionerKind::Single, text: "single reducer".into() })
+        };
         match by {
             None => {
                 if let Some(splits) = self.shape.splits.as_ref().filter(|_| *is_last) {
@@ -48,13 +50,18 @@ impl Compiler<'_> {
                     let (reducers, args) = (bounds.len() + 1, vec![by_position(&keys[0].expr, ids)?]);
                     let what = format!("ranges of {} at the given splits", self.keys_sql(&keys[..1]));
                     let rule = Rule::Splits { bounds, order: keys[0].order };
-                    return choice(Partition::Numbered { rule, args }, reducers, "range", what);
+                    return choice(Partition::Numbered { rule, args }, reducers, PartitionerKind::Range, what);
                 }
                 let partition = Partition::Range { split_ties: *is_last && self.shape.split_ties };
                 if setting == Some(1) {
                     return single(partition);
                 }
-                choice(partition, reducers, "range", format!("sampled ranges of {}", self.keys_sql(asked)))
+                choice(
+                    partition,
+                    reducers,
+                    PartitionerKind::Range,
+                    format!("sampled ranges of {}", self.keys_sql(asked)),
+                )
             }
             Some(Distribution::Hash(hashed)) if hashed.is_empty() => single(whole()),
             Some(Distribution::Hash(_)) => {
@@ -63,11 +70,11 @@ impl Compiler<'_> {
                 let what = format!("{}hash of {args_sql}", if is_hadoop { "Hadoop's " } else { "" });
                 let is_seen = *is_explicit || *is_last && (self.shape.folder || is_hadoop);
                 if is_seen || reducers > sizing::MOST_HASH_REDUCERS {
-                    return choice(numbered(Rule::Hash(hash)), reducers, "hash", what);
+                    return choice(numbered(Rule::Hash(hash)), reducers, PartitionerKind::Hash, what);
                 }
                 let columns =
                     args.iter().filter_map(|arg| if let Expr::Column(at, _) = arg { Some(*at) } else { None });
-                choice(Partition::Hash(columns.collect()), reducers, "hash", what)
+                choice(Partition::Hash(columns.collect()), reducers, PartitionerKind::Hash, what)
             }
             Some(custom) => {
                 let (rule, name) = match custom {
@@ -78,7 +85,7 @@ impl Compiler<'_> {
                     return Err(Error::invalid(format!("DISTRIBUTE BY {name}(…) needs the setting reducers"))
                         .with_hint("say how many there are first, as in SET reducers = 4"));
                 }
-                choice(numbered(rule), reducers, "custom", format!("custom: {name}({args_sql})"))
+                choice(numbered(rule), reducers, PartitionerKind::Custom, format!("custom: {name}({args_sql})"))
             }
         }
     }

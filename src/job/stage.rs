@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 use super::{Grouping, JoinSpec, Windowing};
-use crate::data::{Order, Registered, Value};
+use crate::data::{Order, PartitionerKind, Registered, Value};
 use crate::expr::Expr;
 use crate::settings::PartitionHash;
 use crate::shuffle::sizing::Volume;
@@ -18,10 +18,15 @@ use crate::table::source::Scan;
 
 /// A position in [`Job::stages`].
 pub type StageId = usize;
+/// Tells a job's scans apart.
+pub type ScanId = usize;
+
+/// With more reducers, a partial sort's would each have too few buckets.
+const MOST_PARTIAL_SORT_REDUCERS: usize = 64;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Job {
-    /// A stage reads only those before it.
+    /// In running order. A stage reads only those before it.
     pub stages: Vec<Stage>,
     /// Emits the result's columns, and then any that `part_column` and `key_columns` name.
     pub output: Pipeline,
@@ -40,7 +45,10 @@ pub struct Job {
 pub struct Stage {
     pub work: Work,
     /// As in the profile. A join's is `none` if it turns out to need no shuffle.
-    pub partitioner: String,
+    pub partitioner: PartitionerKind,
+    /// The stage that plans and profiles show it in: itself, unless it only prepares its reader's input. Past
+    /// the last stage is the output.
+    pub reported_with: StageId,
     /// For `EXPLAIN`: each phase after the map, and what it does.
     pub phases: Vec<(String, String)>,
 }
@@ -48,15 +56,36 @@ pub struct Stage {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Work {
     Shuffle(Box<Exchange>),
-    /// The first `limit` rows in order. Each worker keeps its best, and one reducer merges them.
-    Top {
+    Top(Box<TopStage>),
+    /// Reads the right side of a later stage's join.
+    Build(Box<JoinBuild>),
+    /// Joins the left side to what the stage `build` has read.
+    Join {
         map: Pipeline,
-        keys: Vec<SortColumn>,
-        limit: usize,
+        build: StageId,
     },
-    Join(Box<JoinStage>),
     /// Rows that are stored in order, for several readers.
     Materialize(Pipeline),
+    /// Sorts what reducers have produced. No row changes its reducer.
+    Sort(Box<Exchange>),
+}
+
+/// The first `limit` rows in order. Each worker keeps its best, and one reducer merges them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TopStage {
+    pub map: Pipeline,
+    pub keys: Vec<SortColumn>,
+    pub limit: usize,
+    /// Where the first key's cutoff can be tested.
+    pub filters: Vec<FilterTarget>,
+}
+
+/// A scan that may drop the rows whose key a later stage is known to have no use for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct FilterTarget {
+    pub scan: ScanId,
+    /// Over the table's columns.
+    pub key: Expr,
 }
 
 /// Rows in order, as tasks that need nothing from each other.
@@ -70,7 +99,7 @@ pub struct Pipeline {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Input {
-    Scan(Scan),
+    Scan(ScanId, Scan),
     Values {
         types: Vec<DataType>,
         rows: Vec<Vec<Expr>>,
@@ -83,11 +112,6 @@ pub enum Input {
         input: Box<Pipeline>,
         offset: u64,
         limit: Option<u64>,
-    },
-    /// Sorts what the reducers have produced. No row changes its reducer, so this is not a stage.
-    Resort {
-        sort: Box<Exchange>,
-        text: String,
     },
     /// On a cluster: rows that tasks of other processes made.
     Fed(Fed),
@@ -102,7 +126,7 @@ pub struct Fed {
     pub is_input: bool,
 }
 
-/// Work on one batch at a time, which keeps the rows' order.
+/// Work on a task's rows, as they pass.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Step {
     pub action: Action,
@@ -148,6 +172,8 @@ pub struct Exchange {
     pub reduce: Reduce,
     /// Whether each row that is emitted ends with its reducer's number.
     pub emits_part: bool,
+    /// Whether each reduce task is exactly one reducer, as in Hadoop. If not, threads share a reducer's work.
+    pub has_whole_reducers: bool,
     /// On a cluster: that the map's rows are some of a larger shuffle's, and have been combined already.
     pub share: Option<Share>,
 }
@@ -196,14 +222,15 @@ pub enum Reduce {
 /// The right side is read first. If it is small, it is broadcast to the left side's map tasks.
 /// If not, both sides are shuffled by the hash of their keys.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct JoinStage {
-    pub left: Pipeline,
-    pub right: Pipeline,
+pub struct JoinBuild {
+    pub map: Pipeline,
     pub spec: JoinSpec,
     pub expected_left: Volume,
     pub expected_right: Volume,
     /// Reducers that the output must be divided by. Each row then ends with its reducer's number.
     pub parts: Option<usize>,
+    /// For each key, where the left side's can be tested against the right's.
+    pub filters: Vec<Vec<FilterTarget>>,
 }
 
 impl Job {
@@ -213,43 +240,66 @@ impl Job {
         loop {
             pipeline = match &pipeline.input {
                 Input::Limit { input, .. } => input,
-                Input::Resort { sort, .. } => &sort.map,
-                Input::Stage(id) => {
-                    return match &self.stages[*id].work {
-                        Work::Shuffle(_) | Work::Top { .. } => Some(*id),
-                        Work::Join(join) => join.parts.map(|_| *id),
-                        Work::Materialize(_) => None,
-                    };
-                }
+                Input::Stage(id) => match &self.stages[*id].work {
+                    Work::Sort(sort) => &sort.map,
+                    Work::Shuffle(_) | Work::Top(_) => return Some(*id),
+                    Work::Join { build, .. } => return self.build(*build).parts.map(|_| *id),
+                    Work::Materialize(_) | Work::Build(_) => return None,
+                },
                 _ => return None,
             };
         }
     }
 
-    /// The source's column that a pipeline passes on as `column`, if it is that of the one scan that
-    /// drives the pipeline, and dropping that scan's rows drops only rows made from them.
-    pub fn source_column(&self, pipeline: &Pipeline, mut column: usize) -> Option<usize> {
-        for step in pipeline.steps.iter().rev() {
-            column = match &step.action {
-                Action::Filter { keep, .. } | Action::Unnest { keep, .. } => *keep.get(column)?,
-                Action::Project(exprs) => match exprs[column] {
-                    Expr::Column(at, _) => at,
-                    _ => return None,
-                },
-                Action::Expand(_) => return None,
-            };
+    /// What plans call a stage, or past the last one, a map-only output. It counts from 1.
+    pub fn number(&self, id: StageId) -> usize {
+        1 + self.stages.iter().zip(0..id).filter(|(stage, earlier)| stage.reported_with == *earlier).count()
+    }
+
+    /// The stage that a [`Work::Join`] names.
+    pub fn build(&self, id: StageId) -> &JoinBuild {
+        let Work::Build(build) = &self.stages[id].work else { unreachable!("a join names a build") };
+        build
+    }
+}
+
+impl Work {
+    pub fn map(&self) -> &Pipeline {
+        match self {
+            Self::Shuffle(exchange) | Self::Sort(exchange) => &exchange.map,
+            Self::Top(top) => &top.map,
+            Self::Build(build) => &build.map,
+            Self::Join { map, .. } | Self::Materialize(map) => map,
         }
-        match &pipeline.input {
-            Input::Scan(scan) => Some(scan.columns[column]),
-            Input::Stage(id) => match &self.stages[*id].work {
-                Work::Join(join) if !join.spec.emits_right_last() => {
-                    let column = *join.spec.output.get(column).filter(|&&at| at < join.left.types.len())?;
-                    self.source_column(&join.left, column)
-                }
-                _ => None,
-            },
-            _ => None,
+    }
+
+    /// Once for each time that it reads them.
+    pub fn stages_read(&self) -> Vec<StageId> {
+        let build = if let Self::Join { build, .. } = self { Some(*build) } else { None };
+        self.map().stages_read().into_iter().chain(build).collect()
+    }
+}
+
+impl Pipeline {
+    /// The rows of `input` as they are.
+    pub fn new(input: Input, types: Vec<DataType>) -> Self {
+        Self { input, steps: Vec::new(), types }
+    }
+
+    /// Where its rows come from, past any union or limit.
+    pub fn sources(&self) -> Vec<&Input> {
+        match &self.input {
+            Input::Union(pipelines) => pipelines.iter().flat_map(Self::sources).collect(),
+            Input::Limit { input, .. } => input.sources(),
+            source => vec![source],
         }
+    }
+
+    pub fn stages_read(&self) -> Vec<StageId> {
+        self.sources()
+            .into_iter()
+            .filter_map(|input| if let Input::Stage(id) = input { Some(*id) } else { None })
+            .collect()
     }
 }
 
@@ -267,8 +317,21 @@ impl Exchange {
             sort: keys,
             reduce: Reduce::Identity,
             emits_part: false,
+            has_whole_reducers: false,
             share: None,
         }
+    }
+
+    /// The columns that a reducer takes.
+    pub fn width(&self) -> usize {
+        self.types.len() - usize::from(matches!(self.partition, Partition::Numbered { .. }))
+    }
+
+    /// Whether it is a `SORT BY` among a few reducers: the keys are hashed just as they are sorted.
+    pub fn is_partial_sort(&self) -> bool {
+        let Partition::Numbered { rule: Rule::Hash(PartitionHash::Fast), args } = &self.partition else { return false };
+        let keys = self.sort[1..self.range_keys].iter().map(|&(at, _)| Expr::Column(at, self.types[at].clone()));
+        self.reducers <= MOST_PARTIAL_SORT_REDUCERS && self.share.is_none() && keys.eq(args.iter().cloned())
     }
 
     pub fn has_combiner(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use arrow::datatypes::DataType;
 
+use super::local::Runtime;
 use super::part_statistics::{PartStatistics, PartSummary};
-use super::pipeline::Runtime;
 use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::{Batch, Column, Value, types};
@@ -24,8 +24,7 @@ pub struct Comparison {
 pub fn compare(query: Query, context: &Context) -> Result<Comparison> {
     let (mut rows, mut reducers, mut profiles) = (Vec::new(), Vec::new(), Vec::new());
     for (name, job) in job::compile_orderings(query, &context.settings)? {
-        let mut runtime = Runtime::new(&job, context);
-        runtime.thread_per_reducer = true;
+        let runtime = Runtime::new(&job, context);
         let summary = runtime.write(&Nowhere, &PartStatistics::new(&job, true))?;
         let profile = runtime.profile();
         rows.push(row(name, &profile, &summary));

@@ -47,6 +47,11 @@ impl Cuts {
         self.reducer_at(if self.ties.is_empty() { span.rank } else { span.bucket_rank })
     }
 
+    /// No row of the span has a later reducer.
+    pub fn last_reducer(&self, span: &Span) -> usize {
+        self.reducer_at(span.rank + span.rows - 1)
+    }
+
     pub fn cutter(&self, span: &Span) -> Cutter<'_> {
         Cutter { cuts: self, reducer: self.first_reducer(span), rank: span.rank, last: None }
     }

@@ -1,15 +1,15 @@
 //! Runs a job into a sink. Workers encode their own tasks' rows, and the chunks are written in task order.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int32Type;
 
+use super::local::Runtime;
 use super::part_statistics::{PartStatistics, PartSummary};
-use super::pipeline::{Reading, Runtime};
 use super::scheduler::{self, TaskCursor};
 use super::sequencer::Sequencer;
+use super::tasks::Reading;
 use crate::context::Context;
 use crate::counters::Profile;
 use crate::data::Batch;
@@ -30,12 +30,10 @@ impl Runtime<'_> {
     pub fn write(&self, sink: &dyn Sink, statistics: &PartStatistics) -> Result<PartSummary> {
         let (job, Context { budget, monitor, .. }) = (self.job, &self.context);
         let last = job.last_shuffle();
-        let metrics =
-            last.map_or_else(|| self.metrics[job.stages.len()].clone(), |id| Arc::new(self.metrics[id].aside()));
+        let metrics = self.metrics_of(job.stages.len());
         // A task's end is also a row group's.
         let task_bytes = budget.encoder_bytes().min(32 * MIB);
-        let reading = Reading { metrics: metrics.clone(), task_bytes, hints: Vec::new() };
-        let input = metrics.mapping(|| self.open(&job.output, &reading))?;
+        let input = self.open_output(&Reading { metrics: metrics.clone(), task_bytes })?;
 
         // With no reducers, the parts are equal shares of the tasks.
         let tasks = input.count().unwrap_or(1).max(1);
@@ -66,7 +64,7 @@ impl Runtime<'_> {
             }
             Ok(())
         };
-        self.mapping(&metrics, || {
+        metrics.mapping(|| {
             monitor.reducing.store(last.is_some(), Relaxed);
             sequencer.outcome(self.scheduler.run(scheduler::all(&*input), &work))
         })?;

@@ -11,23 +11,21 @@ use arrow::array::Int32Array;
 
 use super::cuts::Cuts;
 use super::group::{HashReducer, SortedReducer, empty_result};
-use super::metrics::StageMetrics;
+use super::map::Mapped;
 use super::window::WindowReducer;
 use crate::data::{Batch, Emit, Operator, Order, Scalar, Tasks, Value, Worker};
 use crate::error::Result;
 use crate::expr::format;
 use crate::job::{Exchange, Partition, Reduce, Rule};
 use crate::memory::MIB;
-use crate::shuffle::{RowSorter, Shuffled, Span};
+use crate::shuffle::{Span, SpanReader};
 
 /// Each worker gets about this many tasks, if they are not too small, so that none ends long after the others.
 const TASKS_PER_WORKER: usize = 8;
 const LEAST_TASK_BYTES: usize = 2 * MIB;
 
 pub struct Reducers<'a> {
-    exchange: &'a Exchange,
-    shuffled: Shuffled,
-    metrics: Arc<StageMetrics>,
+    mapped: Arc<Mapped<'a>>,
     /// `None` for a hash, whose buckets each belong to one reducer.
     cuts: Option<Cuts>,
     spans: Vec<Span>,
@@ -55,19 +53,14 @@ pub fn tasks_of(bytes: &[usize], task_bytes: usize, workers: usize) -> Vec<Range
 }
 
 impl<'a> Reducers<'a> {
-    /// `numbered` has each reducer's rows, if the map numbered them. With no `task_bytes`, a task is a reducer.
-    pub fn new(
-        exchange: &'a Exchange,
-        shuffled: Shuffled,
-        numbered: &[usize],
-        metrics: Arc<StageMetrics>,
-        task_bytes: Option<usize>,
-    ) -> Result<Self> {
+    /// Tasks of at most about `task_bytes` each, unless each is to be one reducer.
+    pub fn new(mapped: Arc<Mapped<'a>>, task_bytes: usize) -> Result<Self> {
+        let Mapped { exchange, shuffled, reducer_rows, metrics, .. } = &*mapped;
         metrics.set_reducers(exchange.reducers);
         let is_identity = matches!(exchange.reduce, Reduce::Identity);
         let cuts = match exchange.partition {
             Partition::Hash(_) => None,
-            Partition::Numbered { .. } => Some(Cuts::counted(numbered)),
+            Partition::Numbered { .. } => Some(Cuts::counted(reducer_rows)),
             Partition::Range { split_ties } => {
                 let ties = if split_ties && is_identity { 0 } else { exchange.range_keys };
                 let ties = exchange.sort[..ties].to_vec();
@@ -77,34 +70,24 @@ impl<'a> Reducers<'a> {
                 })
             }
         };
-        let spans = shuffled.spans(task_bytes.filter(|_| is_identity))?;
+        let spans = shuffled.spans(is_identity.then_some(task_bytes))?;
         let is_one_group = match &exchange.reduce {
             Reduce::Identity => false,
             Reduce::Group(grouping) => grouping.key_types.is_empty(),
             Reduce::Window { windowing, .. } => windowing.partition_by.is_empty(),
         };
-        let tasks = match (task_bytes, &cuts) {
-            (Some(task_bytes), _) if !is_one_group => {
-                let bytes: Vec<_> = spans.iter().map(|span| span.bytes).collect();
-                tasks_of(&bytes, task_bytes, metrics.context.budget.workers)
-            }
-            (None, Some(cuts)) if !is_one_group => {
-                let reducers = spans.chunk_by(|one, next| cuts.first_reducer(one) == cuts.first_reducer(next));
-                let tasks = reducers.scan(0, |end, spans| Some(std::mem::replace(end, *end + spans.len())..*end));
-                tasks.collect()
-            }
-            _ => Vec::from_iter(std::iter::once(0..spans.len())),
+        let tasks = if exchange.has_whole_reducers {
+            let by_hash = |span: &Span| shuffled.reducer_of(span.buckets.start);
+            let first = |span: &Span| cuts.as_ref().map_or_else(|| by_hash(span), |cuts| cuts.first_reducer(span));
+            let last = |span: &Span| cuts.as_ref().map_or_else(|| by_hash(span), |cuts| cuts.last_reducer(span));
+            let own = |at| spans.partition_point(|span| last(span) < at)..spans.partition_point(|it| first(it) <= at);
+            (0..exchange.reducers).map(own).collect()
+        } else if is_one_group {
+            Vec::from_iter(std::iter::once(0..spans.len()))
+        } else {
+            tasks_of(&Vec::from_iter(spans.iter().map(|span| span.bytes)), task_bytes, metrics.context.budget.workers)
         };
-        Ok(Self { exchange, shuffled, metrics, cuts, spans, tasks })
-    }
-
-    fn key_text(&self, batch: &Batch) -> String {
-        let Exchange { sort, range_keys, types, .. } = self.exchange;
-        let spelled = |&(at, _): &(usize, Order)| {
-            let column = batch.columns.get(at)?;
-            Some(format::scalar(&Scalar::new(Value::at(column, 0), types[at].clone())).chars().take(40).collect())
-        };
-        sort[..*range_keys].iter().filter_map(spelled).collect::<Vec<String>>().join(", ")
+        Ok(Self { mapped, cuts, spans, tasks })
     }
 }
 
@@ -114,25 +97,30 @@ impl Tasks for Reducers<'_> {
     }
 
     fn worker(&self) -> Box<dyn Worker + '_> {
-        Box::new(Reducer {
-            all: self,
-            sorter: RowSorter::default(),
-            hashing: None,
-            output: Output { all: self, operator: None, reducer: 0 },
-        })
+        let output = Output { mapped: &self.mapped, operator: None, reducer: 0 };
+        Box::new(Reducer { all: self, reader: SpanReader::new(&self.mapped.shuffled), hashing: None, output })
     }
+}
+
+/// The range keys of a batch's first row.
+fn key_text(exchange: &Exchange, batch: &Batch) -> String {
+    let formatted = |&(at, _): &(usize, Order)| {
+        let value = Scalar::new(Value::at(batch.columns.get(at)?, 0), exchange.types[at].clone());
+        Some(format::scalar(&value).chars().take(40).collect())
+    };
+    exchange.sort[..exchange.range_keys].iter().filter_map(formatted).collect::<Vec<String>>().join(", ")
 }
 
 struct Reducer<'a> {
     all: &'a Reducers<'a>,
-    sorter: RowSorter,
+    reader: SpanReader<'a>,
     hashing: Option<HashReducer>,
     output: Output<'a>,
 }
 
 /// Takes sorted rows through the reducer's operator.
 struct Output<'a> {
-    all: &'a Reducers<'a>,
+    mapped: &'a Mapped<'a>,
     operator: Option<Box<dyn Operator>>,
     /// Whose rows the operator holds.
     reducer: usize,
@@ -140,72 +128,76 @@ struct Output<'a> {
 
 impl Worker for Reducer<'_> {
     fn run(&mut self, task: usize, emit: &mut Emit) -> Result<bool> {
-        let all = self.all;
-        let Some(spans) = all.tasks.get(task) else { return Ok(false) };
-        for span in &all.spans[spans.clone()] {
-            match &all.cuts {
-                Some(cuts) => self.reduce_range(span, cuts, emit)?,
+        let Reducers { mapped, cuts, spans, tasks } = self.all;
+        let Some(own) = tasks.get(task) else { return Ok(false) };
+        // A span that a cut falls in is read by the tasks on both sides.
+        let only = match &mapped.exchange.share {
+            Some(share) if matches!(mapped.exchange.partition, Partition::Range { .. }) => Some(share.reducer),
+            _ => mapped.exchange.has_whole_reducers.then_some(task),
+        };
+        for span in &spans[own.clone()] {
+            match cuts {
+                Some(cuts) => self.reduce_range(span, cuts, only, emit)?,
                 None => self.reduce_hashes(span, emit)?,
             }
         }
         self.output.flush(emit)?;
-        if let (Reduce::Group(grouping), true) = (&all.exchange.reduce, spans.is_empty())
+        if let (Reduce::Group(grouping), true) = (&mapped.exchange.reduce, own.is_empty())
             && grouping.key_types.is_empty()
         {
-            emit_as(all, 0, empty_result(grouping)?, emit)?;
+            emit_as(mapped, 0, empty_result(grouping)?, emit)?;
         }
-        all.metrics.end_reduce_task();
+        mapped.metrics.end_reduce_task();
         Ok(true)
     }
 }
 
 impl Reducer<'_> {
-    fn reduce_range(&mut self, span: &Span, cuts: &Cuts, emit: &mut Emit) -> Result<()> {
-        let Self { all, sorter, output, .. } = self;
-        let Exchange { partition, sort, types, share, .. } = all.exchange;
-        let is_numbered = matches!(partition, Partition::Numbered { .. });
-        let has_boundaries = !is_numbered || matches!(partition, Partition::Numbered { rule: Rule::Splits { .. }, .. });
+    fn reduce_range(&mut self, span: &Span, cuts: &Cuts, only: Option<usize>, emit: &mut Emit) -> Result<()> {
+        let Mapped { exchange, sort, metrics, .. } = &*self.all.mapped;
+        let has_boundaries = matches!(
+            exchange.partition,
+            Partition::Range { .. } | Partition::Numbered { rule: Rule::Splits { .. }, .. }
+        );
         let (mut cutter, mut noted) = (cuts.cutter(span), None);
-        all.shuffled.read_sorted(span, sort, sorter, &mut |mut batch| {
-            batch.columns.truncate(types.len() - usize::from(is_numbered));
+        self.reader.read_sorted(span, sort, &mut |mut batch| {
+            batch.columns.truncate(exchange.width());
             cutter.push(batch, &mut |reducer, rank, rows| {
-                if !is_numbered && share.as_ref().is_some_and(|share| share.reducer != reducer) {
+                if only.is_some_and(|only| only != reducer) {
                     return Ok(());
                 }
-                all.metrics.count_input(reducer, rows.rows);
+                metrics.count_input(reducer, rows.rows);
                 if has_boundaries && noted.replace(reducer) != Some(reducer) {
-                    all.metrics.note_key(reducer, rank, || all.key_text(&rows));
+                    metrics.note_key(reducer, rank, || key_text(exchange, &rows));
                 }
-                output.push(reducer, rows, emit)
+                self.output.push(reducer, rows, emit)
             })
         })
     }
 
     fn reduce_hashes(&mut self, span: &Span, emit: &mut Emit) -> Result<()> {
-        let Self { all, sorter, hashing, output } = self;
-        let (shuffled, buckets) = (&all.shuffled, all.shuffled.bucket_count());
-        for bucket in span.buckets.clone() {
-            // A span may be only a share of its one bucket.
-            all.metrics.count_input(bucket * all.exchange.reducers / buckets, shuffled.rows_of(bucket).min(span.rows));
-        }
-        let Reduce::Group(grouping) = &all.exchange.reduce else {
-            return shuffled.read_sorted(span, &all.exchange.sort, sorter, &mut |rows| output.push(0, rows, emit));
+        let Self { all: Reducers { mapped, .. }, reader, hashing, output } = self;
+        let Mapped { exchange, shuffled, sort, metrics, .. } = &**mapped;
+        metrics.count_input(shuffled.reducer_of(span.buckets.start), span.rows);
+        let Reduce::Group(grouping) = &exchange.reduce else {
+            return reader.read_sorted(span, sort, &mut |rows| output.push(0, rows, emit));
         };
-        if let Some(_room) = shuffled.room_for(span) {
+        if let Some(_room) = reader.room_for(span) {
             let reducer = match hashing {
                 Some(reducer) => reducer,
-                None => hashing.insert(HashReducer::new(grouping, &all.metrics.context)?),
+                None => hashing.insert(HashReducer::new(grouping, &metrics.context)?),
             };
-            let budget = &all.metrics.context.budget;
-            let mut emit =
-                |groups: Batch| groups.chunks(4 * budget.batch_rows()).try_for_each(|rows| emit_as(all, 0, rows, emit));
-            shuffled.read(span, usize::MAX, &mut |bucket| reducer.reduce(bucket, &mut emit))?;
+            let budget = &metrics.context.budget;
+            let mut emit = |groups: Batch| {
+                groups.chunks(4 * budget.batch_rows()).try_for_each(|rows| emit_as(mapped, 0, rows, emit))
+            };
+            reader.read(span, usize::MAX, &mut |bucket| reducer.reduce(bucket, &mut emit))?;
             // Its buffers must not outlast a lease.
             hashing.take_if(|_| span.bytes > budget.reader_bytes());
             return Ok(());
         }
         let keys: Vec<_> = (0..grouping.key_types.len()).map(|key| (key, Order::default())).collect();
-        shuffled.read_sorted(span, &keys, sorter, &mut |rows| output.push(0, rows, emit))?;
+        reader.read_sorted(span, &keys, &mut |rows| output.push(0, rows, emit))?;
         output.flush(emit)
     }
 }
@@ -216,25 +208,25 @@ impl Output<'_> {
             self.flush(emit)?;
             self.reducer = reducer;
         }
-        let (all, context) = (self.all, &self.all.metrics.context);
-        let operator = match (&mut self.operator, &all.exchange.reduce) {
-            (_, Reduce::Identity) => return emit_as(all, reducer, rows, emit),
+        let (mapped, context) = (self.mapped, &self.mapped.metrics.context);
+        let operator = match (&mut self.operator, &mapped.exchange.reduce) {
+            (_, Reduce::Identity) => return emit_as(mapped, reducer, rows, emit),
             (Some(operator), _) => operator,
             (none, Reduce::Group(grouping)) => none.insert(Box::new(SortedReducer::new(grouping, context)?)),
             (none, Reduce::Window { windowing, .. }) => none.insert(Box::new(WindowReducer::new(windowing, context)?)),
         };
-        operator.push(rows, &mut |rows| emit_as(all, reducer, rows, emit))
+        operator.push(rows, &mut |rows| emit_as(mapped, reducer, rows, emit))
     }
 
     fn flush(&mut self, emit: &mut Emit) -> Result<()> {
-        let (all, reducer) = (self.all, self.reducer);
-        self.operator.iter_mut().try_for_each(|operator| operator.flush(&mut |rows| emit_as(all, reducer, rows, emit)))
+        let Self { mapped, operator, reducer } = self;
+        operator.iter_mut().try_for_each(|operator| operator.flush(&mut |rows| emit_as(mapped, *reducer, rows, emit)))
     }
 }
 
-fn emit_as(all: &Reducers, reducer: usize, mut rows: Batch, emit: &mut Emit) -> Result<()> {
-    all.metrics.records.reduce_output_records.add(rows.rows);
-    if all.exchange.emits_part {
+fn emit_as(mapped: &Mapped, reducer: usize, mut rows: Batch, emit: &mut Emit) -> Result<()> {
+    mapped.metrics.records.reduce_output_records.add(rows.rows);
+    if mapped.exchange.emits_part {
         rows.columns.push(Arc::new(Int32Array::from_value(reducer as i32, rows.rows)));
     }
     if rows.rows > 0 { emit(rows) } else { Ok(()) }

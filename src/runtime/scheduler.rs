@@ -14,7 +14,7 @@ use crate::context::{Context, lock};
 use crate::data::{Emit, Tasks, Worker};
 use crate::error::{Error, Result, catch_panic};
 use crate::expr;
-use crate::memory::MIB;
+use crate::memory::{self, MIB};
 
 /// Room for the deepest expression that the binder admits. Only the pages that are used take memory.
 const STACK_BYTES: usize = 64 * MIB;
@@ -90,7 +90,9 @@ impl Scheduler {
 
     /// `None` if the system refuses threads, which costs only time.
     fn threads(&self) -> Option<&ThreadPool> {
-        let builder = || ThreadPoolBuilder::new().num_threads(self.context.budget.workers - 1).stack_size(STACK_BYTES);
+        let count = self.context.budget.workers - 1;
+        let builder =
+            || ThreadPoolBuilder::new().num_threads(count).stack_size(memory::stack_bytes(STACK_BYTES, count));
         self.threads.get_or_init(|| builder().build().ok()).as_ref()
     }
 }

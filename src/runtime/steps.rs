@@ -3,20 +3,23 @@
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_null_array};
 use arrow::datatypes::DataType;
 
-use super::pipeline::{Opened, Runs};
-use crate::data::{Batch, Emit, Tasks, Value, Worker, column_bytes};
+use super::tasks::{FnWorker, Opened};
+use crate::context::Context;
+use crate::data::{Batch, Emit, Operator, Tasks, Value, Worker, column_bytes};
 use crate::error::Result;
 use crate::expr::{Expr, Program};
 use crate::job::{Action, Step};
 use crate::memory::Budget;
 
-/// Tasks whose batches go through some steps. It keeps their order, and holds no rows back.
+/// Tasks whose batches go through some steps, in order. A task is a step's partition: what a step holds
+/// back comes out when the task ends.
 pub struct Stepped<'a> {
     input: Opened<'a>,
     steps: Vec<Compiled<'a>>,
-    budget: Budget,
+    context: Context,
 }
 
+/// What all workers share of a step.
 enum Compiled<'a> {
     Filter(Program, &'a [usize]),
     /// One projection, or an expansion's several.
@@ -70,7 +73,7 @@ impl Projection {
 }
 
 impl<'a> Stepped<'a> {
-    pub fn over(input: Opened<'a>, steps: &'a [Step], budget: &Budget) -> Result<Opened<'a>> {
+    pub fn over(input: Opened<'a>, steps: &'a [Step], context: &Context) -> Result<Opened<'a>> {
         if steps.is_empty() {
             return Ok(input);
         }
@@ -84,24 +87,47 @@ impl<'a> Stepped<'a> {
                 Action::Unnest { lists, keep } => Compiled::Unnest(Projection::new(lists)?, keep),
             })
         };
-        Ok(Box::new(Self { input, steps: steps.iter().map(compile).collect::<Result<_>>()?, budget: *budget }))
+        Ok(Box::new(Self { input, steps: steps.iter().map(compile).collect::<Result<_>>()?, context: context.clone() }))
     }
+}
 
-    fn push(&self, steps: &[Compiled], batch: Batch, emit: &mut Emit) -> Result<()> {
-        if batch.rows == 0 {
-            return Ok(());
-        }
-        let Some((step, rest)) = steps.split_first() else { return emit(batch) };
-        let mut next = |batch| self.push(rest, batch, emit);
-        match step {
-            Compiled::Filter(predicate, keep) => next(batch.select(keep).filter(&predicate.select(&batch)?)?),
-            Compiled::Project(copies) => {
-                copies.iter().try_for_each(|copy| copy.run(&batch, &self.budget, |_, result| next(result)))
+impl Compiled<'_> {
+    /// One worker's state for the step.
+    fn operator<'a>(&'a self, context: &'a Context) -> Result<Box<dyn Operator + 'a>> {
+        let budget = &context.budget;
+        Ok(match self {
+            Self::Filter(predicate, keep) => {
+                stateless(|batch, emit| emit(batch.select(keep).filter(&predicate.select(&batch)?)?))
             }
-            Compiled::Unnest(lists, keep) => lists.run(&batch, &self.budget, |rows, lists| {
-                unnest(&lists.columns, &rows.select(keep), &self.budget, &mut next)
+            Self::Project(copies) => stateless(|batch, emit| {
+                copies.iter().try_for_each(|copy| copy.run(&batch, budget, |_, result| emit(result)))
             }),
+            Self::Unnest(lists, keep) => stateless(|batch, emit| {
+                lists.run(&batch, budget, |rows, lists| unnest(&lists.columns, &rows.select(keep), budget, emit))
+            }),
+        })
+    }
+}
+
+fn stateless<'a>(step: impl Fn(Batch, &mut Emit) -> Result<()> + 'a) -> Box<dyn Operator + 'a> {
+    struct Stateless<F>(F);
+    impl<F: Fn(Batch, &mut Emit) -> Result<()>> Operator for Stateless<F> {
+        fn push(&mut self, batch: Batch, emit: &mut Emit) -> Result<()> {
+            self.0(batch, emit)
         }
+
+        fn flush(&mut self, _: &mut Emit) -> Result<()> {
+            Ok(())
+        }
+    }
+    Box::new(Stateless(step))
+}
+
+fn push(operators: &mut [Box<dyn Operator + '_>], batch: Batch, emit: &mut Emit) -> Result<()> {
+    match operators {
+        _ if batch.rows == 0 => Ok(()),
+        [] => emit(batch),
+        [first, rest @ ..] => first.push(batch, &mut |batch| push(rest, batch, emit)),
     }
 }
 
@@ -112,7 +138,18 @@ impl Tasks for Stepped<'_> {
 
     fn worker(&self) -> Box<dyn Worker + '_> {
         let mut worker = self.input.worker();
-        Box::new(Runs(move |task, emit: &mut Emit| worker.run(task, &mut |batch| self.push(&self.steps, batch, emit))))
+        let mut operators: Result<Vec<_>> = self.steps.iter().map(|step| step.operator(&self.context)).collect();
+        Box::new(FnWorker(move |task, emit: &mut Emit| {
+            let mut operators = &mut operators.as_mut().map_err(|error| error.clone())?[..];
+            operators.iter_mut().try_for_each(|operator| operator.begin(task))?;
+            if !worker.run(task, &mut |batch| push(operators, batch, emit))? {
+                return Ok(false);
+            }
+            while let Some(first) = operators.split_off_first_mut() {
+                first.flush(&mut |batch| push(operators, batch, emit))?;
+            }
+            Ok(true)
+        }))
     }
 }
 

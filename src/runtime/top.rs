@@ -11,13 +11,16 @@ use std::sync::{Arc, Mutex};
 use arrow::array::{Int64Array, UInt32Array};
 use arrow::datatypes::DataType;
 
+use super::filters::KeyFilter;
+use super::metrics::StageMetrics;
+use super::scheduler::{self, Scheduler};
 use crate::context::{Context, lock};
 use crate::counters::LiveCounters;
-use crate::data::{Batch, Emit, Operator, Order, Value};
+use crate::data::{Batch, Emit, Operator, Order, Tasks, Value};
 use crate::error::{Error, Result};
 use crate::expr::{Comparison, Expr};
+use crate::job::TopStage;
 use crate::shuffle::{Keys, SortColumn, Sorter, sort_indices};
-use crate::table::source::RowHint;
 
 /// What the workers of one top-k share.
 pub struct Top {
@@ -25,7 +28,8 @@ pub struct Top {
     /// The query's keys, and then the task's number, which follows the query's columns.
     keys: Vec<SortColumn>,
     limit: usize,
-    hint: Option<(Arc<RowHint>, usize)>,
+    /// On the first key.
+    filter: KeyFilter,
     held_limit_bytes: usize,
     /// The keys of one row.
     cutoff: Mutex<Option<Arc<Keys>>>,
@@ -34,29 +38,54 @@ pub struct Top {
 }
 
 impl Top {
-    /// `hint` is the scan's, with the source's column that the first key is.
-    pub fn new(
-        types: Vec<DataType>,
-        mut keys: Vec<SortColumn>,
-        limit: usize,
-        hint: Option<(Arc<RowHint>, usize)>,
-        context: &Context,
-    ) -> Self {
+    pub fn new(stage: &TopStage, filter: KeyFilter, context: &Context) -> Self {
+        let (types, mut keys, limit) = (stage.map.types.clone(), stage.keys.clone(), stage.limit);
         keys.push((types.len(), Order::default()));
         let memory_bytes = context.budget.operator_bytes();
         let sorter = Sorter::new([&types[..], &[DataType::Int64]].concat(), keys.clone(), memory_bytes, context);
         // Choosing the best rows copies them twice.
         let held_limit_bytes = memory_bytes / 3;
         let (cutoff, candidates, counters) = (Mutex::default(), Mutex::new(sorter), context.counters.clone());
-        Self { types, keys, limit, hint, held_limit_bytes, cutoff, candidates, counters }
+        Self { types, keys, limit, filter, held_limit_bytes, cutoff, candidates, counters }
     }
 
-    pub fn collector(&self) -> Collector<'_> {
+    /// Runs the map tasks over `input`.
+    pub fn collect(&self, input: &dyn Tasks, scheduler: &Scheduler, metrics: &StageMetrics) -> Result<()> {
+        let records = &metrics.records;
+        metrics.mapping(|| {
+            scheduler.run(scheduler::all(input), &|cursor| {
+                let (mut worker, mut collector) = (input.worker(), self.collector());
+                while let Some(task) = cursor.next() {
+                    cursor.run(&mut *worker, task, &mut |batch| {
+                        records.map_output_records.add(batch.rows);
+                        records.combine_input_records.add(batch.rows);
+                        collector.push(task, batch)
+                    })?;
+                }
+                collector.finish()
+            })
+        })?;
+        metrics.set_reducers(1);
+        metrics.count_input(0, records.combine_output_records.get() as usize);
+        Ok(())
+    }
+
+    /// The one reduce task.
+    pub fn reduce(&self, metrics: &StageMetrics, emit: &mut Emit) -> Result<()> {
+        self.emit(&mut |batch| {
+            metrics.records.reduce_output_records.add(batch.rows);
+            emit(batch)
+        })?;
+        metrics.end_reduce_task();
+        Ok(())
+    }
+
+    fn collector(&self) -> Collector<'_> {
         Collector { top: self, held: Vec::new(), rows: 0, bytes: 0, words: Vec::new() }
     }
 
     /// Emits the first `limit` rows in order, once every collector has finished.
-    pub fn emit(&self, emit: &mut Emit) -> Result<()> {
+    fn emit(&self, emit: &mut Emit) -> Result<()> {
         let (columns, mut wanted): (Vec<_>, _) = ((0..self.types.len()).collect(), self.limit);
         let merged = lock(&self.candidates).flush(&mut |batch| {
             let rows = batch.rows.min(wanted);
@@ -88,10 +117,8 @@ impl Top {
         }
         *cutoff = Some(Arc::new(keys));
         let (first, order) = self.keys[0];
-        if let Some((hint, column)) = &self.hint {
-            let key = Expr::Column(*column, self.types[first].clone());
-            *lock(hint) = not_after(key, order, Value::at(&row.columns[first], 0));
-        }
+        let key = Expr::Column(0, self.types[first].clone());
+        not_after(key, order, Value::at(&row.columns[first], 0)).inspect(|predicate| self.filter.set(predicate));
     }
 }
 
@@ -122,7 +149,7 @@ pub fn leading_words(keys: &Keys, rows: usize, words: &mut Vec<u64>) {
 }
 
 /// One worker's candidates. Those of one task that tie are in the order of their arrival.
-pub struct Collector<'a> {
+struct Collector<'a> {
     top: &'a Top,
     held: Vec<Batch>,
     rows: usize,
@@ -213,7 +240,9 @@ mod tests {
 
     use super::*;
     use crate::data::types::TEXT;
+    use crate::job::{Input, Pipeline};
     use crate::memory::MIB;
+    use crate::runtime::filters::ScanFilters;
 
     proptest! {
         #![proptest_config(ProptestConfig {
@@ -237,7 +266,9 @@ mod tests {
             ];
             let expected = sort_indices(&columns[..1], &[order]).unwrap();
 
-            let top = Top::new(vec![TEXT, DataType::Int32], vec![(0, order)], limit, None, &Context::for_test(MIB));
+            let map = Pipeline::new(Input::Union(Vec::new()), vec![TEXT, DataType::Int32]);
+            let stage = TopStage { map, keys: vec![(0, order)], limit, filters: Vec::new() };
+            let top = Top::new(&stage, ScanFilters::default().add_all(&[]), &Context::for_test(MIB));
             let mut collectors = [top.collector(), top.collector()];
             let tasks: Vec<_> = Batch::new(columns, keys.len()).chunks(50).enumerate().collect();
             for (task, rows) in tasks.into_iter().rev() {

@@ -13,12 +13,12 @@ use crate::counters::Profile;
 use crate::data::{Batch, Column, types};
 use crate::error::{Error, Result, catch_panic};
 use crate::job::{self, Job, OutputShape};
-use crate::memory::{KIB, MIB, PLAN_STACK_BYTES};
+use crate::memory::{self, KIB, MIB, PLAN_STACK_BYTES};
 use crate::plan::Query;
 use crate::runtime;
 use crate::settings::Settings;
 use crate::sink::{self, KeyRange, Layout, Sink, SpoolSink};
-use crate::spill::spool::Spool;
+use crate::spill::spool::{Spool, SpoolFile};
 use crate::sql::{self, Catalog, Definition, ExplainMode, Piece, Statement, Target};
 use crate::table::source::Source;
 
@@ -60,11 +60,19 @@ pub struct Engine {
     pub catalog: Catalog,
     pub monitor: Arc<Monitor>,
     pub cluster: Option<Cluster>,
+    /// Where all its tables spill.
+    pub table_file: SpoolFile,
 }
 
 impl Engine {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, catalog: Catalog::default(), monitor: Arc::default(), cluster: None }
+        Self {
+            settings,
+            catalog: Catalog::default(),
+            monitor: Arc::default(),
+            cluster: None,
+            table_file: SpoolFile::shared(),
+        }
     }
 
     /// Forgets that an earlier statement was cancelled, and what it remarked.
@@ -98,10 +106,10 @@ impl Engine {
     }
 
     /// Lets a table's rows grow in memory as far as the other tables allow.
-    fn with_room(&self, mut rows: Spool) -> Spool {
+    fn with_room(&self, mut rows: Spool, context: &Context) -> Spool {
         let held_bytes = self.catalog.stored().filter_map(Source::spool).map(Spool::held_bytes).sum();
         rows.allow(ALL_TABLES_BYTES.saturating_sub(held_bytes).min(TABLE_BYTES.saturating_sub(rows.held_bytes())));
-        rows
+        rows.spilling_to(&self.table_file, context)
     }
 
     /// The columns of what could follow `FROM`, without running anything.
@@ -144,12 +152,12 @@ impl Attempt<'_> {
             Statement::Reset { name } => engine.settings.reset(&name)?,
             Statement::CreateView { name, view } => engine.catalog.define(&name, view),
             Statement::CreateTable { name, query } => {
-                let rows = engine.with_room(Spool::new(self.context, 0));
+                let rows = engine.with_room(Spool::new(self.context, 0), self.context);
                 engine.catalog.define(&name, self.store(&name, query.columns.clone(), rows, query)?);
             }
             Statement::Insert { name, table, query } => {
                 let rows = table.spool().ok_or_else(|| Error::internal("INSERT into a table that is not stored"))?;
-                let rows = engine.with_room(rows.clone());
+                let rows = engine.with_room(rows.clone(), self.context);
                 engine.catalog.define(&name, self.store(&name, table.columns.clone(), rows, query)?);
             }
             Statement::Drop { names } => names.iter().for_each(|name| engine.catalog.remove(name)),
@@ -240,5 +248,5 @@ fn deliver(rows: Batch, sink: &dyn Sink) -> Result<()> {
 
 /// Runs work that builds, walks and drops plans.
 fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_panic(|| stacker::grow(PLAN_STACK_BYTES, work))
+    catch_panic(|| stacker::grow(memory::stack_bytes(PLAN_STACK_BYTES, 1), work))
 }

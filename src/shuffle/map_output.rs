@@ -1,42 +1,85 @@
-//! A *run*: one map buffer's segments in bucket order, with an index, in memory or in a spill file.
+//! A *map output*: the rows of a stretch of the input, in bucket order, with an index.
+//!
+//! In memory it is one map buffer's segments. In a spill file it is frames, each within one bucket, with
+//! the segments of many neighbouring map buffers.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
 
+use crate::context::Context;
 use crate::error::Result;
 use crate::memory::Lease;
-use crate::spill::segment::{self, Extent};
+use crate::spill::segment::Extent;
 use crate::storage::spill::SpillFile;
 
-/// A run's place in the input: its map task, and which of that task's buffers it was.
+/// A place in the input: a map task, and one of that task's buffers.
 pub type InputPosition = (usize, usize);
 
-pub struct Run {
-    pub place: InputPosition,
-    pub segments: Stored,
-    /// An [`Extent`] for each bucket.
-    pub index: Stored,
+pub struct MapOutput {
+    /// Of its first buffer.
+    pub position: InputPosition,
+    pub data: Data,
+    pub index: Index,
+    /// As stored.
+    pub bytes: usize,
 }
 
-pub enum Stored {
+pub enum Data {
     Memory {
-        bytes: Buffer,
-        _lease: Option<Lease>,
+        segments: Buffer,
+        _lease: Lease,
     },
-    /// Segments that are stored here are sealed. An index has a checksum after each entry.
+    Disk {
+        file: Arc<SpillFile>,
+        offset: u64,
+        /// Places inside large buckets where a frame ends, in order, each with its bucket's rows up to there.
+        marks: Vec<Extent>,
+    },
+}
+
+/// An [`Extent`] for each bucket.
+pub enum Index {
+    Memory {
+        extents: Vec<Extent>,
+        _lease: Lease,
+    },
+    /// Each entry is followed by its checksum.
     Disk {
         file: Arc<SpillFile>,
         offset: u64,
     },
 }
 
-impl Stored {
-    /// Writes an index that memory has no room for.
-    pub fn spill_index(extents: &[Extent], file: &Arc<SpillFile>) -> Result<Self> {
-        let entries: Vec<_> = extents.iter().map(|extent| [extent.end, extent.rows, checksum(extent)]).collect();
-        Ok(Self::Disk { offset: file.append(bytemuck::cast_slice(&entries), 0)?, file: file.clone() })
+type IndexEntry = [u32; 3];
+
+impl Index {
+    /// The index of a spill, which goes to `file` too if memory has no room for it.
+    pub fn of_spill(extents: Vec<Extent>, file: &Arc<SpillFile>, context: &Context) -> Result<Self> {
+        if let Some(lease) = context.pool.lease(size_of_val(&extents[..]), 0) {
+            return Ok(Self::Memory { extents, _lease: lease });
+        }
+        let entries: Vec<IndexEntry> = extents.iter().map(|at| [at.end, at.rows, checksum(at)]).collect();
+        Ok(Self::Disk { offset: file.append(bytemuck::cast_slice(&entries), 0, context)?.start, file: file.clone() })
+    }
+
+    pub fn extent(&self, bucket: usize) -> Result<Extent> {
+        match self {
+            Self::Memory { extents, .. } => Ok(extents[bucket]),
+            Self::Disk { file, offset } => {
+                let start = offset + (bucket * size_of::<IndexEntry>()) as u64;
+                let entry = file.read(start..start + size_of::<IndexEntry>() as u64)?;
+                let [end, rows, sum]: IndexEntry = bytemuck::pod_read_unaligned(&entry);
+                Some(Extent { end, rows }).filter(|extent| checksum(extent) == sum).ok_or_else(|| file.damaged())
+            }
+        }
+    }
+
+    /// Where these buckets, which are not none, lie in their map output.
+    pub fn place(&self, buckets: &Range<usize>) -> Result<Range<usize>> {
+        let start = if buckets.start == 0 { 0 } else { self.extent(buckets.start - 1)?.end };
+        Ok(start as usize..self.extent(buckets.end - 1)?.end as usize)
     }
 }
 
@@ -44,50 +87,15 @@ fn checksum(extent: &Extent) -> u32 {
     crc32fast::hash(bytemuck::bytes_of(extent))
 }
 
-impl Run {
+impl MapOutput {
     pub fn is_spilled(&self) -> bool {
-        matches!(self.segments, Stored::Disk { .. })
+        matches!(self.data, Data::Disk { .. })
     }
 
-    pub fn extent(&self, bucket: usize) -> Result<Extent> {
-        match &self.index {
-            Stored::Memory { bytes, .. } => Ok(bytemuck::cast_slice(bytes)[bucket]),
-            Stored::Disk { file, offset } => {
-                let mut entry = [0u32; 3];
-                file.read_at(bytemuck::bytes_of_mut(&mut entry), offset + 12 * bucket as u64)?;
-                Some(Extent { end: entry[0], rows: entry[1] })
-                    .filter(|e| checksum(e) == entry[2])
-                    .ok_or_else(|| file.damaged())
-            }
-        }
-    }
-
-    /// Passes on the segments of `buckets`, in order. It reads them at once if they take no more
-    /// than `most_bytes`, and else one at a time.
-    pub fn read(
-        &self,
-        buckets: Range<usize>,
-        most_bytes: usize,
-        visit: &mut dyn FnMut(Buffer) -> Result<()>,
-    ) -> Result<()> {
-        let mut start = if buckets.start == 0 { 0 } else { self.extent(buckets.start - 1)?.end as usize };
-        let end = self.extent(buckets.end - 1)?.end as usize;
-        match &self.segments {
-            _ if start == end => Ok(()),
-            Stored::Memory { bytes, .. } => segment::split(&bytes.slice_with_length(start, end - start), visit),
-            Stored::Disk { file, offset } if end - start <= most_bytes => {
-                let mut bytes = vec![0; end - start];
-                file.read_at(&mut bytes, offset + start as u64)?;
-                segment::split_sealed(&Buffer::from_vec(bytes), &|| file.damaged(), visit)
-            }
-            Stored::Disk { file, offset } => {
-                while start < end {
-                    let (segment, length) = segment::read_one(file, offset + start as u64)?;
-                    start += length as usize;
-                    visit(segment)?;
-                }
-                Ok(())
-            }
-        }
+    /// Those strictly inside `place`.
+    pub fn marks_in(&self, place: &Range<usize>) -> &[Extent] {
+        let Data::Disk { marks, .. } = &self.data else { return &[] };
+        let later = &marks[marks.partition_point(|mark| mark.end as usize <= place.start)..];
+        &later[..later.partition_point(|mark| (mark.end as usize) < place.end)]
     }
 }

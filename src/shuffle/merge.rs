@@ -5,8 +5,7 @@
 //! together, which costs less than a tournament of row-by-row comparisons.
 
 use super::keys::{Keys, SortColumn};
-use super::sort::RowSorter;
-use super::sorter::emit_sorted;
+use super::sort::{RowSorter, emit_sorted};
 use crate::data::{Batch, Emit};
 use crate::error::Result;
 

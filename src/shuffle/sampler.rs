@@ -7,6 +7,7 @@ use crate::error::Result;
 
 /// Keeps about one row in `stride`, in arrival order, and doubles the stride whenever it holds
 /// more than `most_rows` or `most_bytes`.
+#[derive(Clone)]
 pub struct Sampler {
     kept: Vec<Batch>,
     kept_rows: usize,
@@ -35,12 +36,39 @@ impl Sampler {
         }
         self.skip -= keys.rows;
         self.keep(keys, rows)?;
+        self.shrink()
+    }
+
+    /// An empty sampler like this one, for one worker to fill with no lock.
+    pub fn fork(&self) -> Self {
+        Self { stride: self.stride, ..Self::new(0, self.most_rows, self.most_bytes) }
+    }
+
+    /// Moves the rows of a [`Sampler::fork`] here, so that every row that is kept stands for as many.
+    pub fn absorb(&mut self, fork: &mut Self) -> Result<()> {
+        while self.stride != fork.stride {
+            if self.stride < fork.stride { self.halve()? } else { fork.halve()? }
+        }
+        self.kept.append(&mut fork.kept);
+        self.kept_rows += std::mem::take(&mut fork.kept_rows);
+        self.kept_bytes += std::mem::take(&mut fork.kept_bytes);
+        self.shrink()?;
+        fork.stride = self.stride;
+        Ok(())
+    }
+
+    fn shrink(&mut self) -> Result<()> {
         while (self.kept_rows > self.most_rows || self.kept_bytes > self.most_bytes) && self.kept_rows > 1 {
-            let all = Batch::concat(&std::mem::take(&mut self.kept))?;
-            (self.kept_rows, self.kept_bytes, self.stride) = (0, 0, self.stride * 2);
-            self.keep(&all, (0..all.rows as u32).step_by(2).collect())?;
+            self.halve()?;
         }
         Ok(())
+    }
+
+    fn halve(&mut self) -> Result<()> {
+        let all = self.sample()?;
+        self.kept.clear();
+        (self.kept_rows, self.kept_bytes, self.stride) = (0, 0, self.stride * 2);
+        all.map_or(Ok(()), |all| self.keep(&all, (0..all.rows as u32).step_by(2).collect()))
     }
 
     fn keep(&mut self, keys: &Batch, rows: Vec<u32>) -> Result<()> {

@@ -2,17 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::keys::SortColumn;
-use super::ranges::{MOST_BUCKETS, Ranges};
-use super::sampler::Sampler;
-use crate::error::Result;
+use super::ranges::MOST_BUCKETS;
 use crate::memory::{Budget, KIB, MIB};
 
 /// What a reducer spends on a row besides the row itself: sort words or table entries.
 pub const ROW_OVERHEAD_BYTES: usize = 28;
 /// A map task writes to every bucket at once. Past this many, that costs more than larger buckets do.
 const MOST_FAST_BUCKETS: usize = 2048;
-const SAMPLE_ROWS_PER_BUCKET: usize = 48;
+pub const SAMPLE_ROWS_PER_BUCKET: usize = 48;
 /// The rows that a reducer gets when the settings leave their number open.
 const REDUCER_BYTES: usize = 128 * MIB;
 /// The most reducers whose buckets can be shares of the hash, since each needs one of its own.
@@ -32,7 +29,7 @@ impl Volume {
     }
 }
 
-/// The rows that a worker holds before it makes a run.
+/// The rows that a worker holds before it makes a map output.
 pub fn map_buffer_bytes(budget: &Budget) -> usize {
     (budget.worker_bytes / 4).min(32 * MIB)
 }
@@ -51,15 +48,10 @@ pub fn bucket_bytes(budget: &Budget) -> usize {
 pub fn bucket_count(volume: Volume, budget: &Budget) -> usize {
     let bytes = volume.bytes.saturating_add(volume.rows.saturating_mul(ROW_OVERHEAD_BYTES));
     let for_cache = bytes.div_ceil(bucket_bytes(budget)).min(MOST_FAST_BUCKETS);
-    let for_memory = bytes / (budget.reader_bytes() / 3);
+    let for_memory = bytes / (budget.reader_bytes() / 3 * 2);
     // A segment much smaller than this is mostly header.
     let most = (map_buffer_bytes(budget) / (2 * KIB)).min(MOST_BUCKETS);
     for_cache.max(for_memory).min(most).max(1)
-}
-
-/// The same, as a whole number of buckets for each reducer.
-pub fn hash_buckets(volume: Volume, reducers: usize, budget: &Budget) -> usize {
-    bucket_count(volume, budget).next_multiple_of(reducers)
 }
 
 /// The reducers for `volume`, which no setting changes.
@@ -67,18 +59,7 @@ pub fn reducers(volume: Volume) -> usize {
     volume.bytes.div_ceil(REDUCER_BYTES).clamp(1, MOST_HASH_REDUCERS)
 }
 
-pub fn sample_rows(volume: Volume, budget: &Budget) -> usize {
-    SAMPLE_ROWS_PER_BUCKET * bucket_count(volume.at_least_some(), budget)
-}
-
-/// A sampler that is large enough to cut `volume`, and will be shown about `expected_rows`.
-pub fn sampler(volume: Volume, expected_rows: usize, budget: &Budget) -> Sampler {
-    Sampler::new(expected_rows, sample_rows(volume, budget), (budget.shared_bytes / 8).min(32 * MIB))
-}
-
-/// Ranges for `volume`, cut from what `sampler` has seen of `keys`.
-pub fn ranges(sampler: &Sampler, keys: &[SortColumn], volume: Volume, budget: &Budget) -> Result<Ranges> {
-    let (orders, buckets): (Vec<_>, _) = (keys.iter().map(|key| key.1).collect(), bucket_count(volume, budget));
-    let sample = if buckets > 1 { sampler.sample()? } else { None };
-    Ranges::new(sample.as_ref(), &orders, buckets)
+/// The most that a sample of keys may take.
+pub fn sample_bytes(budget: &Budget) -> usize {
+    (budget.shared_bytes / 8).min(32 * MIB)
 }

@@ -7,15 +7,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int32Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, UInt32Array};
 use arrow::datatypes::Int32Type;
 
-use super::keys::{Key, Keys, Level, group_starts};
+use super::keys::{Key, Keys, Level, SortColumn, group_starts};
 use super::radix::{for_each_tie, sort_words};
 use crate::data::cpu::vectorized;
 use crate::data::key::KeyColumn;
-use crate::data::{Batch, Order};
+use crate::data::{Batch, Emit, Order};
 use crate::error::Result;
+use crate::memory::KIB;
 
 /// Up to this many tied rows are compared directly.
 const FEW: usize = 6;
@@ -23,6 +24,26 @@ const FEW: usize = 6;
 /// The positions of the rows of `keys`, which has at least one column, in sorted order. Ties keep their order.
 pub fn sort_indices(keys: &[ArrayRef], orders: &[Order]) -> Result<Vec<u32>> {
     RowSorter::default().indices(keys, orders)
+}
+
+/// Emits `rows` in stable order by `keys`, in batches of about `batch_bytes`.
+pub fn emit_sorted(
+    sorter: &mut RowSorter,
+    rows: &Batch,
+    keys: &[SortColumn],
+    batch_bytes: usize,
+    emit: &mut Emit,
+) -> Result<()> {
+    let (columns, orders): (Vec<_>, Vec<_>) = keys.iter().map(|&(at, order)| (rows.columns[at].clone(), order)).unzip();
+    let batch_rows = (rows.rows / (rows.bytes() / batch_bytes + 1)).clamp(1, 16 * KIB);
+    let order = if keys.is_empty() { Vec::new() } else { sorter.indices(&columns, &orders)? };
+    if order.is_sorted() {
+        return rows.chunks(batch_rows).try_for_each(emit);
+    }
+    let order = UInt32Array::from(order);
+    (0..rows.rows)
+        .step_by(batch_rows)
+        .try_for_each(|start| emit(rows.take(&order.slice(start, batch_rows.min(rows.rows - start)))?))
 }
 
 /// Keeps its buffers from sort to sort.

@@ -1,145 +1,198 @@
-//! Puts runs in memory while the pool lasts, and after that in one spill file for each worker.
+//! Keeps map outputs in memory while the pool lasts, and then spills many of them at a time.
+//!
+//! A spill is as large as memory allows, however small the tasks are, so that reducers read it in large
+//! blocks. Only map outputs that are neighbours in the input go into one spill, which keeps ties in order.
 
-use std::sync::{Arc, LazyLock};
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::{Condvar, Mutex, PoisonError};
 
 use arrow::buffer::Buffer;
 
-use super::map_output::{InputPosition, Run, Stored};
-use crate::context::Context;
+use super::map_output::{Data, Index, InputPosition, MapOutput};
+use super::sizing;
+use super::spill::Spiller;
+use crate::context::{Context, lock};
 use crate::error::Result;
-use crate::memory::{self, MIB, Pool};
-use crate::spill::segment::{self, Extent, MapBuffer};
-use crate::storage::spill::SpillFile;
+use crate::memory::MIB;
+use crate::spill::segment::Extent;
 
-/// Compressing costs more than writing to the page cache, and less than writing to a disk. So
-/// it starts once a job has spilled about as much as that cache will take without stalling.
-static COMPRESS_AFTER_BYTES: LazyLock<u64> = LazyLock::new(|| memory::default_limit_bytes() as u64 / 4);
+/// Larger spills would gain little, and hold their memory for long.
+const SPILL_BYTES: usize = 256 * MIB;
+/// Writing takes at most about this share of a map task's time.
+const WORKERS_PER_SPILL: usize = 3;
 
-/// One worker's way to store runs. It keeps one buffer as large as its largest spilled run.
-pub struct RunStore {
+/// What all workers of one shuffle have made. Beyond the pool, it holds one map output for each worker.
+pub struct Store {
     context: Context,
-    pool: Pool,
-    file: Option<Arc<SpillFile>>,
-    buffer: Vec<u8>,
-    compressed: Vec<u8>,
-    /// Runs to write as they are, because compressing the last one did not pay.
-    plain_runs_left: usize,
+    state: Mutex<State>,
+    spill_ended: Condvar,
 }
 
-/// What a run adds to a bucket.
+/// The rows of one bucket.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct BucketSize {
     pub rows: usize,
-    /// Before any compression.
+    /// Of their segments, before any compression.
     pub bytes: usize,
 }
 
-impl RunStore {
-    pub fn new(context: &Context, pool: &Pool) -> Self {
-        let (context, pool) = (context.clone(), pool.clone());
-        Self { context, pool, file: None, buffer: Vec::new(), compressed: Vec::new(), plain_runs_left: 0 }
+#[derive(Default)]
+struct State {
+    /// By where they start.
+    chains: BTreeMap<InputPosition, Chain>,
+    held_bytes: usize,
+    spilled: Vec<MapOutput>,
+    /// The spills that are being written, and their bytes.
+    writing: (usize, usize),
+    sizes: Vec<BucketSize>,
+    unordered: usize,
+}
+
+/// The map outputs in memory of a stretch of the input that has no others.
+#[derive(Default)]
+struct Chain {
+    outputs: VecDeque<MapOutput>,
+    bytes: usize,
+    end: InputPosition,
+}
+
+impl Store {
+    pub fn new(context: &Context) -> Self {
+        Self { context: context.clone(), state: Mutex::default(), spill_ended: Condvar::new() }
     }
 
-    /// Empties `staging` into a run of `buckets` buckets.
-    pub fn store(
-        &mut self,
-        staging: &mut MapBuffer,
-        buckets: usize,
-        place: InputPosition,
-    ) -> Result<(Run, Vec<BucketSize>)> {
-        let mut extents = staging.encode(buckets, &mut self.buffer)?;
-        let starts = std::iter::once(0).chain(extents.iter().map(|extent| extent.end));
-        let size = |(start, extent): (u32, &Extent)| BucketSize {
-            rows: extent.rows as usize,
-            bytes: (extent.end - start) as usize,
+    /// Notes that a stretch of the input has no rows.
+    pub fn skip(&self, input: Range<InputPosition>) {
+        lock(&self.state).link(input.start, Chain { end: input.end, ..Chain::default() });
+    }
+
+    /// Takes the segments of a stretch of the `input`, or of rows whose order does not matter.
+    pub fn add(
+        &self,
+        input: Option<Range<InputPosition>>,
+        (segments, extents): (Vec<u8>, Vec<Extent>),
+        spiller: &mut Spiller,
+    ) -> Result<()> {
+        let (pool, bytes) = (&self.context.pool, segments.len() + size_of_val(&extents[..]));
+        let mut state = lock(&self.state);
+        state.count(&extents);
+        state.unordered += 1;
+        let input = input.unwrap_or((state.unordered, 0)..(state.unordered + 1, 0));
+        let output = MapOutput {
+            position: input.start,
+            bytes: segments.len(),
+            index: Index::Memory { _lease: pool.overdraw(size_of_val(&extents[..])), extents },
+            data: Data::Memory { _lease: pool.overdraw(segments.len()), segments: Buffer::from_vec(segments) },
         };
-        let sizes: Vec<_> = starts.zip(&extents).map(size).collect();
-        let length = extents[buckets - 1].end as usize;
-        // An eighth of the pool is kept for indexes, which save far more reads for their size.
-        let segments = match self.pool.lease(self.buffer.len(), self.context.budget.shared_bytes / 8) {
-            Some(lease) => {
-                let bytes = Buffer::from_vec(std::mem::take(&mut self.buffer)).slice_with_length(0, length);
-                Stored::Memory { bytes, _lease: Some(lease) }
-            }
-            None => self.spill(&mut extents)?,
-        };
-        Ok((Run { place, segments, index: self.store_index(extents)? }, sizes))
+        state.held_bytes += output.bytes;
+        state.link(input.start, Chain { bytes: output.bytes, outputs: [output].into(), end: input.end });
+        drop(state);
+        self.make_room(bytes, spiller)
     }
 
-    /// Writes the buffer's segments, and corrects `extents` to where they end in the file.
-    fn spill(&mut self, extents: &mut [Extent]) -> Result<Stored> {
-        let file = self.file()?;
-        let length = extents[extents.len() - 1].end as usize;
-        let rows = extents.iter().map(|extent| extent.rows as usize).sum();
-        let compress = self.plain_runs_left == 0 && self.context.monitor.spilled_bytes.get() >= *COMPRESS_AFTER_BYTES;
-        let (mut start, mut written, mut offset) = (0, 0, None);
-        for extent in extents.iter_mut() {
-            let segment = &mut self.buffer[std::mem::replace(&mut start, extent.end as usize)..extent.end as usize];
-            match (extent.rows, compress) {
-                (0, _) => {}
-                (_, true) => segment::seal_compressed(segment, &mut self.compressed),
-                (_, false) => segment::seal(segment),
+    /// Spills until the pool has room, or `added_bytes` have gone. Spilling starts while there is still some
+    /// room, so that other workers can go on meanwhile.
+    fn make_room(&self, mut added_bytes: usize, spiller: &mut Spiller) -> Result<()> {
+        let Context { pool, budget, .. } = &self.context;
+        // Some of the pool is kept for the indexes of spills, which save far more reads for their size.
+        let full_bytes = (budget.shared_bytes / 16).min(64 * MIB);
+        let headroom_bytes = ((budget.workers - 1) * sizing::map_buffer_bytes(budget)).min(budget.shared_bytes / 4);
+        let writers = budget.workers.div_ceil(WORKERS_PER_SPILL);
+        let mut state = lock(&self.state);
+        while added_bytes > 0 && state.held_bytes > 0 && pool.free_bytes() <= full_bytes + headroom_bytes {
+            if state.writing.0 >= writers {
+                if pool.free_bytes() > full_bytes {
+                    break;
+                }
+                state = self.spill_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
+                continue;
             }
-            if compress {
-                extent.end = (written + self.compressed.len()) as u32;
-            }
-            if self.compressed.len() >= MIB {
-                offset.get_or_insert(file.append(&self.compressed, 0)?);
-                written += self.compressed.len();
-                self.compressed.clear();
-            }
+            let wanted_bytes = ((state.held_bytes + state.writing.1) / writers).min(SPILL_BYTES);
+            let (outputs, buckets) = (state.take_neighbours(wanted_bytes), state.sizes.len());
+            let writing = Writing::start(self, &mut state, outputs.iter().map(|output| output.bytes).sum());
+            added_bytes = added_bytes.saturating_sub(writing.bytes + 1);
+            drop(state);
+            let spill = spiller.spill(&outputs, buckets)?;
+            drop((outputs, writing));
+            state = lock(&self.state);
+            state.spilled.push(spill);
         }
-        let rest = if compress { &self.compressed } else { &self.buffer[..length] };
-        let offset = *offset.get_or_insert(file.append(rest, rows)?);
-        let paid = (written + rest.len()) * 5 <= length * 4;
-        self.plain_runs_left = if compress && !paid { 16 } else { self.plain_runs_left.saturating_sub(1) };
-        self.compressed.clear();
-        Ok(Stored::Disk { file, offset })
+        Ok(())
     }
 
-    /// Merges neighbouring `runs` into one on disk, which must take less than 4 GiB. Each bucket
-    /// keeps its segments in run order.
-    pub fn merge(&mut self, runs: &[Run], buckets: usize) -> Result<Run> {
-        let (file, flush_bytes) = (self.file()?, self.context.budget.batch_bytes());
-        let (mut extents, mut end, mut offset) = (Vec::with_capacity(buckets), 0, None);
-        let mut pending = Vec::new();
-        for bucket in 0..buckets {
-            self.context.check_cancelled()?;
-            let mut rows = 0;
-            for run in runs {
-                run.read(bucket..bucket + 1, flush_bytes, &mut |segment| {
-                    let start = pending.len();
-                    segment::seal_compressed(&segment, &mut pending);
-                    (end, rows) = (end + pending.len() - start, rows + segment::rows(&segment));
-                    if pending.len() >= flush_bytes {
-                        offset.get_or_insert(file.append(&pending, 0)?);
-                        pending.clear();
-                    }
-                    Ok(())
-                })?;
-            }
-            extents.push(Extent { end: end as u32, rows: rows as u32 });
-        }
-        let rows = extents.iter().map(|extent| extent.rows as usize).sum();
-        let offset = *offset.get_or_insert(file.append(&pending, rows)?);
-        Ok(Run { place: runs[0].place, segments: Stored::Disk { file, offset }, index: self.store_index(extents)? })
+    /// The map outputs in input order, and each bucket's size if there are any.
+    pub fn finish(self) -> (Vec<MapOutput>, Vec<BucketSize>) {
+        let State { chains, mut spilled, sizes, .. } = self.state.into_inner().unwrap_or_else(PoisonError::into_inner);
+        spilled.extend(chains.into_values().flat_map(|chain| chain.outputs));
+        spilled.sort_by_key(|output| output.position);
+        (spilled, sizes)
     }
+}
 
-    fn store_index(&mut self, extents: Vec<Extent>) -> Result<Stored> {
-        match self.pool.lease(size_of_val(&extents[..]), 0) {
-            Some(lease) => Ok(Stored::Memory {
-                bytes: Buffer::from_vec(bytemuck::cast_vec::<_, u32>(extents)),
-                _lease: Some(lease),
-            }),
-            None => Stored::spill_index(&extents, &self.file()?),
+/// Wakes the workers that wait for a spill, however it ends.
+struct Writing<'a> {
+    store: &'a Store,
+    bytes: usize,
+}
+
+impl<'a> Writing<'a> {
+    fn start(store: &'a Store, state: &mut State, bytes: usize) -> Self {
+        state.writing = (state.writing.0 + 1, state.writing.1 + bytes);
+        Self { store, bytes }
+    }
+}
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        let writing = &mut lock(&self.store.state).writing;
+        *writing = (writing.0 - 1, writing.1 - self.bytes);
+        self.store.spill_ended.notify_all();
+    }
+}
+
+impl State {
+    fn count(&mut self, extents: &[Extent]) {
+        self.sizes.resize(extents.len(), BucketSize::default());
+        let mut start = 0;
+        for (size, extent) in self.sizes.iter_mut().zip(extents) {
+            size.rows += extent.rows as usize;
+            size.bytes += (extent.end - std::mem::replace(&mut start, extent.end)) as usize;
         }
     }
 
-    /// Only this worker appends to it, so what it writes in turn is contiguous.
-    fn file(&mut self) -> Result<Arc<SpillFile>> {
-        if let Some(file) = &self.file {
-            return Ok(file.clone());
+    /// Adds a chain, joined to those that it touches.
+    fn link(&mut self, start: InputPosition, mut chain: Chain) {
+        if let Some(next) = self.chains.remove(&chain.end) {
+            chain.append(next);
         }
-        Ok(self.file.insert(Arc::new(SpillFile::create(&self.context)?)).clone())
+        match self.chains.range_mut(..start).next_back() {
+            Some((_, before)) if before.end == start => before.append(chain),
+            _ => _ = self.chains.insert(start, chain),
+        }
+    }
+
+    /// About `bytes` from the start of the largest chain.
+    fn take_neighbours(&mut self, bytes: usize) -> Vec<MapOutput> {
+        let largest = self.chains.iter().max_by_key(|(_, chain)| chain.bytes).map(|(&start, _)| start);
+        let mut chain = largest.and_then(|start| self.chains.remove(&start)).expect("some rows are held");
+        let (mut taken, mut taken_bytes) = (Vec::new(), 0);
+        while let Some(output) = chain.outputs.pop_front_if(|_| taken_bytes < bytes.max(1)) {
+            taken_bytes += output.bytes;
+            taken.push(output);
+        }
+        self.held_bytes -= taken_bytes;
+        chain.bytes -= taken_bytes;
+        if let Some(first) = chain.outputs.front() {
+            self.chains.insert(first.position, chain);
+        }
+        taken
+    }
+}
+
+impl Chain {
+    fn append(&mut self, mut next: Self) {
+        self.outputs.append(&mut next.outputs);
+        (self.bytes, self.end) = (self.bytes + next.bytes, next.end);
     }
 }

@@ -12,10 +12,12 @@ use proptest::test_runner::RngSeed;
 use super::sizing::Volume;
 use super::*;
 use crate::context::Context;
+use crate::data::hash::{hash_rows, share};
 use crate::data::{Batch, Operator, Order, Value, types};
-use crate::memory::{KIB, Pool};
+use crate::memory::KIB;
 use crate::settings::Settings;
-use crate::spill::segment::{self, Codec, MapBuffer};
+use crate::spill::frame;
+use crate::spill::segment::Codec;
 
 type Row = Vec<Value>;
 
@@ -143,22 +145,28 @@ fn append(rows: &mut Vec<Row>, batch: &Batch) -> crate::Result<()> {
     Ok(())
 }
 
-/// With `spills`, nothing stays in memory and only two runs merge at once.
-fn shuffle(table: &Table, bucketing: Bucketing, spills: bool) -> (Shuffled, Context) {
+/// With `room_bytes`, no more stays in memory, and only two spills merge at once.
+fn shuffle(table: &Table, bucketing: Bucketing, room_bytes: Option<usize>) -> (Shuffled, Context) {
     let settings = Settings { threads: 2, memory_limit_bytes: 512 * KIB, merge_factor: Some(2), ..Settings::default() };
     let context = Context::new(&settings, Arc::default());
-    let shuffle =
-        Shuffle::new(table.types.clone(), bucketing, &context, &Pool::new(if spills { 0 } else { usize::MAX / 2 }));
+    let taken = room_bytes.map(|bytes| context.pool.overdraw(context.budget.shared_bytes - bytes));
+    let shuffle = Shuffle::new(table.types.clone(), bucketing, true, &context);
     let mut writers = [shuffle.writer(), shuffle.writer()];
     // Tasks end out of order.
     let mut tasks: Vec<_> = table.rows.chunks(150).enumerate().collect();
     tasks.sort_by_key(|(task, _)| task ^ 1);
     for (task, rows) in tasks {
         rows.chunks(60).for_each(|rows| writers[task % 2].push(task, &table.batch(rows, task % 3 > 0)).unwrap());
-        writers[task % 2].end_buffer().unwrap();
+        writers[task % 2].end_task(task).unwrap();
     }
     drop(writers);
+    // With some room, reducers get more, so that they read disk partitions.
+    let _taken = taken.filter(|_| room_bytes == Some(0));
     (shuffle.finish().unwrap().compact(true, &|count, work| work(&mut (0..count))).unwrap(), context)
+}
+
+fn rooms() -> impl Strategy<Value = Option<usize>> {
+    prop::sample::select(vec![None, Some(0), Some(100 * KIB)])
 }
 
 proptest! {
@@ -190,6 +198,7 @@ proptest! {
     #[test]
     fn a_merge_in_many_passes_is_the_models(table in tables(900)) {
         let context = Context::for_test(512 * KIB);
+        let _no_room = context.pool.overdraw(context.budget.shared_bytes);
         let mut sorter = Sorter::new(table.types.clone(), table.keys.clone(), 4 * KIB, &context);
         for (at, rows) in table.rows.chunks(70).enumerate() {
             sorter.push(table.batch(rows, at % 2 == 0), &mut |_| unreachable!()).unwrap();
@@ -216,26 +225,26 @@ proptest! {
     }
 
     #[test]
-    fn a_range_shuffle_is_a_stable_sort(table in tables(1500), spills: bool, split_bytes in prop::option::of(Just(2 * KIB))) {
-        let bucketing = Bucketing::Range { keys: table.keys.clone(), ranges: None, expected: Volume::default() };
-        let (shuffled, context) = shuffle(&table, bucketing, spills);
-        let mut rows = Vec::new();
+    fn a_range_shuffle_is_a_stable_sort(table in tables(1500), room_bytes in rooms(), split_bytes in prop::option::of(Just(2 * KIB))) {
+        let bucketing = Bucketing::Range(RangeBucketing { keys: table.keys.clone(), reducers: 1, ranges: None, expected: Volume::default() });
+        let (shuffled, context) = shuffle(&table, bucketing, room_bytes);
+        let (mut reader, mut rows) = (SpanReader::new(&shuffled), Vec::new());
         for span in shuffled.spans(split_bytes).unwrap() {
             prop_assert_eq!(span.rank, rows.len());
-            shuffled.read_sorted(&span, &table.keys, &mut RowSorter::default(), &mut |batch| append(&mut rows, &batch)).unwrap();
+            reader.read_sorted(&span, &table.keys, &mut |batch| append(&mut rows, &batch)).unwrap();
         }
         prop_assert!(rows == table.sorted());
-        prop_assert!(!spills || table.rows.len() < 500 || context.counters.merge_passes.get() > 1);
+        prop_assert!(room_bytes != Some(0) || table.rows.len() < 500 || context.counters.merge_passes.get() > 1);
     }
 
     #[test]
-    fn a_hash_shuffle_brings_equal_keys_together_in_input_order(table in tables(1500), spills: bool, buckets in 1..20_usize) {
-        let bucketing = Bucketing::Hash { keys: (0..table.keys.len()).collect(), buckets };
-        let (shuffled, _) = shuffle(&table, bucketing, spills);
+    fn a_hash_shuffle_brings_equal_keys_together_in_input_order(table in tables(1500), room_bytes in rooms(), buckets in 1..20_usize) {
+        let bucketing = Bucketing::Hash { keys: (0..table.keys.len()).collect(), reducers: 1, buckets };
+        let (shuffled, _) = shuffle(&table, bucketing, room_bytes);
         let mut found = Table { rows: Vec::new(), ..table.clone() };
         for span in shuffled.spans(None).unwrap() {
             let start = found.rows.len();
-            shuffled.read(&span, KIB, &mut |batch| append(&mut found.rows, &batch)).unwrap();
+            SpanReader::new(&shuffled).read(&span, KIB, &mut |batch| append(&mut found.rows, &batch)).unwrap();
             found.rows[start..].iter_mut().for_each(|row| row.push(Value::Integer(span.rank as i128)));
         }
         let mut rows = found.sorted();
@@ -245,18 +254,44 @@ proptest! {
     }
 
     #[test]
-    fn a_sealed_segment_comes_back_whole_or_not_at_all(table in tables(300), damaged: prop::sample::Index) {
+    fn a_frame_comes_back_whole_or_not_at_all(table in tables(300), compress: bool, damaged: prop::sample::Index) {
         prop_assume!(!table.rows.is_empty());
-        let (codec, mut bytes, mut sealed) = (Codec::portable(table.types.clone()), Vec::new(), Vec::new());
-        let mut staging = MapBuffer::new(codec.clone());
-        staging.push(&table.batch(&table.rows, true), &vec![0; table.rows.len()]).unwrap();
-        let length = staging.encode(1, &mut bytes).unwrap()[0].end as usize;
-        segment::seal_compressed(&bytes[..length], &mut sealed);
-        let mut rows = Vec::new();
-        append(&mut rows, &codec.decode(&[segment::unseal(&Buffer::from(&sealed[..])).unwrap()]).unwrap()).unwrap();
+        let (codec, mut framed, mut rows) = (Codec::portable(table.types.clone()), Vec::new(), Vec::new());
+        frame::append(&mut framed, &[&codec.encode(&table.batch(&table.rows, true)).unwrap()], compress);
+        append(&mut rows, &codec.decode(&frame::open(&Buffer::from(&framed[..])).unwrap()).unwrap()).unwrap();
         prop_assert!(rows == table.rows);
-        *damaged.get_mut(&mut sealed) ^= 4;
-        prop_assert!(segment::unseal(&Buffer::from(&sealed[..])).is_none());
+        *damaged.get_mut(&mut framed) ^= 4;
+        prop_assert!(frame::open(&Buffer::from(&framed[..])).is_none());
+    }
+
+    #[test]
+    fn a_damaged_segment_gives_valid_columns_or_an_error(table in tables(40), changes: [(prop::sample::Index, u8); 32]) {
+        prop_assume!(!table.rows.is_empty());
+        let codec = Codec::portable(table.types.clone());
+        let whole = codec.encode(&table.batch(&table.rows, true)).unwrap();
+        for (place, byte) in changes {
+            let mut segment = whole.clone();
+            *place.get_mut(&mut segment) = byte;
+            for segment in [&segment[..], &whole[..place.index(whole.len())]] {
+                let batch = codec.decode(&[segment.into()]);
+                batch.iter().flat_map(|batch| &batch.columns).for_each(|column| column.to_data().validate_full().unwrap());
+            }
+        }
+    }
+
+    #[test]
+    fn a_partial_sort_gives_each_reducer_its_hashes_in_order(table in tables(1500), room_bytes in rooms()) {
+        let range = RangeBucketing { keys: table.keys.clone(), reducers: 3, ranges: None, expected: Volume::default() };
+        let (shuffled, _) = shuffle(&table, Bucketing::Range(range), room_bytes);
+        let (mut reader, mut found) = (SpanReader::new(&shuffled), vec![Vec::new(); 3]);
+        for span in shuffled.spans(None).unwrap() {
+            let rows = &mut found[shuffled.reducer_of(span.buckets.start)];
+            reader.read_sorted(&span, &table.keys, &mut |batch| append(rows, &batch)).unwrap();
+        }
+        let (sorted, mut hashes, mut expected) = (table.sorted(), Vec::new(), vec![Vec::new(); 3]);
+        hash_rows(&table.batch(&sorted, false).columns[..table.keys.len()], sorted.len(), &mut hashes);
+        sorted.into_iter().zip(hashes).for_each(|(row, hash)| expected[share(hash, 3)].push(row));
+        prop_assert!(found == expected);
     }
 }
 

@@ -1,79 +1,65 @@
-//! The map side of a shuffle: partitions rows into buckets, and stores them as runs.
+//! The map side of a shuffle: partitions rows into buckets, a map buffer at a time.
 //!
-//! A *bucket* is a range of hashes or keys that is small enough for a reducer to handle in the
-//! cache. A worker holds one map buffer, and the run that it is making of it.
+//! A worker holds one map buffer, and the map output that it is making of it.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use arrow::datatypes::DataType;
 
-use super::keys::{Keys, SortColumn};
-use super::map_output::{InputPosition, Run};
-use super::ranges::Ranges;
-use super::reader::Shuffled;
+use super::bucketing::{Bucketing, RangeBucketing};
+use super::map_output::InputPosition;
 use super::sampler::Sampler;
+use super::shuffled::Shuffled;
 use super::sizing::{self, Volume};
-use super::store::{BucketSize, RunStore};
+use super::spill::Spiller;
+use super::store::Store;
 use crate::context::{Context, lock};
 use crate::data::Batch;
-use crate::data::hash::{hash_rows, share};
 use crate::error::Result;
-use crate::memory::Pool;
 use crate::spill::segment::{Codec, MapBuffer};
 
-/// How rows are divided into buckets.
-#[derive(Debug, Clone)]
-pub enum Bucketing {
-    /// By equal shares of the hash of these columns.
-    Hash { keys: Vec<usize>, buckets: usize },
-    /// By ranges of these keys. Without `ranges`, they are cut from the first rows to come.
-    Range { keys: Vec<SortColumn>, ranges: Option<Arc<Ranges>>, expected: Volume },
-}
-
-/// Collects the runs of all map tasks.
+/// Collects the output of all map tasks.
 pub struct Shuffle {
     codec: Codec,
-    bucketing: Bucketing,
+    /// As it was asked for, and once it has its ranges.
+    asked: Bucketing,
+    settled: OnceLock<Result<Bucketing>>,
+    /// Whether the rows of a bucket keep their input order.
+    is_stable: bool,
     context: Context,
-    pool: Pool,
-    ranges: OnceLock<Result<Arc<Ranges>>>,
+    store: Store,
     /// Of all keys, in case the ranges prove bad.
     sampler: Mutex<Sampler>,
-    collected: Mutex<Collected>,
-}
-
-#[derive(Default)]
-struct Collected {
-    runs: Vec<Run>,
-    buckets: Vec<BucketSize>,
     /// Buffers that ended before there were rows enough to cut ranges from, and their bytes in all.
-    early: Vec<(InputPosition, Vec<Batch>)>,
-    early_bytes: usize,
+    early: Mutex<(Vec<(Range<InputPosition>, Vec<Batch>)>, usize)>,
 }
 
 impl Shuffle {
-    pub fn new(types: Vec<DataType>, bucketing: Bucketing, context: &Context, pool: &Pool) -> Self {
-        Self::with_codec(Codec::local(types), bucketing, context, pool)
+    pub fn new(types: Vec<DataType>, bucketing: Bucketing, is_stable: bool, context: &Context) -> Self {
+        Self::with_codec(Codec::local(types), bucketing, is_stable, context)
     }
 
-    pub(super) fn with_codec(codec: Codec, bucketing: Bucketing, context: &Context, pool: &Pool) -> Self {
-        let (ranges, sampler) = match &bucketing {
-            Bucketing::Range { ranges: Some(ranges), expected, .. } => {
-                (OnceLock::from(Ok(ranges.clone())), sizing::sampler(*expected, expected.rows, &context.budget))
+    pub(super) fn with_codec(codec: Codec, asked: Bucketing, is_stable: bool, context: &Context) -> Self {
+        let settled = || OnceLock::from(Ok(asked.clone()));
+        let (settled, sampler) = match &asked {
+            Bucketing::Range(range @ RangeBucketing { ranges: None, .. }) => {
+                (OnceLock::new(), range.sampler(0, &context.budget))
             }
-            Bucketing::Range { expected, .. } => (OnceLock::new(), sizing::sampler(*expected, 0, &context.budget)),
-            Bucketing::Hash { .. } => (OnceLock::new(), Sampler::new(0, 1, 0)),
+            Bucketing::Range(range) => (settled(), range.sampler(range.expected.rows, &context.budget)),
+            Bucketing::Hash { .. } => (settled(), Sampler::new(0, 1, 0)),
         };
-        let (context, pool, sampler) = (context.clone(), pool.clone(), Mutex::new(sampler));
-        Self { codec, bucketing, context, pool, ranges, sampler, collected: Mutex::default() }
+        let (store, sampler, context) = (Store::new(context), Mutex::new(sampler), context.clone());
+        Self { codec, asked, settled, is_stable, context, store, sampler, early: Mutex::default() }
     }
 
     pub fn writer(&self) -> Writer<'_> {
         Writer {
             shuffle: self,
-            staging: MapBuffer::new(self.codec.clone()),
-            store: RunStore::new(&self.context, &self.pool),
-            place: (0, 0),
+            buffer: MapBuffer::new(self.codec.clone(), sizing::map_buffer_bytes(&self.context.budget)),
+            spiller: Spiller::new(&self.context),
+            sampler: lock(&self.sampler).fork(),
+            position: (0, 0),
             waiting: Vec::new(),
             waiting_bytes: 0,
             words: Vec::new(),
@@ -82,52 +68,46 @@ impl Shuffle {
     }
 
     /// Cuts the ranges now, if that has not been done, into as many buckets as suit `volume`.
-    fn settle_ranges(&self, volume: Volume) -> Result<()> {
-        let Bucketing::Range { keys, .. } = &self.bucketing else { return Ok(()) };
-        let cut = || sizing::ranges(&lock(&self.sampler), keys, volume, &self.context.budget).map(Arc::new);
-        self.ranges.get_or_init(cut).clone().map(drop)
-    }
-
-    fn ranges(&self) -> Option<&Arc<Ranges>> {
-        self.ranges.get()?.as_ref().ok()
-    }
-
-    /// `None` until the ranges are cut.
-    fn bucket_count(&self) -> Option<usize> {
-        match &self.bucketing {
-            Bucketing::Hash { buckets, .. } => Some(*buckets),
-            Bucketing::Range { .. } => self.ranges().map(|ranges| ranges.constant.len()),
-        }
-    }
-
-    /// Ends the map phase. Every writer must have ended its buffer.
-    pub fn finish(self) -> Result<Shuffled> {
-        self.settle_ranges(Volume::default())?;
-        let mut writer = self.writer();
-        let early = std::mem::take(&mut lock(&self.collected).early);
-        for (place, batches) in early {
-            (writer.place, writer.waiting) = (place, batches);
-            writer.end_buffer()?;
-        }
-        let Collected { mut runs, mut buckets, .. } = std::mem::take(&mut *lock(&self.collected));
-        runs.sort_by_key(|run| run.place);
-        buckets.resize(self.bucket_count().unwrap_or(1), BucketSize::default());
-        let constant = match &self.bucketing {
-            Bucketing::Hash { keys, .. } => vec![keys.is_empty(); buckets.len()],
-            Bucketing::Range { .. } => self.ranges().map_or(vec![false], |ranges| ranges.constant.clone()),
+    fn settle(&self, volume: Volume) -> Result<&Bucketing> {
+        let cut = || match &self.asked {
+            Bucketing::Range(range) => {
+                let sampler = lock(&self.sampler).clone();
+                range.cut(&sampler, volume, &self.context.budget).map(Bucketing::Range)
+            }
+            hash => Ok(hash.clone()),
         };
-        let Self { codec, bucketing, context, pool, sampler, .. } = self;
-        Ok(Shuffled { codec, bucketing, context, pool, sampler, runs, buckets, constant })
+        self.settled.get_or_init(cut).as_ref().map_err(Clone::clone)
+    }
+
+    fn bucketing(&self) -> Option<&Bucketing> {
+        self.settled.get()?.as_ref().ok()
+    }
+
+    /// Ends the map phase. Every writer must have finished.
+    pub fn finish(self) -> Result<Shuffled> {
+        let bucketing = self.settle(Volume::default())?.clone();
+        let mut writer = self.writer();
+        for (input, batches) in std::mem::take(&mut lock(&self.early).0) {
+            (writer.position, writer.waiting) = (input.start, batches);
+            writer.end_buffer(input.end)?;
+        }
+        drop(writer);
+        let Self { codec, is_stable, context, store, sampler, .. } = self;
+        let sampler = sampler.into_inner().unwrap_or_else(PoisonError::into_inner);
+        Ok(Shuffled::new(codec, bucketing, is_stable, sampler, store.finish(), context))
     }
 }
 
 /// One worker's map buffer.
 pub struct Writer<'a> {
     shuffle: &'a Shuffle,
-    staging: MapBuffer,
-    store: RunStore,
-    place: InputPosition,
-    /// Batches that cannot be staged until the ranges are cut.
+    buffer: MapBuffer,
+    spiller: Spiller,
+    /// Of the buffer's keys.
+    sampler: Sampler,
+    /// Where the buffer starts.
+    position: InputPosition,
+    /// Batches that cannot be partitioned until the ranges are cut.
     waiting: Vec<Batch>,
     waiting_bytes: usize,
     words: Vec<u64>,
@@ -135,78 +115,74 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    /// Takes rows of a map task. For rows to keep their input order within a bucket, call
-    /// [`Writer::end_buffer`] after each task.
+    /// Takes rows of a map task.
     pub fn push(&mut self, task: usize, batch: &Batch) -> Result<()> {
         let budget = self.shuffle.context.budget;
-        if self.staging.held_bytes() + self.waiting_bytes == 0 && self.place.0 != task {
-            self.place = (task, 0);
-        }
+        self.position = self.position.max((task, 0));
         for batch in batch.chunks(2 * budget.batch_rows()) {
-            if let Bucketing::Range { keys, .. } = &self.shuffle.bucketing {
-                let columns: Vec<_> = keys.iter().map(|key| key.0).collect();
-                lock(&self.shuffle.sampler).push(&batch.select(&columns))?;
+            if let Bucketing::Range(range) = &self.shuffle.asked {
+                self.sampler.push(&range.keys_of(&batch))?;
             }
-            if self.shuffle.bucket_count().is_some() {
-                self.stage_waiting()?;
-                self.stage(&batch)?;
+            if let Some(bucketing) = self.shuffle.bucketing() {
+                self.partition_waiting(bucketing)?;
+                self.partition(&batch, bucketing)?;
             } else {
                 self.waiting_bytes += batch.bytes() + 256 * batch.columns.len();
                 self.waiting.push(batch.compact()?);
             }
-            if self.staging.held_bytes() + self.waiting_bytes >= sizing::map_buffer_bytes(&budget) {
-                self.end_buffer()?;
+            if self.buffer.held_bytes() + self.waiting_bytes >= sizing::map_buffer_bytes(&budget) {
+                self.end_buffer((task, self.position.1 + 1))?;
             }
         }
         Ok(())
     }
 
-    fn stage_waiting(&mut self) -> Result<()> {
+    /// Follows each task, whether or not it had rows. A stable shuffle's buffer holds rows of one task only,
+    /// since the next that this worker runs may not be the next in the input.
+    pub fn end_task(&mut self, task: usize) -> Result<()> {
+        self.position = self.position.max((task, 0));
+        if self.shuffle.is_stable { self.end_buffer((task + 1, 0)) } else { Ok(()) }
+    }
+
+    /// Follows the last task.
+    pub fn finish(mut self) -> Result<()> {
+        if self.shuffle.is_stable { Ok(()) } else { self.end_buffer(self.position) }
+    }
+
+    fn partition_waiting(&mut self, bucketing: &Bucketing) -> Result<()> {
         self.waiting_bytes = 0;
-        std::mem::take(&mut self.waiting).iter().try_for_each(|batch| self.stage(batch))
+        std::mem::take(&mut self.waiting).iter().try_for_each(|batch| self.partition(batch, bucketing))
     }
 
-    fn stage(&mut self, batch: &Batch) -> Result<()> {
-        match (&self.shuffle.bucketing, self.shuffle.ranges()) {
-            (Bucketing::Hash { keys, buckets }, _) => {
-                hash_rows(&batch.select(keys).columns, batch.rows, &mut self.words);
-                self.buckets.clear();
-                self.buckets.extend(self.words.iter().map(|&hash| share(hash, *buckets) as u16));
-            }
-            (Bucketing::Range { keys, .. }, ranges) => {
-                let ranges = ranges.expect("rows wait until the ranges are cut");
-                ranges.assign(&Keys::of(batch, keys), batch.rows, &mut self.words, &mut self.buckets);
-            }
-        }
-        self.staging.push(batch, &self.buckets)
+    fn partition(&mut self, batch: &Batch, bucketing: &Bucketing) -> Result<()> {
+        bucketing.assign(batch, &mut self.words, &mut self.buckets);
+        self.buffer.push(batch, &self.buckets)
     }
 
-    /// Makes a run of the rows that are held.
-    pub fn end_buffer(&mut self) -> Result<()> {
-        if self.staging.held_bytes() == 0 && self.waiting.is_empty() {
+    /// Makes a map output of the rows that are held, which reach up to `end`.
+    fn end_buffer(&mut self, end: InputPosition) -> Result<()> {
+        let (shuffle, input) = (self.shuffle, std::mem::replace(&mut self.position, end)..end);
+        if self.buffer.held_bytes() == 0 && self.waiting.is_empty() {
+            shuffle.is_stable.then(|| shuffle.store.skip(input));
             return Ok(());
         }
-        let (shuffle, place) = (self.shuffle, self.place);
-        self.place.1 += 1;
-        if let (None, Bucketing::Range { expected, .. }) = (shuffle.bucket_count(), &shuffle.bucketing) {
-            let mut collected = lock(&shuffle.collected);
-            collected.early_bytes += self.waiting_bytes;
-            if collected.early_bytes < sizing::bucket_bytes(&shuffle.context.budget) {
+        let mut expected = Volume::default();
+        if let Bucketing::Range(range) = &shuffle.asked {
+            expected = range.expected.at_least_some();
+            lock(&shuffle.sampler).absorb(&mut self.sampler)?;
+        }
+        if shuffle.bucketing().is_none() {
+            let (buffers, bytes) = &mut *lock(&shuffle.early);
+            *bytes += self.waiting_bytes;
+            if *bytes < sizing::bucket_bytes(&shuffle.context.budget) {
                 self.waiting_bytes = 0;
-                collected.early.push((place, std::mem::take(&mut self.waiting)));
+                buffers.push((input, std::mem::take(&mut self.waiting)));
                 return Ok(());
             }
-            drop(collected);
-            shuffle.settle_ranges(expected.at_least_some())?;
         }
-        self.stage_waiting()?;
-        let (run, sizes) = self.store.store(&mut self.staging, shuffle.bucket_count().unwrap_or(1), place)?;
-        let mut collected = lock(&shuffle.collected);
-        collected.buckets.resize(sizes.len(), BucketSize::default());
-        for (total, size) in collected.buckets.iter_mut().zip(sizes) {
-            *total = BucketSize { rows: total.rows + size.rows, bytes: total.bytes + size.bytes };
-        }
-        collected.runs.push(run);
-        Ok(())
+        let bucketing = shuffle.settle(expected)?;
+        self.partition_waiting(bucketing)?;
+        let encoded = self.buffer.encode(bucketing.count())?;
+        shuffle.store.add(Some(input).filter(|_| shuffle.is_stable), encoded, &mut self.spiller)
     }
 }

@@ -1,24 +1,23 @@
 //! Batches kept in order, to be read again: in memory up to a limit, and on disk past it.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::buffer::{Buffer, MutableBuffer};
-use arrow::datatypes::{Field, Schema};
-use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::writer::StreamWriter;
+use arrow::buffer::Buffer;
 
-use crate::context::Context;
-use crate::data::{Batch, Emit, Tasks, Worker};
+use super::frame;
+use super::segment::Codec;
+use crate::context::{Context, lock};
+use crate::data::{Batch, Emit, Tasks, Worker, plain};
 use crate::error::Result;
+use crate::memory::Lease;
 use crate::storage::spill::SpillFile;
 
 /// What a batch in memory costs beyond its buffers, for each column.
 const COLUMN_OVERHEAD_BYTES: usize = 256;
 
-/// A list of batches that only grows. It holds at most the bytes that it was given, and a few words for
-/// each batch on disk. A clone shares the batches so far, and neither sees what the other is given later.
+/// A list of batches that only grows. It holds at most the bytes that it was given or could lease, and a few
+/// words for each batch on disk. A clone shares the batches so far, and neither sees what the other is given later.
 #[derive(Debug, Clone)]
 pub struct Spool {
     entries: Vec<Entry>,
@@ -26,32 +25,84 @@ pub struct Spool {
     bytes: usize,
     held_bytes: usize,
     memory_bytes: usize,
-    file: Option<Arc<SpillFile>>,
+    /// What its leases must leave of the pool, if it takes any.
+    spare_bytes: Option<usize>,
+    file: SpoolFile,
     context: Context,
 }
 
-#[derive(Debug, Clone)]
-struct Entry {
-    bytes: usize,
-    place: Place,
+/// A spill file for one spool or for many, which is open while any of their batches is in it.
+#[derive(Debug, Clone, Default)]
+pub struct SpoolFile {
+    open: Arc<Mutex<Weak<SpillFile>>>,
+    /// Whether it may outlast a spool, which must then give its bytes back.
+    is_shared: bool,
 }
 
+/// A batch that is ready for its place in a spool.
 #[derive(Debug, Clone)]
-enum Place {
-    Memory(Batch),
-    /// An Arrow IPC stream of one batch.
+pub struct Entry {
+    rows: usize,
+    bytes: usize,
+    stored: Arc<Stored>,
+}
+
+#[derive(Debug)]
+enum Stored {
+    Memory {
+        batch: Batch,
+        lease: Option<Lease>,
+    },
+    /// One frame.
     Disk {
         file: Arc<SpillFile>,
-        offset: u64,
-        length: usize,
-        checksum: u32,
+        place: Range<u64>,
+        codec: Codec,
+        is_shared: bool,
     },
+}
+
+impl Drop for Stored {
+    fn drop(&mut self) {
+        if let Self::Disk { file, place, is_shared: true, .. } = self {
+            file.release(place.clone());
+        }
+    }
+}
+
+impl SpoolFile {
+    /// For spools that come and go, such as a session's tables, so that they need one descriptor in all.
+    pub fn shared() -> Self {
+        Self { is_shared: true, ..Self::default() }
+    }
+
+    fn open(&self, context: &Context) -> Result<Arc<SpillFile>> {
+        let mut open = lock(&self.open);
+        let known = open.upgrade().filter(|file| file.folder() == context.settings.temp_directory);
+        let file = known.map_or_else(|| SpillFile::create(context).map(Arc::new), Ok)?;
+        *open = Arc::downgrade(&file);
+        Ok(file)
+    }
+}
+
+fn held_bytes(batch: &Batch) -> usize {
+    batch.columns.iter().map(|column| column.get_buffer_memory_size() + COLUMN_OVERHEAD_BYTES).sum()
 }
 
 impl Spool {
     pub fn new(context: &Context, memory_bytes: usize) -> Self {
-        let context = context.clone();
-        Self { entries: Vec::new(), rows: 0, bytes: 0, held_bytes: 0, memory_bytes, file: None, context }
+        let (entries, file, context) = (Vec::new(), SpoolFile::default(), context.clone());
+        Self { entries, rows: 0, bytes: 0, held_bytes: 0, memory_bytes, spare_bytes: None, file, context }
+    }
+
+    /// Past its own bytes, it leases more while that leaves `spare_bytes` of the pool.
+    pub fn leasing(self, spare_bytes: usize) -> Self {
+        Self { spare_bytes: Some(spare_bytes), ..self }
+    }
+
+    /// Later batches spill to `file`, and count in `context`.
+    pub fn spilling_to(self, file: &SpoolFile, context: &Context) -> Self {
+        Self { file: file.clone(), context: context.clone(), ..self }
     }
 
     /// Appends a batch, unless it has no rows. A coded column may come back plain.
@@ -60,19 +111,39 @@ impl Spool {
             return Ok(());
         }
         let batch = batch.compact()?;
-        let (rows, bytes) = (batch.rows, batch.bytes());
-        let held_bytes: usize =
-            batch.columns.iter().map(|column| column.get_buffer_memory_size() + COLUMN_OVERHEAD_BYTES).sum();
-        let place = if held_bytes <= self.memory_bytes - self.held_bytes {
-            self.held_bytes += held_bytes;
-            Place::Memory(batch)
-        } else {
-            self.spill(batch, held_bytes)?
+        let entry = match self.held_bytes + held_bytes(&batch) {
+            bytes if bytes <= self.memory_bytes => {
+                self.held_bytes = bytes;
+                Entry { rows: batch.rows, bytes: batch.bytes(), stored: Stored::Memory { batch, lease: None }.into() }
+            }
+            _ => self.store(batch)?,
         };
-        self.entries.push(Entry { bytes, place });
-        self.rows += rows;
-        self.bytes += bytes;
+        self.append(entry);
         Ok(())
+    }
+
+    /// Leases memory for a batch, or spills it. Many threads can do this at once, and append the entries later.
+    pub fn store(&self, batch: Batch) -> Result<Entry> {
+        let batch = batch.compact()?;
+        let (rows, bytes) = (batch.rows, batch.bytes());
+        let stored = match self.spare_bytes.and_then(|spare| self.context.pool.lease(held_bytes(&batch), spare)) {
+            Some(lease) => Stored::Memory { batch, lease: Some(lease) },
+            None => {
+                let types = batch.columns.iter().map(|column| plain(&column.slice(0, 0)).data_type().clone());
+                let (codec, file, mut framed) =
+                    (Codec::portable(types.collect()), self.file.open(&self.context)?, vec![]);
+                frame::append(&mut framed, &[&codec.encode(&batch)?], false);
+                let place = file.append(&framed, rows, &self.context)?;
+                Stored::Disk { file, place, codec, is_shared: self.file.is_shared }
+            }
+        };
+        Ok(Entry { rows, bytes, stored: stored.into() })
+    }
+
+    pub fn append(&mut self, entry: Entry) {
+        self.rows += entry.rows;
+        self.bytes += entry.bytes;
+        self.entries.push(entry);
     }
 
     /// Sets how many more bytes it may hold in memory.
@@ -94,22 +165,24 @@ impl Spool {
         self.bytes
     }
 
-    /// The memory that the batches take.
+    /// The memory that the batches take, leases aside.
     pub fn held_bytes(&self) -> usize {
         self.held_bytes
     }
 
+    /// What they have of the pool.
+    pub fn leased_bytes(&self) -> usize {
+        let leased = |entry: &Entry| {
+            if let Stored::Memory { lease, .. } = &*entry.stored { lease.as_ref() } else { None }.map(Lease::bytes)
+        };
+        self.entries.iter().filter_map(leased).sum()
+    }
+
     pub fn get(&self, index: usize) -> Result<Batch> {
-        match &self.entries[index].place {
-            Place::Memory(batch) => Ok(batch.clone()),
-            Place::Disk { file, offset, length, checksum } => {
-                let mut bytes = MutableBuffer::from_len_zeroed(*length);
-                file.read_at(&mut bytes, *offset)?;
-                if crc32fast::hash(&bytes) != *checksum {
-                    return Err(file.damaged());
-                }
-                let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes))?.ok_or_else(|| file.damaged())?;
-                Ok(Batch::new(batch.columns().to_vec(), batch.num_rows()))
+        match &*self.entries[index].stored {
+            Stored::Memory { batch, .. } => Ok(batch.clone()),
+            Stored::Disk { file, place, codec, .. } => {
+                codec.decode(&frame::open(&Buffer::from_vec(file.read(place.clone())?)).ok_or_else(|| file.damaged())?)
             }
         }
     }
@@ -126,21 +199,6 @@ impl Spool {
             }
         }
         Box::new(SpoolTasks { spool: self.clone(), columns, ranges })
-    }
-
-    fn spill(&mut self, batch: Batch, expected_bytes: usize) -> Result<Place> {
-        let fields = batch.columns.iter().map(|column| Field::new("", column.data_type().clone(), true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
-        let mut writer = StreamWriter::try_new(Vec::with_capacity(expected_bytes), &schema)?;
-        writer.write(&RecordBatch::try_new_with_options(schema, batch.columns, &options)?)?;
-        let bytes = writer.into_inner()?;
-        let file = match &self.file {
-            Some(file) => file.clone(),
-            None => self.file.insert(Arc::new(SpillFile::create(&self.context)?)).clone(),
-        };
-        let offset = file.append(&bytes, batch.rows)?;
-        Ok(Place::Disk { file, offset, length: bytes.len(), checksum: crc32fast::hash(&bytes) })
     }
 }
 

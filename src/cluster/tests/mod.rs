@@ -58,8 +58,8 @@ struct Outcome {
 
 fn execute(engine: &mut Engine, script: &str) -> Result<Outcome> {
     let (mut table, mut profile) = (Table::default(), Profile::default());
-    for bucket in sql::split(script) {
-        profile = engine.run(Script::unnamed(script), bucket, &mut table)?.profiles.pop().unwrap_or_default();
+    for piece in sql::split(script) {
+        profile = engine.run(Script::unnamed(script), piece, &mut table)?.profiles.pop().unwrap_or_default();
     }
     Ok(Outcome { rows: std::mem::take(&mut lock(&table.0)), profile })
 }

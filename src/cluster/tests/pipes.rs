@@ -57,13 +57,13 @@ fn attempt(
     watch: &mut dyn FnMut(Event) -> Result<()>,
 ) -> Result<Blocks> {
     let (mut input, mut output, mut blocks) = (Vec::new(), Vec::new(), Vec::new());
-    protocol::write_frame(&mut input, number as u32, &[&round.assignment]).unwrap();
-    fed.iter().for_each(|block| protocol::write_frame(&mut input, 0, &[block]).unwrap());
-    protocol::write_frame(&mut input, LAST, &[]).unwrap();
+    protocol::write_message(&mut input, number as u32, &[&round.assignment]).unwrap();
+    fed.iter().for_each(|block| protocol::write_message(&mut input, 0, &[block]).unwrap());
+    protocol::write_message(&mut input, LAST, &[]).unwrap();
     task::serve(&mut &input[..], &mut output, &|_| {}).unwrap();
     let mut output = &output[..];
     loop {
-        match protocol::read_frame(&mut output).unwrap() {
+        match protocol::read_message(&mut output).unwrap() {
             (LAST, report) => return watch(Event::Report(report)).map(|()| blocks),
             block => blocks.push(block),
         }

@@ -12,3 +12,5 @@ mod stage;
 mod table;
 #[cfg(test)]
 mod tests;
+
+pub use stage::{Built, Joined};

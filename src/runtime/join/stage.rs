@@ -1,167 +1,158 @@
-//! Runs a join's stage: reads the right side, and then chooses a map-side or a reduce-side join.
+//! Runs a join's two stages. The first reads the right side, whose size then chooses between a broadcast
+//! join in the left side's map tasks and a shuffle of both.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::Int32Array;
 
 use super::bucket::join_bucket;
 use super::table::JoinTable;
-use crate::context::lock;
-use crate::data::{Emit, Tasks, Worker};
+use crate::data::{Batch, Emit, Tasks, Worker};
 use crate::error::Result;
-use crate::expr::Expr;
-use crate::job::{JoinSide, JoinStage};
+use crate::job::{JoinBuild, JoinSide};
 use crate::memory::Lease;
-use crate::runtime::materialize::Materialized;
+use crate::runtime::filters::ScanFilters;
+use crate::runtime::map;
+use crate::runtime::materialize::{self, materialize};
 use crate::runtime::metrics::StageMetrics;
-use crate::runtime::pipeline::{Chain, Opened, Reading, Runs, Runtime};
 use crate::runtime::reduce::tasks_of;
-use crate::runtime::scheduler;
+use crate::runtime::scheduler::{self, Scheduler};
+use crate::runtime::tasks::{FnWorker, Opened, Reading};
+use crate::runtime::turnstile::Turnstile;
 use crate::shuffle::sizing::{self, Volume};
-use crate::shuffle::{Bucketing, Shuffle, Shuffled};
+use crate::shuffle::{Bucketing, Shuffle, Shuffled, SpanReader};
 
-/// One thread builds a broadcast table, and probes of a large one miss the cache. Past this many
-/// rows, that pays only if it saves shuffling a far larger side.
+/// Probes of a large table miss the cache. Past this many rows, that pays only if it saves shuffling a far
+/// larger side.
 const MOST_BROADCAST_ROWS: usize = 1 << 21;
 const FAR_LARGER: usize = 4;
 
-impl<'a> Runtime<'a> {
-    pub(in crate::runtime) fn join(
-        &self,
-        join: &'a JoinStage,
-        metrics: &Arc<StageMetrics>,
-        reading: &Reading,
-    ) -> Result<Opened<'a>> {
-        let right = self.open(&join.right, &self.reading(metrics))?;
-        let kept = self.mapping(metrics, || self.keep(&*right, metrics))?;
-        drop(right);
-        let right = Volume { rows: kept.spool.rows(), bytes: kept.spool.bytes() };
-        let pays = right.rows <= MOST_BROADCAST_ROWS.max(join.expected_left.rows / FAR_LARGER)
-            || join.spec.left.keys.is_empty();
-        let needed = JoinTable::bytes_for(right.rows, right.bytes).saturating_sub(kept.spool.held_bytes());
-        // Later stages need some of the pool too.
-        let spare_bytes = self.pool.free_bytes() / 4;
-        if let Some(lease) = self.pool.lease(needed, spare_bytes).filter(|_| pays && join.parts.is_none()) {
-            metrics.records.map_output_records.add(right.rows);
-            return self.map_side(join, kept, lease, metrics, reading);
-        }
-        Ok(reading.counted(self.reduce_side(join, kept, metrics, reading)?))
-    }
+/// A join's right side.
+#[derive(Clone)]
+pub enum Built<'a> {
+    Broadcast(Arc<Broadcast>),
+    Shuffled(&'a JoinBuild, Bucketing, Arc<Shuffled>),
+}
 
-    fn map_side(
-        &self,
-        join: &'a JoinStage,
-        right: Arc<Materialized>,
-        lease: Lease,
-        metrics: &StageMetrics,
-        reading: &Reading,
-    ) -> Result<Opened<'a>> {
-        let batches = (0..right.spool.len()).map(|at| right.spool.get(at)).collect::<Result<_>>()?;
-        let leases = [Some(lease), Arc::into_inner(right).and_then(|kept| kept.lease)];
-        let table = metrics.mapping(|| JoinTable::build(&join.spec, batches, &metrics.context))?;
-        if table.is_barren() {
-            return Ok(Box::new(Chain(Vec::new())));
-        }
-        let mut reading = reading.clone();
-        for (column, mut hint) in table.hints() {
-            if let Some(source) = self.job.source_column(&join.left, column) {
-                hint.replace_columns(&mut |_, data_type| Some(Expr::Column(source, data_type.clone())));
-                reading.hints.push(Arc::new(Mutex::new(Some(hint))));
-            }
-        }
-        let left = self.open(&join.left, &reading)?;
-        let probed = join.spec.emits_right_last().then(Probed::default);
-        Ok(Box::new(MapSide { left, table, probed, _leases: leases }))
-    }
+/// A join whose output can be read.
+#[derive(Clone)]
+pub enum Joined<'a> {
+    Empty,
+    /// The left side has yet to be read.
+    Broadcast(Arc<Broadcast>),
+    Shuffled(Arc<ShuffledSides<'a>>),
+}
 
-    fn reduce_side(
-        &self,
-        join: &'a JoinStage,
-        right: Arc<Materialized>,
+pub struct Broadcast {
+    table: JoinTable,
+    emits_right_last: bool,
+    _lease: Lease,
+}
+
+impl<'a> Built<'a> {
+    pub fn new(
+        build: &'a JoinBuild,
+        input: Opened,
+        filters: &ScanFilters,
+        scheduler: &Scheduler,
         metrics: &Arc<StageMetrics>,
-        reading: &Reading,
-    ) -> Result<Opened<'a>> {
-        let (budget, spec) = (&self.context.budget, &join.spec);
-        let volume = Volume { rows: right.spool.rows(), bytes: JoinTable::bytes_for(0, right.spool.bytes()) };
-        let reducers = join.parts.unwrap_or_else(|| sizing::reducers(volume).min(sizing::MOST_HASH_REDUCERS));
-        let (reducers, buckets) = match spec.left.keys.is_empty() {
-            true => (1, 1),
-            false => (reducers, sizing::hash_buckets(volume, reducers, budget)),
-        };
-        let partition = |input: Opened, side: &JoinSide| {
-            let bucketing = Bucketing::Hash { keys: side.keys.clone(), buckets };
-            let shuffle = Shuffle::new(side.types.clone(), bucketing, &metrics.context, &self.pool);
-            self.scheduler.run(scheduler::all(&*input), &|cursor| {
-                let (mut worker, mut writer) = (input.worker(), shuffle.writer());
-                while let Some(task) = cursor.next() {
-                    cursor.run(&mut *worker, task, &mut |batch| {
-                        metrics.records.map_output_records.add(batch.rows);
-                        writer.push(task, &batch)
-                    })?;
-                }
-                writer.end_buffer()
-            })?;
+    ) -> Result<Self> {
+        let (context, spec) = (&metrics.context, &build.spec);
+        metrics.mapping(|| {
+            let rows = materialize(&*input, scheduler, context)?;
             drop(input);
-            let shuffled = shuffle.finish()?;
-            metrics.records.shuffle_bytes.add(shuffled.bytes());
-            self.compact(shuffled, false)
-        };
-        let right = self.mapping(metrics, || partition(right.tasks(&self.reading(metrics)), &spec.right))?;
-        let left = self.open(&join.left, &Reading { hints: reading.hints.clone(), ..self.reading(metrics) })?;
-        let left = self.mapping(metrics, || partition(left, &spec.left))?;
+            let pays = rows.rows() <= MOST_BROADCAST_ROWS.max(build.expected_left.rows / FAR_LARGER)
+                || spec.left.keys.is_empty();
+            let bytes = JoinTable::bytes_for(rows.rows(), rows.bytes());
+            // Later stages need some of the pool too.
+            let free_bytes = context.pool.free_bytes() + rows.leased_bytes();
+            if pays && build.parts.is_none() && bytes <= free_bytes / 4 * 3 {
+                metrics.records.map_output_records.add(rows.rows());
+                let batches = (0..rows.len()).map(|at| rows.get(at)).collect::<Result<_>>()?;
+                drop(rows);
+                let lease = context.pool.overdraw(bytes);
+                let table = JoinTable::build(spec, batches, context)?;
+                for (key, predicate) in table.hints() {
+                    filters.add_all(&build.filters[key]).set(&predicate);
+                }
+                let emits_right_last = spec.emits_right_last();
+                return Ok(Self::Broadcast(Arc::new(Broadcast { table, emits_right_last, _lease: lease })));
+            }
+            let volume = Volume { rows: rows.rows(), bytes: JoinTable::bytes_for(0, rows.bytes()) };
+            let reducers = if spec.left.keys.is_empty() { 1 } else { build.parts.unwrap_or(sizing::reducers(volume)) };
+            let bucketing = Bucketing::hash(spec.right.keys.clone(), reducers, volume, &context.budget);
+            let input = materialize::tasks(&rows, spec.right.types.len(), &Reading::for_map(metrics));
+            drop(rows);
+            let right = shuffle(input, &spec.right, &bucketing, scheduler, metrics)?;
+            Ok(Self::Shuffled(build, bucketing, Arc::new(right)))
+        })
+    }
 
-        metrics.set_reducers(reducers);
-        let bytes = |bucket| left.span(bucket..bucket + 1, 0).bytes + right.span(bucket..bucket + 1, 0).bytes;
-        let tasks = tasks_of(&(0..buckets).map(bytes).collect::<Vec<_>>(), reading.task_bytes, budget.workers);
-        Ok(Box::new(ReduceSide { join, left, right, reducers, tasks, metrics: metrics.clone() }))
+    /// Whether the join emits nothing, whatever its left side has.
+    pub fn is_barren(&self) -> bool {
+        matches!(self, Self::Broadcast(broadcast) if broadcast.table.is_barren())
+    }
+
+    /// Shuffles the left side too, if the right one was.
+    pub fn join<'b>(
+        self,
+        open_left: impl FnOnce() -> Result<Opened<'b>>,
+        scheduler: &Scheduler,
+        metrics: &Arc<StageMetrics>,
+    ) -> Result<Joined<'a>> {
+        Ok(match self {
+            _ if self.is_barren() => Joined::Empty,
+            Self::Broadcast(broadcast) => Joined::Broadcast(broadcast),
+            Self::Shuffled(build, bucketing, right) => {
+                let left =
+                    metrics.mapping(|| shuffle(open_left()?, &build.spec.left, &bucketing, scheduler, metrics))?;
+                metrics.set_reducers(bucketing.reducers());
+                Joined::Shuffled(Arc::new(ShuffledSides { build, left, right, metrics: metrics.clone() }))
+            }
+        })
+    }
+}
+
+/// Puts one side in as many buckets as `like` has.
+fn shuffle(
+    input: Opened,
+    side: &JoinSide,
+    like: &Bucketing,
+    scheduler: &Scheduler,
+    metrics: &StageMetrics,
+) -> Result<Shuffled> {
+    let bucketing = Bucketing::Hash { keys: side.keys.clone(), reducers: like.reducers(), buckets: like.count() };
+    let shuffle = Shuffle::new(side.types.clone(), bucketing, false, &metrics.context);
+    scheduler.run(scheduler::all(&*input), &|cursor| {
+        let (mut worker, mut writer) = (input.worker(), shuffle.writer());
+        while let Some(task) = cursor.next() {
+            cursor.run(&mut *worker, task, &mut |batch| {
+                metrics.records.map_output_records.add(batch.rows);
+                writer.push(task, &batch)
+            })?;
+        }
+        writer.finish()
+    })?;
+    drop(input);
+    map::finish(shuffle, false, scheduler, metrics)
+}
+
+impl Broadcast {
+    pub fn probed_by<'a>(self: Arc<Self>, left: Opened<'a>) -> Opened<'a> {
+        let probed = self.emits_right_last.then(Default::default);
+        Box::new(MapSide { left, right: self, probed })
     }
 }
 
 /// The left side's tasks, each joined to the table. If right rows must wait for all of them, they are one more task.
 struct MapSide<'a> {
     left: Opened<'a>,
-    table: JoinTable,
-    probed: Option<Probed>,
-    _leases: [Option<Lease>; 2],
-}
-
-/// Which tasks have ended. Tasks start in order, so one can wait for those before it.
-#[derive(Default)]
-struct Probed {
-    state: Mutex<Ended>,
-    changed: Condvar,
-}
-
-#[derive(Default)]
-struct Ended {
-    /// Every task before this one has ended, and so have `later`.
-    before: usize,
-    later: BTreeSet<usize>,
-    has_finished: bool,
-}
-
-/// Marks a task as ended, however it does.
-struct Probing<'a>(&'a Probed, usize);
-
-impl Drop for Probing<'_> {
-    fn drop(&mut self) {
-        let ended = &mut *lock(&self.0.state);
-        ended.later.insert(self.1);
-        while ended.later.remove(&ended.before) {
-            ended.before += 1;
-        }
-        self.0.changed.notify_all();
-    }
-}
-
-impl Probing<'_> {
-    /// For a task past the left side's end: waits for those before it, and says whether it is the first such.
-    fn is_first_past_end(&self) -> bool {
-        let waited = self.0.changed.wait_while(lock(&self.0.state), |ended| ended.before < self.1);
-        !std::mem::replace(&mut waited.unwrap_or_else(PoisonError::into_inner).has_finished, true)
-    }
+    right: Arc<Broadcast>,
+    /// Which tasks have ended, and whether one has taken the right rows.
+    probed: Option<(Turnstile, AtomicBool)>,
 }
 
 impl Tasks for MapSide<'_> {
@@ -170,55 +161,56 @@ impl Tasks for MapSide<'_> {
     }
 
     fn worker(&self) -> Box<dyn Worker + '_> {
-        let (mut worker, mut prober) = (self.left.worker(), self.table.prober());
-        Box::new(Runs(move |task: usize, emit: &mut Emit| {
-            let probing = self.probed.as_ref().map(|probed| Probing(probed, task));
+        let (mut worker, mut prober) = (self.left.worker(), self.right.table.prober());
+        Box::new(FnWorker(move |task: usize, emit: &mut Emit| {
+            let ticket = self.probed.as_ref().map(|(ended, is_taken)| (ended.ticket(task), is_taken));
             let prober = prober.as_mut().map_err(|error| error.clone())?;
-            let mut probe = |batch: crate::data::Batch| if batch.rows > 0 { prober.push(batch, emit) } else { Ok(()) };
+            let mut probe = |batch: Batch| if batch.rows > 0 { prober.push(batch, emit) } else { Ok(()) };
             if self.left.count().is_none_or(|count| task < count) && worker.run(task, &mut probe)? {
                 return Ok(true);
             }
-            match probing {
-                Some(probing) if probing.is_first_past_end() => self.table.finish(emit).map(|()| true),
-                _ => Ok(false),
-            }
+            let Some((ticket, is_taken)) = ticket else { return Ok(false) };
+            ticket.wait();
+            if is_taken.swap(true, Relaxed) { Ok(false) } else { self.right.table.finish(emit).map(|()| true) }
         }))
     }
 }
 
-/// Both sides in the same buckets. A task joins some of them, one at a time.
-struct ReduceSide<'a> {
-    join: &'a JoinStage,
+/// Both sides in the same buckets.
+pub struct ShuffledSides<'a> {
+    build: &'a JoinBuild,
     left: Shuffled,
-    right: Shuffled,
-    reducers: usize,
-    tasks: Vec<Range<usize>>,
+    right: Arc<Shuffled>,
     metrics: Arc<StageMetrics>,
 }
 
-impl ReduceSide<'_> {
-    fn reduce(&self, bucket: usize, emit: &mut Emit) -> Result<()> {
-        let Self { join, left, right, metrics, .. } = self;
-        let (reducer, rows) =
-            (bucket * self.reducers / left.bucket_count(), left.rows_of(bucket) + right.rows_of(bucket));
-        if rows == 0 {
+/// A task joins some buckets, one at a time.
+struct ReduceSide<'a> {
+    sides: Arc<ShuffledSides<'a>>,
+    tasks: Vec<Range<usize>>,
+}
+
+impl<'a> ShuffledSides<'a> {
+    pub fn reducers(self: Arc<Self>, task_bytes: usize) -> Opened<'a> {
+        let bytes = (0..self.left.bucket_count()).map(|at| self.left.span(at).bytes + self.right.span(at).bytes);
+        let tasks = tasks_of(&Vec::from_iter(bytes), task_bytes, self.metrics.context.budget.workers);
+        Box::new(ReduceSide { sides: self, tasks })
+    }
+
+    fn reduce(&self, bucket: usize, readers: &[RefCell<SpanReader>; 2], emit: &mut Emit) -> Result<()> {
+        let Self { build, left, right, metrics } = self;
+        let (reducer, spans) = (left.reducer_of(bucket), [left.span(bucket), right.span(bucket)]);
+        if spans[0].rows + spans[1].rows == 0 {
             return Ok(());
         }
-        metrics.count_input(reducer, rows);
+        metrics.count_input(reducer, spans[0].rows + spans[1].rows);
         let batch_bytes = metrics.context.budget.batch_bytes();
-        let read = |side: &Shuffled, emit: &mut Emit| side.read(&side.span(bucket..bucket + 1, 0), batch_bytes, emit);
-        join_bucket(
-            &join.spec,
-            &|emit| read(left, emit),
-            &|emit| read(right, emit),
-            &metrics.context,
-            &mut |mut rows| {
-                metrics.records.reduce_output_records.add(rows.rows);
-                rows.columns
-                    .extend(join.parts.map(|_| Arc::new(Int32Array::from_value(reducer as i32, rows.rows)) as _));
-                emit(rows)
-            },
-        )
+        let read = |side: usize, emit: &mut Emit| readers[side].borrow_mut().read(&spans[side], batch_bytes, emit);
+        join_bucket(&build.spec, &|emit| read(0, emit), &|emit| read(1, emit), &metrics.context, &mut |mut rows| {
+            metrics.records.reduce_output_records.add(rows.rows);
+            rows.columns.extend(build.parts.map(|_| Arc::new(Int32Array::from_value(reducer as i32, rows.rows)) as _));
+            emit(rows)
+        })
     }
 }
 
@@ -228,10 +220,11 @@ impl Tasks for ReduceSide<'_> {
     }
 
     fn worker(&self) -> Box<dyn Worker + '_> {
-        Box::new(Runs(|task: usize, emit: &mut Emit| {
+        let readers = [&self.sides.left, &*self.sides.right].map(|side| RefCell::new(SpanReader::new(side)));
+        Box::new(FnWorker(move |task: usize, emit: &mut Emit| {
             let Some(buckets) = self.tasks.get(task) else { return Ok(false) };
-            buckets.clone().try_for_each(|bucket| self.reduce(bucket, emit))?;
-            self.metrics.end_reduce_task();
+            buckets.clone().try_for_each(|bucket| self.sides.reduce(bucket, &readers, emit))?;
+            self.sides.metrics.end_reduce_task();
             Ok(true)
         }))
     }

@@ -113,7 +113,7 @@ impl JoinTable {
         Ok(())
     }
 
-    /// Predicates that every left row of use passes, each on one left column, by position.
+    /// Predicates that every left row of use passes, each after the number of the one key that it reads.
     pub fn hints(&self) -> Vec<(usize, Expr)> {
         self.hints.clone()
     }
@@ -200,7 +200,8 @@ fn hints(roles: &Roles, keys: &[ArrayRef], rows: usize) -> Vec<(usize, Expr)> {
     if roles.probe.alone.emits(state::UNMATCHED) {
         return vec![];
     }
-    let hint = |((key, &position), &nulls_match): ((&ArrayRef, &usize), &bool)| {
+    let hint = |(at, key): (usize, &ArrayRef)| {
+        let (position, nulls_match) = (roles.probe.keys[at], roles.nulls_match[at]);
         use DataType::*;
         let data_type = &roles.probe.types[position];
         let column = || Box::new(Expr::Column(position, data_type.clone()));
@@ -223,7 +224,7 @@ fn hints(roles: &Roles, keys: &[ArrayRef], rows: usize) -> Vec<(usize, Expr)> {
             };
             Expr::And(vec![bound(Comparison::GreaterOrEqual, least), bound(Comparison::LessOrEqual, most)])
         };
-        Some((position, hint))
+        Some((at, hint))
     };
-    keys.iter().zip(&roles.probe.keys).zip(&roles.nulls_match).filter_map(hint).collect()
+    keys.iter().enumerate().filter_map(hint).collect()
 }

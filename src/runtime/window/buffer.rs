@@ -16,7 +16,7 @@ pub const NOWHERE: usize = usize::MAX;
 /// A frame has two edges, and each may lie across two pages.
 const CACHED_PAGES: usize = 4;
 
-/// Pages of rows, all but the last in a [`Spool`]. It holds about the bytes that it was given. Reading
+/// Pages of rows, all but the last in a [`Spool`]. It holds about the bytes that it was given, and what it can lease. Reading
 /// is quick if it moves steadily, as the edges of frames do.
 pub struct PagedBuffer {
     spool: Spool,
@@ -34,16 +34,15 @@ pub struct PagedBuffer {
 
 impl PagedBuffer {
     pub fn new(context: &Context, memory_bytes: usize) -> Self {
-        let (spool, context) = (Spool::new(context, memory_bytes / 2), context.clone());
         Self {
-            spool,
+            spool: Spool::new(context, memory_bytes / 2).leasing(context.budget.shared_bytes / 2),
             open: Vec::new(),
             open_bytes: 0,
             starts: vec![0],
             rows: 0,
             cache: Vec::new(),
             memory_bytes,
-            context,
+            context: context.clone(),
         }
     }
 

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use arrow::row::{RowConverter, SortField};
 
-use super::{Codec, HEADER_BYTES, form};
+use super::{Codec, HEADER_BYTES, MOST_ROWS, SPARE_BYTES, form};
 use crate::data::Batch;
-use crate::error::Result;
+use crate::data::views::{INLINE_BYTES, ViewBuilder};
+use crate::error::{Error, Result, catch_panic};
 
 /// One segment, read a column at a time.
 struct Reader<'a> {
@@ -29,14 +30,25 @@ struct EncodedColumn<'a> {
     bytes: &'a [u8],
 }
 
+fn damaged() -> Error {
+    Error::io("read back some rows", &std::io::Error::other("their encoding is damaged"))
+}
+
 impl<'a> Reader<'a> {
-    fn next_cells(&mut self, base_bytes: usize) -> EncodedColumn<'a> {
-        let (head, rest) = self.segment.as_slice()[self.at..].split_at(3);
-        let (form, has_nulls, width, rows) = (head[0], head[1] == 1, usize::from(head[2]), self.rows);
-        let base = i128::from_le_bytes(load(rest, 0));
-        let (valid, bytes) = rest[base_bytes..].split_at(if has_nulls { rows } else { 0 });
+    fn new(segment: &'a Buffer) -> Option<Self> {
+        let rows = super::rows(segment.get(..HEADER_BYTES)?);
+        (rows <= MOST_ROWS).then_some(Self { segment, rows, at: HEADER_BYTES })
+    }
+
+    /// `None` unless the cells lie within the segment, before its spare bytes.
+    fn next_column(&mut self, base_bytes: usize) -> Option<EncodedColumn<'a>> {
+        let (&[form, has_nulls, width], rest) = self.segment.as_slice().get(self.at..)?.split_first_chunk()?;
+        let (has_nulls, width, rows) = (has_nulls == 1, usize::from(width), self.rows);
+        let base = i128::from_le_bytes(*rest.first_chunk()?);
+        let (valid, bytes) = rest[base_bytes..].split_at_checked(if has_nulls { rows } else { 0 })?;
         self.at += 3 + base_bytes + valid.len() + rows * width;
-        EncodedColumn { form, rows, width, base, valid: has_nulls.then_some(valid), bytes }
+        let column = EncodedColumn { form, rows, width, base, valid: has_nulls.then_some(valid), bytes };
+        (rows * width + SPARE_BYTES <= bytes.len()).then_some(column)
     }
 }
 
@@ -64,8 +76,7 @@ impl EncodedColumn<'_> {
 impl Codec {
     /// The rows of `segments`, one segment after another.
     pub fn decode(&self, segments: &[Buffer]) -> Result<Batch> {
-        let reader = |segment| Reader { segment, rows: super::rows(segment), at: HEADER_BYTES };
-        let mut readers: Vec<_> = segments.iter().map(reader).collect();
+        let mut readers = segments.iter().map(Reader::new).collect::<Option<Vec<_>>>().ok_or_else(damaged)?;
         let rows = readers.iter().map(|reader| reader.rows).sum();
         let columns = (0..self.types.len()).map(|at| self.decode_column(at, &mut readers, rows));
         Ok(Batch::new(columns.collect::<Result<_>>()?, rows))
@@ -74,7 +85,8 @@ impl Codec {
     fn decode_column(&self, at: usize, readers: &mut [Reader], rows: usize) -> Result<ArrayRef> {
         let data_type = &self.types[at];
         let base_bytes = if data_type.primitive_width() == Some(16) { 16 } else { 8 };
-        let parts: Vec<_> = readers.iter_mut().map(|reader| reader.next_cells(base_bytes)).collect();
+        let parts = readers.iter_mut().map(|reader| reader.next_column(base_bytes));
+        let parts = parts.collect::<Option<Vec<_>>>().ok_or_else(damaged)?;
         let nulls = nulls(&parts, rows);
         let values = match (data_type, data_type.primitive_width()) {
             (DataType::Null, _) => return Ok(Arc::new(NullArray::new(rows))),
@@ -112,53 +124,37 @@ impl Codec {
             return Ok(Arc::new(DictionaryArray::try_new(codes, dictionary.clone())?));
         }
         let dictionary = dictionary.as_ref().map(|texts| texts.as_string_view());
-        let mut buffers = dictionary.map_or(Vec::new(), |texts| texts.data_buffers().to_vec());
-        let mut views = Vec::with_capacity(rows);
+        let mut views = ViewBuilder::new(self.types[at] == DataType::Utf8View, rows);
         for (part, reader) in parts.iter().zip(readers) {
             match (part.form, dictionary) {
-                (form::CODE, Some(texts)) => views.extend(part.numbers().map(|code| texts.views()[code as usize])),
-                (form::SHORT, _) => views.extend(part.sixteens().map(|cell| cell >> 8 << 32 | cell & 0xff)),
-                _ => {
-                    let (bytes, buffer, mut at) = (reader.segment.as_slice(), buffers.len(), reader.at);
-                    views.extend(part.numbers().map(|length| {
-                        at += length as usize;
-                        view(bytes, buffer, at - length as usize, length as usize)
-                    }));
-                    reader.at = at;
-                    buffers.push(reader.segment.clone());
+                (form::CODE, Some(texts)) => views.take(texts, part.numbers().map(|code| code as usize)),
+                (form::SHORT, _) => {
+                    let span = |at: usize| (at as u32 + 1, u32::from(part.bytes[at]).min(INLINE_BYTES as u32));
+                    views.copy(part.bytes, (0..part.rows).map(|row| span(row * part.width)));
                 }
+                (form::LONG, _) => {
+                    let mut end = 0_u32;
+                    let span = |length: i64| {
+                        let start = end;
+                        end = end.saturating_add(length as u32);
+                        (start, length as u32)
+                    };
+                    views.share(&reader.segment.slice(reader.at), part.numbers().map(span));
+                    reader.at += end as usize;
+                }
+                _ => return Err(damaged()),
             }
         }
-        let (views, buffers) = (ScalarBuffer::from(views), Arc::<[Buffer]>::from(buffers));
-        if self.types[at] == DataType::Utf8View {
-            // SAFETY: each view covers exactly the bytes of a view that was encoded from valid text,
-            // and bytes that have left memory were checked against their checksum.
-            return Ok(Arc::new(unsafe { StringViewArray::new_unchecked(views, buffers, nulls) }));
+        if !self.types[at].is_nested() {
+            return views.finish(nulls).ok_or_else(damaged);
         }
-        let blobs = BinaryViewArray::try_new(views, buffers, None)?;
-        if self.types[at] == DataType::BinaryView {
-            return Ok(Arc::new(BinaryViewArray::try_new(
-                blobs.views().clone(),
-                blobs.data_buffers().to_vec(),
-                nulls,
-            )?));
-        }
+        let blobs = views.finish(None).ok_or_else(damaged)?;
         let converter = RowConverter::new(vec![SortField::new(self.types[at].clone())])?;
         let parser = converter.parser();
-        Ok(converter.convert_rows((0..rows).map(|row| parser.parse(blobs.value(row))))?.remove(0))
+        // Arrow checks the text in rows that it has parsed, and panics on any other fault.
+        let rows = blobs.as_binary_view().iter().flatten().map(|row| parser.parse(row));
+        catch_panic(|| Ok(converter.convert_rows(rows)?.remove(0))).map_err(|_| damaged())
     }
-}
-
-/// The view of `length` bytes at `at` in a segment, which has spare bytes at its end.
-#[inline(always)]
-fn view(segment: &[u8], buffer: usize, at: usize, length: usize) -> u128 {
-    let head = u128::from_le_bytes(load(segment, at));
-    let body = if length <= 12 {
-        head & !(u128::MAX << (8 * length))
-    } else {
-        u128::from(head as u32) | (buffer as u128) << 32 | (at as u128) << 64
-    };
-    body << 32 | length as u128
 }
 
 fn gather<T>(parts: &[EncodedColumn], rows: usize, narrow: impl Fn(i64) -> T) -> Vec<T> {

@@ -12,10 +12,10 @@ use crate::memory::KIB;
 const MOST_ENTRIES: usize = 4096;
 const MOST_BYTES: usize = 128 * KIB;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Dictionary(Mutex<Entries>);
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Entries {
     codes: HashMap<Box<str>, i32, foldhash::fast::RandomState>,
     bytes: usize,

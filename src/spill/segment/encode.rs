@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
+use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, Int32Type, IntervalMonthDayNano};
 use arrow::row::{RowConverter, SortField};
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 const LINE_BYTES: usize = 64;
 
-/// Where a bucket's segments end in their run, and how many rows they hold. They start where those
+/// Where a bucket's bytes end in their map output, and how many rows they hold. They start where those
 /// of the bucket before end.
 #[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable, Serialize, Deserialize)]
 #[repr(C)]
@@ -35,6 +35,8 @@ pub struct MapBuffer {
     held_bytes: usize,
     /// The addresses of text buffers already counted, since many batches may share one.
     pinned: HashSet<usize>,
+    /// A batch's text is copied if it would pin more than this, most of it for other rows.
+    most_pinned_bytes: usize,
 }
 
 #[derive(Default)]
@@ -56,7 +58,7 @@ enum Chunk {
     Coded(ArrayRef, Arc<[i32]>),
 }
 
-/// How one column is stored in all the segments of a run.
+/// How one column is stored in all the segments of a map output.
 struct Layout {
     form: u8,
     has_nulls: bool,
@@ -66,9 +68,11 @@ struct Layout {
 }
 
 impl MapBuffer {
-    pub fn new(codec: Codec) -> Self {
+    /// For about `limit_bytes` of rows at a time.
+    pub fn new(codec: Codec, limit_bytes: usize) -> Self {
         let columns = codec.types.iter().map(|_| Staged::default()).collect();
-        Self { codec, columns, buckets: Vec::new(), held_bytes: 0, pinned: HashSet::new() }
+        let most_pinned_bytes = limit_bytes / 3;
+        Self { codec, columns, buckets: Vec::new(), held_bytes: 0, pinned: HashSet::new(), most_pinned_bytes }
     }
 
     pub fn held_bytes(&self) -> usize {
@@ -80,21 +84,30 @@ impl MapBuffer {
         self.buckets.extend_from_slice(buckets);
         self.held_bytes += 2 * batch.rows;
         for (at, column) in batch.columns.iter().enumerate() {
-            let chunk = self.chunk(at, column)?;
-            self.held_bytes += match &chunk {
+            let mut chunk = self.chunk(at, column)?;
+            self.held_bytes += match &mut chunk {
                 Chunk::Narrow(_) | Chunk::Coded(..) => 4 * batch.rows,
                 Chunk::Wide(_) => 8 * batch.rows,
                 Chunk::Huge(_) => 16 * batch.rows,
-                Chunk::Text(texts) => {
-                    let fresh =
-                        texts.data_buffers().iter().filter(|text| self.pinned.insert(text.data_ptr().addr().get()));
-                    16 * batch.rows + fresh.map(|text| text.capacity().max(text.len())).sum::<usize>()
-                }
+                Chunk::Text(texts) => 16 * batch.rows + self.pin(texts),
             };
             let nulls = column.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
             self.columns[at].add(chunk, nulls);
         }
         Ok(())
+    }
+
+    /// The bytes that holding `texts` adds. A reducer's rows point into all the map outputs that they came from.
+    fn pin(&mut self, texts: &mut BinaryViewArray) -> usize {
+        let address = |text: &Buffer| text.data_ptr().addr().get();
+        let fresh = Vec::from_iter(texts.data_buffers().iter().filter(|text| self.pinned.insert(address(text))));
+        let bytes = fresh.iter().map(|text| text.capacity().max(text.len())).sum();
+        if bytes <= self.most_pinned_bytes || bytes <= 2 * texts.total_buffer_bytes_used() {
+            return bytes;
+        }
+        fresh.into_iter().for_each(|text| _ = self.pinned.remove(&address(text)));
+        *texts = texts.gc();
+        texts.total_buffer_bytes_used()
     }
 
     fn chunk(&mut self, at: usize, column: &ArrayRef) -> Result<Chunk> {
@@ -140,9 +153,8 @@ impl MapBuffer {
         last.as_ref()?.1.clone()
     }
 
-    /// Empties the buffer into the start of `out`, which grows if it must: a segment for each of
-    /// `bucket_count` buckets that has rows.
-    pub fn encode(&mut self, bucket_count: usize, out: &mut Vec<u8>) -> Result<Vec<Extent>> {
+    /// Empties the buffer into a segment for each of `bucket_count` buckets that has rows.
+    pub fn encode(&mut self, bucket_count: usize) -> Result<(Vec<u8>, Vec<Extent>)> {
         let mut counts = vec![0usize; bucket_count];
         self.buckets.iter().for_each(|&bucket| counts[usize::from(bucket)] += 1);
         let layouts: Vec<_> = self.columns.iter_mut().map(Staged::layout).collect();
@@ -164,19 +176,14 @@ impl MapBuffer {
         if total > i32::MAX as usize {
             return Err(Error::new(ErrorKind::Memory, "a few rows take more than 2 GiB, too much to shuffle"));
         }
-        if out.len() < total {
-            *out = vec![0; total];
-        }
-
-        let mut scatter = Scatter { out, cursors: Vec::with_capacity(bucket_count) };
+        let mut out = vec![0; total];
+        let mut scatter = Scatter { out: &mut out, cursors: Vec::with_capacity(bucket_count) };
         let (mut extents, mut end) = (Vec::with_capacity(bucket_count), 0);
         for (&size, &rows) in sizes.iter().zip(&counts) {
             scatter.cursors.push((end + HEADER_BYTES) as u32);
             if rows > 0 {
-                [size, rows, 0, 0]
-                    .into_iter()
-                    .enumerate()
-                    .for_each(|(at, value)| set_field(&mut scatter.out[end..], at, value));
+                set_field(&mut scatter.out[end..], 0, size);
+                set_field(&mut scatter.out[end..], 1, rows);
             }
             end += size;
             extents.push(Extent { end: end as u32, rows: rows as u32 });
@@ -193,7 +200,7 @@ impl MapBuffer {
         self.buckets.clear();
         self.pinned.clear();
         self.held_bytes = 0;
-        Ok(extents)
+        Ok((out, extents))
     }
 }
 

@@ -1,14 +1,16 @@
-//! The shuffle's bytes. A *segment* holds the rows that one map buffer has for one bucket.
+//! Rows as bytes. A *segment* holds the rows that one map buffer has for one bucket.
 //!
 //! ```text
 //! segment = header, column…, 16 spare bytes
-//! header  = length, rows, checksum, unpacked length or 0     four u32s
+//! header  = length, rows     two u32s
 //! column  = form, has NULLs, width, base (8 or 16 bytes), [a byte per row: valid], cells, [text]
 //! ```
 //!
 //! Cells are `width` bytes each, as few as the buffer's values need once `base` is taken off.
 //! Every cell is stored and loaded as a whole 8 or 16 bytes, so columns are written in address
-//! order, and the spare bytes take the last overhang. The format never outlives a job.
+//! order, and the spare bytes take the last overhang. The format never outlives a session.
+//!
+//! Decoding trusts nothing: any bytes give valid columns or an error.
 
 mod decode;
 mod dictionary;
@@ -21,11 +23,13 @@ use arrow::datatypes::DataType;
 
 use self::dictionary::Dictionary;
 pub use self::encode::{Extent, MapBuffer};
-use crate::error::{Error, Result};
-use crate::storage::spill::SpillFile;
+use crate::data::Batch;
+use crate::error::Result;
 
-const HEADER_BYTES: usize = 16;
+const HEADER_BYTES: usize = 8;
 const SPARE_BYTES: usize = 16;
+/// More than any map buffer holds. Equal values take no bytes, so a segment's length does not bound its rows.
+const MOST_ROWS: usize = 1 << 25;
 
 /// What a column's cells mean.
 mod form {
@@ -40,7 +44,7 @@ mod form {
 }
 
 /// Encodes and decodes the rows of one shuffle.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Codec {
     types: Arc<[DataType]>,
     /// One for each column, if segments may refer to them.
@@ -61,99 +65,35 @@ impl Codec {
     pub fn types(&self) -> &[DataType] {
         &self.types
     }
+
+    /// One segment of all these rows, which are not none.
+    pub fn encode(&self, rows: &Batch) -> Result<Vec<u8>> {
+        let mut buffer = MapBuffer::new(self.clone(), usize::MAX);
+        buffer.push(rows, &vec![0; rows.rows])?;
+        Ok(buffer.encode(1)?.0)
+    }
 }
 
-fn field(segment: &[u8], index: usize) -> usize {
-    u32::from_le_bytes(segment[4 * index..][..4].try_into().expect("four bytes")) as usize
+/// One of the `u32`s that `header` starts with.
+pub(super) fn field(header: &[u8], index: usize) -> usize {
+    u32::from_le_bytes(header[4 * index..][..4].try_into().expect("four bytes")) as usize
 }
 
-fn set_field(segment: &mut [u8], index: usize, value: usize) {
-    segment[4 * index..][..4].copy_from_slice(&(value as u32).to_le_bytes());
-}
-
-/// The bytes of the segment that `bytes` starts with.
-pub fn length(bytes: &[u8]) -> usize {
-    field(bytes, 0)
+pub(super) fn set_field(header: &mut [u8], index: usize, value: usize) {
+    header[4 * index..][..4].copy_from_slice(&(value as u32).to_le_bytes());
 }
 
 pub fn rows(segment: &[u8]) -> usize {
     field(segment, 1)
 }
 
-fn checksum(segment: &[u8]) -> usize {
-    let mut hasher = crc32fast::Hasher::new_with_initial(rows(segment) as u32);
-    hasher.update(&segment[12..]);
-    hasher.finalize() as usize
-}
-
-/// Sets the checksum of a segment that is to leave memory.
-pub fn seal(segment: &mut [u8]) {
-    set_field(segment, 2, checksum(segment));
-}
-
-/// Appends `segment` to `out`, sealed, and compressed if that makes it smaller.
-pub fn seal_compressed(segment: &[u8], out: &mut Vec<u8>) {
-    let start = out.len();
-    let packed = lz4_flex::block::compress(&segment[HEADER_BYTES..]);
-    if HEADER_BYTES + packed.len() < segment.len() {
-        out.extend_from_slice(&segment[..HEADER_BYTES]);
-        out.extend_from_slice(&packed);
-        set_field(&mut out[start..], 0, HEADER_BYTES + packed.len());
-        set_field(&mut out[start..], 3, segment.len());
-    } else {
-        out.extend_from_slice(segment);
+/// The segments that `bytes` holds, or `None` if their lengths do not add up.
+pub fn split(mut bytes: Buffer) -> Option<Vec<Buffer>> {
+    let mut segments = Vec::new();
+    while !bytes.is_empty() {
+        let length = field(bytes.get(..HEADER_BYTES)?, 0);
+        segments.push((HEADER_BYTES..=bytes.len()).contains(&length).then(|| bytes.slice_with_length(0, length))?);
+        bytes.advance(length);
     }
-    seal(&mut out[start..]);
-}
-
-/// Passes on each of the segments that `bytes` holds, which have never left memory.
-pub fn split(bytes: &Buffer, visit: &mut dyn FnMut(Buffer) -> Result<()>) -> Result<()> {
-    let mut start = 0;
-    while start < bytes.len() {
-        let length = length(&bytes[start..]);
-        visit(bytes.slice_with_length(start, length))?;
-        start += length;
-    }
-    Ok(())
-}
-
-/// Checks and unpacks the sealed segment that `bytes` starts with. `None` if it is damaged.
-pub fn unseal(bytes: &Buffer) -> Option<Buffer> {
-    let length = length(bytes.get(..HEADER_BYTES)?);
-    let segment = bytes.get(..length).filter(|_| length >= HEADER_BYTES)?;
-    if field(segment, 2) != checksum(segment) {
-        return None;
-    }
-    if field(segment, 3) == 0 {
-        return Some(bytes.slice_with_length(0, length));
-    }
-    let mut unpacked = vec![0; field(segment, 3)];
-    unpacked[..HEADER_BYTES].copy_from_slice(&segment[..HEADER_BYTES]);
-    lz4_flex::block::decompress_into(&segment[HEADER_BYTES..], &mut unpacked[HEADER_BYTES..]).ok()?;
-    set_field(&mut unpacked, 0, field(segment, 3));
-    set_field(&mut unpacked, 3, 0);
-    Some(Buffer::from_vec(unpacked))
-}
-
-/// Passes on each of the sealed segments that `bytes` holds, unsealed.
-pub fn split_sealed(
-    bytes: &Buffer,
-    damaged: &dyn Fn() -> Error,
-    visit: &mut dyn FnMut(Buffer) -> Result<()>,
-) -> Result<()> {
-    let mut rest = bytes.clone();
-    while !rest.is_empty() {
-        visit(unseal(&rest).ok_or_else(damaged)?)?;
-        rest.advance(length(&rest));
-    }
-    Ok(())
-}
-
-/// The sealed segment at `offset`, unsealed, and the bytes that it takes in the file.
-pub fn read_one(file: &SpillFile, offset: u64) -> Result<(Buffer, u64)> {
-    let mut header = [0; HEADER_BYTES];
-    file.read_at(&mut header, offset)?;
-    let mut bytes = vec![0; length(&header)];
-    file.read_at(&mut bytes, offset)?;
-    Ok((unseal(&Buffer::from_vec(bytes)).ok_or_else(|| file.damaged())?, length(&header) as u64))
+    Some(segments)
 }
