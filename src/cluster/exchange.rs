@@ -19,7 +19,6 @@ use crate::job::{Action, Exchange, Input, Partition, Pipeline, Reduce, Rule, Sha
 use crate::runtime::{self, OutputCollector, Runtime};
 use crate::shuffle::{RangeBucketing, Ranges, SortColumn};
 use crate::spill::segment::Codec;
-use crate::table::source::SourceKind;
 
 /// A bucket that a cut falls in is sent to both sides, so a partition has many.
 const BUCKETS_PER_PARTITION: usize = 64;
@@ -216,6 +215,5 @@ fn has_same_keys(map: &Pipeline) -> bool {
         Action::Project(exprs) | Action::Unnest { lists: exprs, .. } => exprs.iter().collect(),
         Action::Expand(copies) => copies.iter().flatten().collect(),
     });
-    let skips_rows = matches!(&scan.source.kind, SourceKind::Files(files) if files.skips_bad_rows());
-    !skips_rows && !exprs.any(Expr::is_volatile) && !scan.filter.iter().any(Expr::is_volatile)
+    !scan.source.skips_bad_rows() && !exprs.any(Expr::is_volatile) && !scan.filter.iter().any(Expr::is_volatile)
 }

@@ -11,6 +11,7 @@ use crate::expr::Expr;
 use crate::job::{Action, Input, JoinBuild, JoinSide, ScanId, StageId, Step, Work};
 use crate::memory::{MIB, format_size};
 use crate::runtime::Runtime;
+use crate::table::SessionTable;
 use crate::table::source::Scan;
 
 /// The driver and every task's launcher hold an attachment whole.
@@ -101,13 +102,13 @@ impl Coordinator<'_> {
 
     /// A table of the session is scanned here, and attached to one task.
     pub fn send_table(&mut self, id: ScanId, scan: &Scan) -> Result<Fragment> {
-        if scan.source.spool().is_some_and(|rows| rows.bytes() > MOST_TABLE_BYTES) {
-            let (name, limit) = (&scan.source.name, format_size(MOST_TABLE_BYTES as u64));
+        if SessionTable::rows_of(&*scan.source).is_some_and(|rows| rows.bytes() > MOST_TABLE_BYTES) {
+            let (name, limit) = (scan.source.name(), format_size(MOST_TABLE_BYTES as u64));
             let message = format!("cannot run on a cluster: the table {name} is kept here, and is larger than {limit}");
             return Err(Error::new(ErrorKind::Unsupported, message)
                 .with_hint("COPY its rows to a folder that the executors can read, or make it a view"));
         }
-        let types: Vec<_> = scan.columns.iter().map(|&at| scan.source.columns[at].data_type.clone()).collect();
+        let types: Vec<_> = scan.columns.iter().map(|&at| scan.source.columns()[at].data_type.clone()).collect();
         let (feed, mut fragment) =
             (self.fresh(), self.fragment(reading(Input::Scan(id, scan.clone()), &types), 1, Vec::new()));
         let target = Target::Blocks { feed, route: Route::Coordinator };

@@ -18,7 +18,7 @@ use crate::memory::{self, MIB};
 use crate::runtime::driver::{Backend, Outputs};
 use crate::settings::Settings;
 use crate::shuffle::sizing::{self, Volume};
-use crate::table::source::{Scan, ScanOptions, SourceKind};
+use crate::table::source::{Scan, ScanOptions};
 
 /// The most tasks of one scan or shuffle. Every map task may have a block for every partition.
 pub const MOST_TASKS: usize = 4096;
@@ -144,7 +144,7 @@ impl<'a> Coordinator<'a> {
     fn lower_input(&mut self, pipeline: &Pipeline, reader: StageId, inputs: &mut Inputs) -> Result<Vec<Fragment>> {
         let as_it_is = || reading(pipeline.input.clone(), &[]);
         Ok(match &pipeline.input {
-            Input::Scan(id, scan) if matches!(scan.source.kind, SourceKind::Stored(_)) => {
+            Input::Scan(id, scan) if scan.source.portable().is_none() => {
                 vec![self.send_table(*id, scan)?]
             }
             Input::Scan(_, scan) => vec![self.fragment(as_it_is(), self.map_tasks(scan)?, Vec::new())],
@@ -189,9 +189,10 @@ impl<'a> Coordinator<'a> {
     }
 
     fn map_tasks(&self, scan: &Scan) -> Result<usize> {
-        let (estimate, context) = (&scan.source.estimate, self.task_context.for_stage());
-        let bytes = estimate.rows.unwrap_or(0) as f64 * estimate.column_bytes.iter().sum::<f64>();
-        let options = ScanOptions { task_bytes: sizing::task_bytes(&context.budget), context, hints: Vec::new() };
+        let (known, context) = (scan.source.statistics(), self.task_context.for_stage());
+        let bytes = known.rows.estimate().unwrap_or(0) as f64 * known.row_bytes(0..known.columns.len());
+        let options =
+            ScanOptions { task_bytes: sizing::task_bytes(&context.budget), context, dynamic_filters: Vec::new() };
         // Files that cannot be split are a stream, unless each is a small part of a task's share.
         let mut tasks = self.tasks_for(bytes as usize);
         while tasks > 1 {

@@ -29,7 +29,6 @@ use crate::data::Column;
 use crate::error::Result;
 use crate::job::{Input, Job, Pipeline};
 use crate::sink::{CopyOptions, Folder, Sink};
-use crate::table::source::SourceKind;
 
 /// The only argument of a process that is a task.
 pub const TASK_FLAG: &str = "--cluster-task";
@@ -46,8 +45,7 @@ impl Cluster {
     /// Whether the job reads anything but rows that are here already: values, and tables of the session.
     pub fn has_work(job: &Job) -> bool {
         let pipelines = job.stages.iter().map(|stage| stage.work.map()).chain([&job.output]);
-        let is_elsewhere =
-            |input: &Input| matches!(input, Input::Scan(_, scan) if !matches!(scan.source.kind, SourceKind::Stored(_)));
+        let is_elsewhere = |input: &Input| matches!(input, Input::Scan(_, scan) if scan.source.portable().is_some());
         pipelines.flat_map(Pipeline::sources).any(is_elsewhere)
     }
 

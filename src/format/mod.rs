@@ -4,6 +4,7 @@ pub mod csv;
 pub mod json;
 pub mod opening;
 pub mod parquet;
+pub mod statistics;
 pub mod text;
 pub mod writer;
 

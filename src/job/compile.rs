@@ -19,7 +19,7 @@ use crate::settings::{PartitionHash, Settings};
 use crate::shuffle::SortColumn;
 use crate::shuffle::sizing::{self, Volume};
 use crate::sink::{Layout, SortedBy};
-use crate::table::source::{Scan, Source};
+use crate::table::source::{Scan, Table};
 
 /// Past this many rows, a full sort beats keeping the best ones.
 const MOST_TOP_ROWS: u64 = 1 << 17;
@@ -93,7 +93,7 @@ pub(super) struct Compiler<'a> {
     pub ending: Option<(PartitionerKind, usize)>,
     shared: Vec<(Arc<Plan>, StageId)>,
     /// One for each scan.
-    pub sources: Vec<Arc<Source>>,
+    pub sources: Vec<Arc<dyn Table>>,
     scans: usize,
 }
 
@@ -123,7 +123,7 @@ impl<'a> Compiler<'a> {
             rows = self.resort(rows, keys, volume(plan), text);
         }
         for source in &self.sources {
-            if runs > 1 || self.sources.iter().filter(|other| other.name == source.name).count() > 1 {
+            if runs > 1 || self.sources.iter().filter(|other| other.name() == source.name()).count() > 1 {
                 source.expect_rescan();
             }
         }
@@ -215,7 +215,7 @@ impl<'a> Compiler<'a> {
             Plan::Scan { source, columns, filter } => {
                 let columns = columns.iter().filter(|column| wanted.contains(&column.0));
                 let (columns, typed) =
-                    columns.map(|&(id, at)| (at, (id, source.columns[at].data_type.clone()))).unzip();
+                    columns.map(|&(id, at)| (at, (id, source.columns()[at].data_type.clone()))).unzip();
                 self.sources.push(source.clone());
                 let scan = Scan { source: source.clone(), columns, filter: filter.clone() };
                 self.scans += 1;

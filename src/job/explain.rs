@@ -84,7 +84,7 @@ impl Text<'_> {
         let mut read = |line: String| input.into_iter().for_each(|input| self.line(input, &line));
         match &pipeline.input {
             Input::Scan(_, scan) => {
-                let name = |at: usize| scan.source.columns[at].name.clone();
+                let name = |at: usize| scan.source.columns()[at].name.clone();
                 let columns: Vec<_> = scan.columns.iter().map(|&at| name(at)).collect();
                 read(scan.source.describe());
                 read(if columns.is_empty() { "no columns".into() } else { format!("columns {}", columns.join(", ")) });

@@ -8,7 +8,7 @@ use super::predicate::{compare, conjuncts};
 use super::walk::{columns_of, deep};
 use super::{ColumnId, Join, JoinKind, Plan};
 use crate::expr::{Comparison, Expr};
-use crate::table::source::Source;
+use crate::table::source::Table;
 
 /// A pipe of unknown length is taken to be large, so that it is streamed and not held.
 const PIPE_ROWS: f64 = 1e7;
@@ -71,7 +71,7 @@ impl Statistics {
         let computed = |exprs: &[(ColumnId, Expr)]| exprs.iter().map(|(id, expr)| (*id, input.values(expr))).collect();
         let (rows, mut known): (f64, HashMap<_, _>) = match plan {
             Plan::Scan { source, columns, filter } => {
-                let table = Self::of_source(source);
+                let table = Self::of_source(&**source);
                 let share = filter.as_ref().map_or(1.0, |filter| table.share(filter));
                 (table.rows * share, columns.iter().map(|(id, at)| (*id, table.columns[at])).collect())
             }
@@ -118,14 +118,14 @@ impl Statistics {
     }
 
     /// With positions in place of ids.
-    fn of_source(source: &Source) -> Self {
-        let rows = source.estimate.rows.map_or(PIPE_ROWS, |rows| rows as f64);
-        let columns = source.columns.iter().enumerate().map(|(at, column)| {
-            let guess = Values::unknown(&column.data_type, rows);
-            let distinct = source.estimate.distinct.get(at).copied().flatten().map(|distinct| distinct as f64);
-            let row_bytes = source.estimate.column_bytes.get(at).copied().unwrap_or(guess.row_bytes);
-            (at, Values { distinct: distinct.or(guess.distinct), row_bytes, ..guess })
-        });
+    fn of_source(source: &dyn Table) -> Self {
+        let rows = source.statistics().rows.estimate().map_or(PIPE_ROWS, |rows| rows as f64);
+        let columns =
+            source.columns().iter().zip(&source.statistics().columns).enumerate().map(|(at, (column, known))| {
+                let guess = Values::unknown(&column.data_type, rows);
+                let distinct = known.distinct.estimate().map(|distinct| distinct as f64);
+                (at, Values { distinct: distinct.or(guess.distinct), row_bytes: known.row_bytes, ..guess })
+            });
         Self { rows, columns: columns.collect() }
     }
 

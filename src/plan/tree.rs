@@ -9,7 +9,7 @@ use crate::aggregate::{AggregateCall, WindowCall};
 use crate::data::{Column, Registered};
 use crate::expr::{Expr, SortKey};
 use crate::shuffle::Partitioner;
-use crate::table::source::Source;
+use crate::table::source::Table;
 
 /// Names a column throughout a query. One node alone defines each.
 pub type ColumnId = usize;
@@ -44,7 +44,7 @@ pub enum Plan {
     /// Emits `columns`, each with its position in the source. `filter` is over the source's
     /// columns by position, not by id.
     Scan {
-        source: Arc<Source>,
+        source: Arc<dyn Table>,
         columns: Vec<(ColumnId, usize)>,
         filter: Option<Expr>,
     },
@@ -188,7 +188,7 @@ impl Plan {
         let typed = |exprs: &[(ColumnId, Expr)]| exprs.iter().map(|(id, expr)| (*id, expr.data_type())).collect();
         match self {
             Self::Scan { source, columns, .. } => {
-                columns.iter().map(|&(id, at)| (id, source.columns[at].data_type.clone())).collect()
+                columns.iter().map(|&(id, at)| (id, source.columns()[at].data_type.clone())).collect()
             }
             Self::Shared { plan, columns } => {
                 let shared = plan.columns();

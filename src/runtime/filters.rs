@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 use crate::context::lock;
 use crate::expr::Expr;
 use crate::job::{FilterTarget, ScanId};
-use crate::table::source::RowHint;
+use crate::table::source::DynamicFilter;
 
 #[derive(Default)]
-pub struct ScanFilters(Mutex<HashMap<ScanId, Vec<Arc<RowHint>>>>);
+pub struct ScanFilters(Mutex<HashMap<ScanId, Vec<Arc<DynamicFilter>>>>);
 
 /// One key's filter, in all the scans that it reaches.
-pub struct KeyFilter(Vec<(Arc<RowHint>, Expr)>);
+pub struct KeyFilter(Vec<(Arc<DynamicFilter>, Expr)>);
 
 impl ScanFilters {
     /// A filter for each of `targets`, which passes every row until it is set.
@@ -24,7 +24,7 @@ impl ScanFilters {
         KeyFilter(targets.iter().map(add).collect())
     }
 
-    pub fn of(&self, scan: ScanId) -> Vec<Arc<RowHint>> {
+    pub fn of(&self, scan: ScanId) -> Vec<Arc<DynamicFilter>> {
         lock(&self.0).get(&scan).cloned().unwrap_or_default()
     }
 }

@@ -138,7 +138,7 @@ impl<'a> Runtime<'a> {
         let input: Opened = match &pipeline.input {
             Input::Scan(id, scan) => {
                 let (context, task_bytes) = (reading.metrics.context.clone(), reading.task_bytes);
-                let options = ScanOptions { context, task_bytes, hints: self.filters.of(*id) };
+                let options = ScanOptions { context, task_bytes, dynamic_filters: self.filters.of(*id) };
                 match self.feed {
                     Some(feed) => feed.scan(scan, options)?,
                     None => scan.open(&options)?,

@@ -20,7 +20,7 @@ use crate::settings::Settings;
 use crate::sink::{self, KeyRange, Layout, Sink, SpoolSink};
 use crate::spill::spool::{Spool, SpoolFile};
 use crate::sql::{self, Catalog, Definition, ExplainMode, Piece, Statement, Target};
-use crate::table::source::Source;
+use crate::table::SessionTable;
 
 /// What a session's table keeps in memory. Its other rows are in a spill file, outside every job's budget.
 const TABLE_BYTES: usize = 256 * KIB;
@@ -107,7 +107,7 @@ impl Engine {
 
     /// Lets a table's rows grow in memory as far as the other tables allow.
     fn with_room(&self, mut rows: Spool, context: &Context) -> Spool {
-        let held_bytes = self.catalog.stored().filter_map(Source::spool).map(Spool::held_bytes).sum();
+        let held_bytes = self.catalog.stored().filter_map(SessionTable::rows_of).map(Spool::held_bytes).sum();
         rows.allow(ALL_TABLES_BYTES.saturating_sub(held_bytes).min(TABLE_BYTES.saturating_sub(rows.held_bytes())));
         rows.spilling_to(&self.table_file, context)
     }
@@ -156,9 +156,10 @@ impl Attempt<'_> {
                 engine.catalog.define(&name, self.store(&name, query.columns.clone(), rows, query)?);
             }
             Statement::Insert { name, table, query } => {
-                let rows = table.spool().ok_or_else(|| Error::internal("INSERT into a table that is not stored"))?;
+                let rows = SessionTable::rows_of(&*table)
+                    .ok_or_else(|| Error::internal("INSERT into a table that is not stored"))?;
                 let rows = engine.with_room(rows.clone(), self.context);
-                engine.catalog.define(&name, self.store(&name, table.columns.clone(), rows, query)?);
+                engine.catalog.define(&name, self.store(&name, table.columns().to_vec(), rows, query)?);
             }
             Statement::Drop { names } => names.iter().for_each(|name| engine.catalog.remove(name)),
             Statement::Nothing => {}
@@ -226,7 +227,7 @@ impl Attempt<'_> {
     fn store(&mut self, name: &str, columns: Vec<Column>, rows: Spool, query: Query) -> Result<Definition> {
         let sink = SpoolSink::new(rows);
         self.run_job(&self.compile(query, None)?, &sink)?;
-        Ok(Definition::Table(Arc::new(Source::stored(name, columns, Arc::new(sink.into_spool())))))
+        Ok(Definition::Table(Arc::new(SessionTable::new(name, columns, sink.into_spool()))))
     }
 }
 

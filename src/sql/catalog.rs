@@ -9,7 +9,7 @@ use crate::aggregate::CustomAggregate;
 use crate::data::Registered;
 use crate::shuffle::Partitioner;
 use crate::table::Tables;
-use crate::table::source::Source;
+use crate::table::source::Table;
 
 /// Every map's key is a name in lower case.
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct Catalog {
 pub enum Definition {
     /// A file, glob or folder, which each statement opens anew.
     Path(String),
-    Table(Arc<Source>),
+    Table(Arc<dyn Table>),
     View(View),
 }
 
@@ -52,7 +52,7 @@ impl Catalog {
     }
 
     /// The tables whose rows the session keeps.
-    pub fn stored(&self) -> impl Iterator<Item = &Source> {
+    pub fn stored(&self) -> impl Iterator<Item = &dyn Table> {
         self.definitions
             .values()
             .filter_map(|(_, it)| if let Definition::Table(rows) = it { Some(&**rows) } else { None })

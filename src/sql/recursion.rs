@@ -14,7 +14,8 @@ use crate::data::Column;
 use crate::error::{Error, Result};
 use crate::plan::JoinKind;
 use crate::spill::spool::Spool;
-use crate::table::source::Source;
+use crate::table::SessionTable;
+use crate::table::source::Table;
 
 impl Binder<'_> {
     /// A named query under `RECURSIVE`, whether or not it reads itself.
@@ -31,7 +32,7 @@ impl Binder<'_> {
         let first = self.storable(first);
         let columns: Vec<_> =
             first.fields.iter().map(|field| Column::new(&field.name, field.expr.data_type())).collect();
-        let table = |rows: &Spool| Arc::new(Source::stored(name, columns.clone(), Arc::new(rows.clone())));
+        let table = |rows: &Spool| Arc::new(SessionTable::new(name, columns.clone(), rows.clone()));
         if !self.step(step, table(&Spool::new(self.context, 0)))?.1 {
             return self.query(query);
         }
@@ -72,10 +73,10 @@ impl Binder<'_> {
     }
 
     /// Binds the step over the rows of the one before, and says whether it reads them.
-    fn step(&mut self, step: &SetExpr, rows: Arc<Source>) -> Result<(Bound, bool)> {
+    fn step(&mut self, step: &SetExpr, rows: Arc<dyn Table>) -> Result<(Bound, bool)> {
         self.context.check_cancelled()?;
         let scan = self.scan(rows.clone());
-        self.name_query(&rows.name, scan, true);
+        self.name_query(rows.name(), scan, true);
         let bound = self.body(step);
         self.named_queries.pop();
         Ok((bound?, Arc::strong_count(&rows) > 1))

@@ -21,7 +21,7 @@ use crate::context::Context;
 use crate::data::type_names;
 use crate::error::{Error, Result};
 use crate::plan::{self, Plan, Query};
-use crate::table::source::Source;
+use crate::table::source::Table;
 
 /// What a session is to do.
 pub enum Statement {
@@ -50,7 +50,7 @@ pub enum Statement {
     /// The query's columns have the table's order and types.
     Insert {
         name: String,
-        table: Arc<Source>,
+        table: Arc<dyn Table>,
         query: Query,
     },
     Drop {
@@ -227,8 +227,8 @@ impl Binder<'_> {
         let query = last_query(parser)?;
         let rows = match syntax::bare_values(&query) {
             Some(values) if !by_name => {
-                let targets = positions(&table, &listed)?;
-                let types: Vec<_> = targets.into_iter().map(|at| table.columns[at].data_type.clone()).collect();
+                let targets = positions(&*table, &listed)?;
+                let types: Vec<_> = targets.into_iter().map(|at| table.columns()[at].data_type.clone()).collect();
                 self.values(values, &types)?
             }
             _ => self.query(&query)?,
@@ -239,7 +239,7 @@ impl Binder<'_> {
         self.insert_rows(name, &listed, rows).near(&query)
     }
 
-    pub(super) fn stored_table(&self, name: &Ident) -> Result<Arc<Source>> {
+    pub(super) fn stored_table(&self, name: &Ident) -> Result<Arc<dyn Table>> {
         match self.catalog.definition(&name.value) {
             Some(Definition::Table(table)) => Ok(table.clone()),
             Some(_) => Err(Error::invalid(format!("{name} is a view or a file, so it cannot take rows"))
@@ -252,13 +252,13 @@ impl Binder<'_> {
     /// Puts `rows` in the `listed` columns, or in all if none is listed, and NULL in the others.
     pub(super) fn insert_rows(mut self, name: Ident, listed: &[Ident], rows: Bound) -> Result<Statement> {
         let table = self.stored_table(&name)?;
-        let targets = positions(&table, listed)?;
+        let targets = positions(&*table, listed)?;
         if targets.len() != rows.fields.len() {
             let (wanted, given) = (targets.len(), rows.fields.len());
             return Err(Error::invalid(format!("{name} takes {wanted} columns here, but the rows have {given}")));
         }
         let mut items = Vec::new();
-        for (at, column) in table.columns.iter().enumerate() {
+        for (at, column) in table.columns().iter().enumerate() {
             let given = targets.iter().position(|target| *target == at).map(|from| rows.fields[from].expr.clone());
             let value = cast::convert(given.unwrap_or(plan::null(DataType::Null)), &column.data_type)?;
             items.push(Field::new(&column.name, value));
@@ -315,18 +315,18 @@ fn check_kind(name: &Ident, existing: &Definition, kind: Keyword) -> Result<()> 
 }
 
 /// Where the listed columns are in the table. No list is all of them.
-fn positions(table: &Source, listed: &[Ident]) -> Result<Vec<usize>> {
-    let names = || table.columns.iter().map(|column| column.name.as_str());
+fn positions(table: &dyn Table, listed: &[Ident]) -> Result<Vec<usize>> {
+    let names = || table.columns().iter().map(|column| column.name.as_str());
     let mut found = Vec::new();
     for name in listed {
         match names().position(|known| known.eq_ignore_ascii_case(&name.value)) {
             Some(at) if found.contains(&at) => return Err(Error::invalid(format!("{name} is listed twice")).near(name)),
             Some(at) => found.push(at),
             None => {
-                let error = Error::invalid(format!("{} has no column named {name}", table.name));
+                let error = Error::invalid(format!("{} has no column named {name}", table.name()));
                 return Err(suggest(error, &name.value, names()).near(name));
             }
         }
     }
-    Ok(if listed.is_empty() { (0..table.columns.len()).collect() } else { found })
+    Ok(if listed.is_empty() { (0..table.columns().len()).collect() } else { found })
 }

@@ -17,7 +17,8 @@ use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 use crate::format::Format;
 use crate::plan::{self, Plan, columns_of};
-use crate::table::source::Source;
+use crate::table::RangeTable;
+use crate::table::source::Table;
 
 const READERS: [(&str, Format); 9] = [
     ("read_csv", Format::Csv),
@@ -178,9 +179,9 @@ impl Binder<'_> {
         Ok(self.scan(self.catalog.files.open(format, paths, options, self.context)?))
     }
 
-    pub fn scan(&mut self, source: Arc<Source>) -> Bound {
+    pub fn scan(&mut self, source: Arc<dyn Table>) -> Bound {
         let fields: Vec<_> =
-            source.columns.iter().map(|column| self.fresh_field(&column.name, column.data_type.clone())).collect();
+            source.columns().iter().map(|column| self.fresh_field(&column.name, column.data_type.clone())).collect();
         let columns = fields.iter().map(|field| field.column().0).zip(0..).collect();
         Bound { plan: Plan::Scan { source, columns, filter: None }, fields }
     }
@@ -259,7 +260,7 @@ impl Binder<'_> {
                 && !numbered
                 && let Some(bounds) = integer_bounds(&args)?
             {
-                return Ok((Some(Source::range(name, bounds, name != "range")?), vec![]));
+                return Ok((Some(RangeTable::new(name, bounds, name != "range")?), vec![]));
             }
             let list = match (name, args.as_slice()) {
                 ("unnest", [list]) => list.clone(),

@@ -1,9 +1,13 @@
-//! The tables that a query reads.
+//! The tables that a query reads. Each is a [`Table`](source::Table).
 
 mod files;
 mod range;
 mod selection;
+mod session;
 pub mod source;
 mod tables;
+mod travel;
 
+pub use range::RangeTable;
+pub use session::SessionTable;
 pub use tables::Tables;

@@ -1,4 +1,4 @@
-//! Turns paths and options into a [`Source`], and remembers which guesses about it proved wrong.
+//! Turns paths and options into a [`FileTable`], and remembers which guesses about it proved wrong.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -9,8 +9,8 @@ use crate::data::Scalar;
 use crate::error::{Error, ErrorKind, Result, Revision};
 use crate::format::opening::{Format, Lessons};
 use crate::storage::{Listing, Store};
-use crate::table::files;
-use crate::table::source::{Source, SourceKind};
+use crate::table::files::{self, FileTable};
+use crate::table::source::Table;
 
 /// A session's way to its files.
 #[derive(Debug, Default)]
@@ -24,7 +24,7 @@ pub struct Tables {
 /// What one binding of a statement has opened.
 #[derive(Debug, Default)]
 struct Attempt {
-    sources: HashMap<String, Arc<Source>>,
+    sources: HashMap<String, Arc<FileTable>>,
     pipes: HashSet<String>,
 }
 
@@ -37,7 +37,7 @@ impl Tables {
         paths: &[String],
         options: &[(String, Scalar)],
         context: &Context,
-    ) -> Result<Arc<Source>> {
+    ) -> Result<Arc<dyn Table>> {
         let key = format!("{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one((format, paths, options)));
         let mut attempt = lock(&self.attempt);
         if let Some(source) = attempt.sources.get(&key) {
@@ -71,7 +71,7 @@ impl Tables {
         } else if error.kind() == ErrorKind::Invalid && attempt.pipes.is_empty() {
             // The statement may name a key that the sample missed, or add up a column that was empty there.
             for (key, source) in &attempt.sources {
-                if matches!(&source.kind, SourceKind::Files(files) if files.is_provisional) {
+                if source.is_provisional {
                     let lessons = lessons.entry(key.clone()).or_insert_with(|| Lessons::new(key));
                     is_new |= !std::mem::replace(&mut lessons.looks_further, true);
                 }

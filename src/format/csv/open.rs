@@ -53,8 +53,8 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Csv, Surveyed)> {
         readings.push((name, reading));
     }
     let text_bytes = survey.text_bytes.iter().map(|&bytes| bytes as f64 / survey.rows.max(1) as f64);
-    let estimate = extent.estimate(&files, columns.iter().zip(text_bytes));
-    let schema = Schema { columns, estimate, doubts, is_provisional: !extent.is_whole && survey.is_undecided() };
+    let statistics = extent.statistics(&files, columns.iter().zip(text_bytes));
+    let schema = Schema { columns, statistics, doubts, is_provisional: !extent.is_whole && survey.is_undecided() };
     Ok((Csv { columns: readings, layouts, spelling: options.spelling.clone() }, Surveyed { files, extent, schema }))
 }
 

@@ -78,9 +78,9 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Json, Surveyed)> {
         read.push(JsonColumn { key, decoder, shape: declared.is_none().then_some(shape) });
     }
     let long_bytes = extent.row_bytes() / columns.len() as f64;
-    let estimate = extent.estimate(&files, columns.iter().map(|column| (column, long_bytes)));
+    let statistics = extent.statistics(&files, columns.iter().map(|column| (column, long_bytes)));
     let json = Json { columns: read, is_closed: options.names_all, spelling };
-    let schema = Schema { columns, estimate, doubts, is_provisional: !extent.is_whole && !options.names_all };
+    let schema = Schema { columns, statistics, doubts, is_provisional: !extent.is_whole && !options.names_all };
     Ok((json, Surveyed { files, extent, schema }))
 }
 

@@ -5,11 +5,10 @@ mod options;
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use crate::context::Context;
 use crate::data::Column;
 use crate::error::{Result, Revision};
+use crate::format::statistics::Statistics;
 use crate::storage::Input;
 pub use names::{Names, unique_names};
 pub use options::{Options, admit_row};
@@ -46,22 +45,11 @@ pub struct Opening<'a> {
 /// A table without the columns of its paths.
 pub struct Schema {
     pub columns: Vec<Column>,
-    pub estimate: Estimate,
+    pub statistics: Statistics,
     /// Columns that are text where a user may expect another type, and why.
     pub doubts: Vec<(String, String)>,
     /// Whether rows past the sample may well give a column its type, or add one.
     pub is_provisional: bool,
-}
-
-/// A table's size, for planning only. It does not depend on any setting.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Estimate {
-    /// `None` for a pipe that was not read to its end.
-    pub rows: Option<u64>,
-    /// For each column, its decoded bytes in a row.
-    pub column_bytes: Vec<f64>,
-    /// For each column, a bound on its distinct values, where the format gives one.
-    pub distinct: Vec<Option<u64>>,
 }
 
 impl Lessons {

@@ -15,11 +15,11 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<Surveyed> {
     let files = opening.each_input(inputs, &mut |input| TextFile::new(input, opening))?;
     let extent = opening.survey(&files, &mut Survey, false)?;
     let column = Column::new("line", TEXT);
-    let estimate = extent.estimate(&files, [(&column, extent.row_bytes())].into_iter());
+    let statistics = extent.statistics(&files, [(&column, extent.row_bytes())].into_iter());
     Ok(Surveyed {
         files,
         extent,
-        schema: Schema { columns: vec![column], estimate, doubts: Vec::new(), is_provisional: false },
+        schema: Schema { columns: vec![column], statistics, doubts: Vec::new(), is_provisional: false },
     })
 }
 

@@ -11,19 +11,23 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
-use crate::data::{Batch, Scalar, Tasks, Value};
+use crate::data::{Batch, Column, Scalar, Tasks, Value};
 use crate::error::Result;
 use crate::expr::{Expr, Program};
+use crate::format::statistics::Statistics;
 use crate::format::text::cells::excerpt;
 use crate::memory::format_size;
 use crate::table::selection::{needed_columns, select};
-use crate::table::source::{Sample, Scan, ScanOptions};
+use crate::table::source::{Portable, Sample, Scan, ScanOptions, Table};
 pub use open::open;
 use parquet::ParquetTable;
 use text::TextTable;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Files {
+pub struct FileTable {
+    name: String,
+    columns: Vec<Column>,
+    statistics: Statistics,
     content: Content,
     /// One for each of the source's columns.
     origins: Arc<[Origin]>,
@@ -56,12 +60,24 @@ pub struct Choice {
     origins: Arc<[Origin]>,
 }
 
-impl Files {
-    pub fn open(&self, scan: &Scan, options: &ScanOptions) -> Result<Box<dyn Tasks>> {
+impl Table for FileTable {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    fn statistics(&self) -> &Statistics {
+        &self.statistics
+    }
+
+    fn splits(&self, scan: &Scan, options: &ScanOptions) -> Result<Box<dyn Tasks>> {
         let (choice, context) = (self.choose(scan), &options.context);
         for (name, doubt) in &self.doubts {
-            if choice.columns.iter().any(|&column| scan.source.columns[column].name == *name) {
-                let (table, name) = (&scan.source.name, excerpt(name.as_bytes()));
+            if choice.columns.iter().any(|&column| self.columns[column].name == *name) {
+                let (table, name) = (&self.name, excerpt(name.as_bytes()));
                 context.notice(format!("'{table}': column \"{name}\" is read as text: {doubt}"));
             }
         }
@@ -71,7 +87,7 @@ impl Files {
         })
     }
 
-    pub fn sample(&self, scan: &Scan, context: &Context) -> Result<Option<Sample>> {
+    fn sample(&self, scan: &Scan, context: &Context) -> Result<Option<Sample>> {
         Ok(match &self.content {
             Content::Text(table) => table
                 .sample(self.choose(scan), context)
@@ -80,28 +96,41 @@ impl Files {
         })
     }
 
-    /// If so, which rows there are may depend on the columns that are read.
-    pub fn skips_bad_rows(&self) -> bool {
+    fn skips_bad_rows(&self) -> bool {
         matches!(&self.content, Content::Text(table) if table.skips_bad_rows)
     }
 
-    pub fn expect_rescan(&self) {
+    fn expect_rescan(&self) {
         if let Content::Text(table) = &self.content {
             table.files.iter().for_each(|file| file.input.expect_rescan());
         }
     }
 
-    pub fn describe(&self) -> String {
+    fn describe(&self) -> String {
         let (format, bytes, splits) = match &self.content {
             Content::Text(table) => table.describe(),
             Content::Parquet(table) => table.describe(),
         };
         let size = bytes.map_or_else(|| "a pipe".into(), format_size);
         match self.count() {
-            1 => format!("{format}, {size}; {splits}"),
-            count => format!("{format}, {count} files, {size}; {splits}"),
+            1 => format!("'{}' ({format}, {size}; {splits})", self.name),
+            count => format!("'{}' ({format}, {count} files, {size}; {splits})", self.name),
         }
     }
+
+    fn portable(&self) -> Option<&dyn Portable> {
+        Some(self)
+    }
+}
+
+impl Portable for FileTable {
+    fn pack(&self) -> (&'static str, serde_json::Result<String>) {
+        (Self::KIND, serde_json::to_string(self))
+    }
+}
+
+impl FileTable {
+    pub(super) const KIND: &str = "files";
 
     fn count(&self) -> usize {
         match &self.content {

@@ -1,12 +1,11 @@
 //! Decides a table's format, and puts its columns together.
 
-use std::collections::BTreeSet;
 use std::io::Read;
 use std::sync::Arc;
 
 use super::parquet::ParquetTable;
 use super::text::{Syntax, TextTable};
-use super::{Content, Files, Origin, paths};
+use super::{Content, FileTable, Origin, paths};
 use crate::context::Context;
 use crate::data::Scalar;
 use crate::dataset::manifest::{Manifest, PartFormat};
@@ -16,7 +15,6 @@ use crate::format::text::blocks::{TextFile, is_parquet};
 use crate::format::text::lines;
 use crate::format::{csv, json};
 use crate::storage::{Input, Listing, read_error};
-use crate::table::source::{Source, SourceKind};
 
 pub fn open(
     name: String,
@@ -25,7 +23,7 @@ pub fn open(
     given: &[(String, Scalar)],
     lessons: &Lessons,
     context: &Context,
-) -> Result<Source> {
+) -> Result<FileTable> {
     let manifest = manifest.filter(|manifest| format.is_none_or(|format| format == format_of(manifest)));
     let format = match format.or(manifest.as_ref().map(format_of)) {
         Some(format) => format,
@@ -36,24 +34,19 @@ pub fn open(
     }
     let options = Options::parse(format, given, manifest.as_ref())?;
     let opening = Opening { options: &options, lessons, context };
-    let (content, Schema { mut columns, mut estimate, doubts, is_provisional }) =
+    let (content, Schema { mut columns, mut statistics, doubts, is_provisional }) =
         open_content(format, &inputs, &opening)?;
     let mut origins: Vec<_> = (0..columns.len()).map(Origin::Content).collect();
     for (column, values) in paths::columns(&inputs, &columns, &options)? {
         // A manifest knows where the query had the column.
         let at = manifest.iter().flat_map(|manifest| &manifest.columns).position(|known| known.name == column.name);
         let at = at.unwrap_or(columns.len()).min(columns.len());
-        estimate.column_bytes.insert(at, column.data_type.primitive_width().unwrap_or(16) as f64);
-        estimate.distinct.insert(at, Some(values.iter().collect::<BTreeSet<_>>().len() as u64));
+        let rows = if let Content::Parquet(table) = &content { Some(table.file_rows()) } else { None };
+        statistics.columns.insert(at, paths::statistics(&column, &values, rows));
         origins.insert(at, Origin::Path(column.data_type.clone(), values));
         columns.insert(at, column);
     }
-    Ok(Source {
-        name,
-        columns,
-        estimate,
-        kind: SourceKind::Files(Files { content, origins: origins.into(), doubts, is_provisional }),
-    })
+    Ok(FileTable { name, columns, statistics, content, origins: origins.into(), doubts, is_provisional })
 }
 
 fn open_content(format: Format, inputs: &[Input], opening: &Opening) -> Result<(Content, Schema)> {

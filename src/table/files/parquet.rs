@@ -13,10 +13,11 @@ use crate::data::types::{self, BLOB, TEXT};
 use crate::data::{Batch, Column, Emit, Scalar, Tasks, Value, Worker};
 use crate::error::{Error, Result, Revision};
 use crate::expr::{self, Expr};
-use crate::format::opening::{Estimate, Names, Opening, Schema, unique_names};
+use crate::format::opening::{Names, Opening, Schema, unique_names};
 use crate::format::parquet::{Footer, Reader};
+use crate::format::statistics::{ColumnStatistics, Statistic, Statistics};
 use crate::storage::{Input, StoredFile};
-use crate::table::source::{RowHint, Sample, Scan, ScanOptions, WINDOW_ROWS, WINDOWS};
+use crate::table::source::{DynamicFilter, Sample, Scan, ScanOptions, WINDOW_ROWS, WINDOWS};
 
 /// It keeps footers up to a sixteenth of the shared budget, and reads the others again for each scan.
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,10 +47,28 @@ struct Summary {
     bytes: f64,
     /// The sum and the greatest of the files' bounds.
     distinct: Option<(u64, u64)>,
+    /// The bounds and NULLs of the files that have the column, and their rows.
+    known: ColumnStatistics,
+    rows: u64,
 }
 
 impl Summary {
-    const NONE: Self = Self { data_type: DataType::Null, is_mixed: false, bytes: 0.0, distinct: Some((0, 0)) };
+    fn none() -> Self {
+        let known = ColumnStatistics::of_constant(&Value::Null, 0);
+        Self { data_type: DataType::Null, is_mixed: false, bytes: 0.0, distinct: Some((0, 0)), known, rows: 0 }
+    }
+
+    fn statistics(self, data_type: &DataType, rows: u64, files: usize) -> ColumnStatistics {
+        let mut known = self.known;
+        known.add(ColumnStatistics::of_constant(&Value::Null, rows - self.rows));
+        // The values of different types cannot be compared.
+        if (self.is_mixed && !data_type.is_integer()) || *data_type != self.data_type {
+            (known.min, known.max) = (Statistic::Unknown, Statistic::Unknown);
+        }
+        // Files mostly either share their values or have their own, and few values suggest the former.
+        let distinct = self.distinct.map(|(sum, most)| if most * 10 * (files as u64) < rows { most } else { sum });
+        ColumnStatistics { row_bytes: self.bytes / rows.max(1) as f64, distinct: distinct.into(), ..known }
+    }
 }
 
 impl ParquetTable {
@@ -62,7 +81,7 @@ impl ParquetTable {
             let footer = Footer::read(&stored.open()?, context)?.with_binary_as_text(options.binary_as_text)?;
             let own: Vec<_> = footer.columns.iter().map(|column| column.name.clone()).collect();
             let fields = names.add(&stored.name, &unique_names(&own), opening)?;
-            summaries.resize(fields.len(), Summary::NONE);
+            summaries.resize(fields.len(), Summary::none());
             rows +=
                 summarize(&footer, &fields, &mut summaries).map_err(|e| e.within(format_args!("'{}'", stored.name)))?;
             let layout = layouts.iter().position(|known| *known == fields).unwrap_or(layouts.len());
@@ -74,7 +93,7 @@ impl ParquetTable {
         })?;
         if files.is_empty() {
             names.add("", &options.names, opening)?;
-            summaries.resize(options.names.len(), Summary { distinct: None, ..Summary::NONE });
+            summaries.resize(options.names.len(), Summary { distinct: None, ..Summary::none() });
         }
         let names = names.finish(opening)?;
         let (mut columns, mut doubts) = (Vec::new(), Vec::new());
@@ -86,15 +105,15 @@ impl ParquetTable {
             }
             columns.push(Column::new(name, declared.filter(|_| data_type.is_null()).unwrap_or(data_type)));
         }
-        // Files mostly either share their values or have their own, and few values suggest the former.
-        let distinct = |(sum, most): (u64, u64)| if most * 10 * (files.len() as u64) < rows { most } else { sum };
-        let estimate = Estimate {
-            rows: Some(rows),
-            column_bytes: summaries.iter().map(|summary| summary.bytes / rows.max(1) as f64).collect(),
-            distinct: summaries.iter().map(|summary| summary.distinct.map(distinct)).collect(),
-        };
+        let known = summaries.into_iter().zip(&columns);
+        let known = known.map(|(summary, column)| summary.statistics(&column.data_type, rows, files.len()));
+        let statistics = Statistics { rows: Statistic::Exact(rows), columns: known.collect() };
         let table = Self { key: opening.lessons.key.clone(), binary_as_text: options.binary_as_text, files, layouts };
-        Ok((table, Schema { columns, estimate, doubts, is_provisional: false }))
+        Ok((table, Schema { columns, statistics, doubts, is_provisional: false }))
+    }
+
+    pub fn file_rows(&self) -> Vec<u64> {
+        self.files.iter().map(|file| file.group_rows.iter().sum::<usize>() as u64).collect()
     }
 
     pub fn count(&self) -> usize {
@@ -132,7 +151,14 @@ impl ParquetTable {
             }
         }
         let (table, scan, options) = (self.clone(), scan.clone(), options.clone());
-        Box::new(ParquetTasks { table, choice, scan, tasks, hints: options.hints, context: options.context })
+        Box::new(ParquetTasks {
+            table,
+            choice,
+            scan,
+            tasks,
+            filters: options.dynamic_filters,
+            context: options.context,
+        })
     }
 
     /// Where there are enough row groups, a window is the start of one, which is the cheapest to read.
@@ -155,7 +181,7 @@ impl ParquetTable {
             passed += rows;
         }
         let (table, scan, context) = (self.clone(), scan.clone(), context.clone());
-        let windows = Box::new(ParquetTasks { table, choice, scan, tasks, hints: Vec::new(), context });
+        let windows = Box::new(ParquetTasks { table, choice, scan, tasks, filters: Vec::new(), context });
         Sample { windows, coverage: (covered.max(1) as f64 / total.max(1) as f64).min(1.0) }
     }
 
@@ -170,8 +196,7 @@ impl ParquetTable {
 
 /// Adds a file to the summaries, and returns its rows.
 fn summarize(footer: &Footer, fields: &[Option<usize>], summaries: &mut [Summary]) -> Result<u64> {
-    let estimate = footer.estimate();
-    let rows = estimate.rows.unwrap_or(0);
+    let rows = footer.group_rows().iter().sum::<usize>() as u64;
     for (summary, field) in summaries.iter_mut().zip(fields).filter_map(|(summary, field)| Some((summary, (*field)?))) {
         let Column { name, data_type } = &footer.columns[field];
         summary.is_mixed |= summary.data_type != *data_type && !summary.data_type.is_null() && !data_type.is_null();
@@ -179,9 +204,11 @@ fn summarize(footer: &Footer, fields: &[Option<usize>], summaries: &mut [Summary
             let (here, before) = (types::name(data_type), types::name(&summary.data_type));
             Error::data(format!("column \"{name}\" is {here}, and in earlier files {before}; no type holds both"))
         })?;
-        summary.bytes += estimate.column_bytes[field] * rows as f64;
+        let known = footer.statistics(field);
+        (summary.bytes, summary.rows) = (summary.bytes + known.row_bytes * rows as f64, summary.rows + rows);
         summary.distinct =
-            summary.distinct.zip(estimate.distinct[field]).map(|((sum, most), own)| (sum + own, most.max(own)));
+            summary.distinct.zip(known.distinct.estimate()).map(|((sum, most), own)| (sum + own, most.max(own)));
+        summary.known.add(known);
     }
     Ok(rows)
 }
@@ -209,7 +236,7 @@ struct ParquetTasks {
     choice: Choice,
     scan: Scan,
     tasks: Vec<Vec<Piece>>,
-    hints: Vec<Arc<RowHint>>,
+    filters: Vec<Arc<DynamicFilter>>,
     context: Context,
 }
 
@@ -239,7 +266,7 @@ impl Tasks for ParquetTasks {
 impl ParquetTasks {
     /// One of the source's columns as a file has it: a column in its own type, or a literal.
     fn in_file(&self, column: usize, file: usize, footer: &Footer) -> Expr {
-        let data_type = self.scan.source.columns[column].data_type.clone();
+        let data_type = self.scan.source.columns()[column].data_type.clone();
         match &self.choice.origins[column] {
             Origin::Path(_, values) => Expr::literal(values[file].clone(), data_type),
             Origin::Content(at) => match self.table.layouts[self.table.files[file].layout].get(*at) {
@@ -284,7 +311,7 @@ impl ParquetTasks {
     fn complete(&self, batch: Batch, file: usize, constants: &[Option<Scalar>]) -> Result<Batch> {
         let mut columns = batch.columns;
         for (at, (constant, &column)) in constants.iter().zip(&self.scan.columns).enumerate() {
-            let column = &self.scan.source.columns[column];
+            let column = &self.scan.source.columns()[column];
             match (constant, columns.get(at).map(|own| own.data_type())) {
                 (Some(scalar), _) => columns.insert(at, scalar.repeat(batch.rows)?),
                 (_, Some(DataType::Dictionary(..))) if column.data_type == TEXT => {}
@@ -339,12 +366,12 @@ impl Worker for ParquetWorker<'_> {
         for &Piece { file, group, ref rows } in pieces {
             let open = self.open.take().filter(|open| open.file == file).map_or_else(|| tasks.open(file), Ok)?;
             let OpenPart { footer, reader, constants, .. } = self.open.insert(open);
-            let hint = || {
-                let mut hints: Vec<_> = tasks.hints.iter().filter_map(|hint| lock(hint).clone()).collect();
-                let all = if hints.len() > 1 { Expr::And(hints) } else { hints.pop()? };
+            let dynamic = || {
+                let mut filters: Vec<_> = tasks.filters.iter().filter_map(|filter| lock(filter).clone()).collect();
+                let all = if filters.len() > 1 { Expr::And(filters) } else { filters.pop()? };
                 Some(tasks.translate(all, file, footer))
             };
-            reader.read(group, rows.clone(), &hint, &mut |batch| emit(tasks.complete(batch, file, constants)?))?;
+            reader.read(group, rows.clone(), &dynamic, &mut |batch| emit(tasks.complete(batch, file, constants)?))?;
         }
         Ok(true)
     }

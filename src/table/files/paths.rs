@@ -1,6 +1,6 @@
 //! The columns that come from paths: the file's name, and Hive's `key=value` folders.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::datatypes::DataType;
 use percent_encoding::percent_decode_str;
@@ -9,6 +9,7 @@ use crate::data::types::{self, TEXT};
 use crate::data::{Column, Value};
 use crate::error::{Error, Result};
 use crate::format::opening::Options;
+use crate::format::statistics::{ColumnStatistics, Statistic};
 use crate::format::text::cells::{Formats, Guess, OwnedCells, Reading, Spelling, excerpt};
 use crate::storage::Input;
 
@@ -45,6 +46,21 @@ pub fn columns(inputs: &[Input], own: &[Column], options: &Options) -> Result<Ve
         columns.insert(if options.has_manifest { columns.len() } else { 0 }, (Column::new(name, TEXT), names));
     }
     Ok(columns)
+}
+
+/// Those of a column with one value for each file. They are exact if the rows of each file are known.
+pub fn statistics(column: &Column, values: &[Value], rows: Option<Vec<u64>>) -> ColumnStatistics {
+    let (mut known, mut distinct) = (ColumnStatistics::of_constant(&Value::Null, 0), BTreeSet::new());
+    for (file, value) in values.iter().enumerate() {
+        let rows = rows.as_ref().map_or(1, |rows| rows[file]);
+        known.add(ColumnStatistics::of_constant(value, rows));
+        distinct.extend((rows > 0 && *value != Value::Null).then_some(value));
+    }
+    if rows.is_none() {
+        (known.min, known.max, known.nulls) = (known.min.estimate().into(), known.max.estimate().into(), None.into());
+    }
+    let row_bytes = column.data_type.primitive_width().unwrap_or(16) as f64;
+    ColumnStatistics { row_bytes, distinct: Statistic::new(distinct.len() as u64, rows.is_some()), ..known }
 }
 
 /// A `%` that is no escape of UTF-8 stays as it is.

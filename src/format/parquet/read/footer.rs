@@ -13,8 +13,8 @@ use crate::data::Column;
 use crate::data::types::{BLOB, TEXT};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
-use crate::format::opening::Estimate;
 use crate::format::parquet::{MAGIC, thrift};
+use crate::format::statistics::ColumnStatistics;
 use crate::memory::Budget;
 use crate::storage::OpenFile;
 
@@ -115,21 +115,22 @@ impl Footer {
         if rows > 64 { rows / 64 * 64 } else { rows }
     }
 
-    pub fn estimate(&self) -> Estimate {
+    /// What is known of a column in the whole file.
+    pub fn statistics(&self, column: usize) -> ColumnStatistics {
         let rows = self.group_rows.iter().sum::<usize>() as u64;
-        let bytes =
-            |column| (0..self.group_rows.len()).map(|group| self.group_bytes(group, &[column]) as f64).sum::<f64>();
-        let distinct = |column| Some(statistics::distinct(self, self.flat_leaf(column)?)?.min(rows));
-        Estimate {
-            rows: Some(rows),
-            column_bytes: (0..self.columns.len()).map(|column| bytes(column) / rows.max(1) as f64).collect(),
-            distinct: (0..self.columns.len()).map(distinct).collect(),
-        }
+        let bytes: f64 = (0..self.group_rows.len()).map(|group| self.group_bytes(group, &[column]) as f64).sum();
+        let of_leaf = |leaf| statistics::of_column(&self.metadata, leaf, &self.leaves[leaf]);
+        let known = self.flat_leaf(column).map(of_leaf).unwrap_or_default();
+        let distinct = known.distinct.estimate().map(|distinct| distinct.min(rows)).into();
+        ColumnStatistics { row_bytes: bytes / rows.max(1) as f64, distinct, ..known }
     }
 
     /// False if statistics show that no row of the group passes `filter`.
     pub fn may_match(&self, group: usize, filter: &Expr) -> bool {
-        filter.may_match(&|column| statistics::bounds(self, group, self.flat_leaf(column)?))
+        filter.may_match(&|column| {
+            let leaf = self.flat_leaf(column)?;
+            statistics::bounds(&self.metadata, group, leaf, &self.leaves[leaf])
+        })
     }
 
     /// The memory that the footer holds.

@@ -23,8 +23,8 @@ use crate::expr::{Expr, Program};
 use crate::memory::KIB;
 use crate::storage::OpenFile;
 
-/// A hint that drops few rows is left out for this many batches before it is tried again.
-const HINT_PAUSE: usize = 8;
+/// A dynamic filter that drops few rows is left out for this many batches before it is tried again.
+const DYNAMIC_PAUSE: usize = 8;
 
 /// One column of one row group. Each call is for rows after those of the call before.
 pub trait ChunkReader: Send {
@@ -46,8 +46,8 @@ pub struct Reader {
     columns: Vec<usize>,
     filter: Option<Expr>,
     terms: Vec<Term>,
-    hint: Option<(Expr, Term)>,
-    hint_pause: usize,
+    dynamic: Option<(Expr, Term)>,
+    dynamic_pause: usize,
     /// The columns that are emitted or filtered on.
     needed: Vec<usize>,
 }
@@ -103,23 +103,23 @@ impl Reader {
             columns: columns.to_vec(),
             filter: filter.cloned(),
             terms,
-            hint: None,
-            hint_pause: 0,
+            dynamic: None,
+            dynamic_pause: 0,
             needed,
         })
     }
 
     /// Emits those of a group's `rows` that pass the filter. It may also drop those that fail what
-    /// `hint` gives, which it asks before each batch.
+    /// `dynamic` gives, which it asks before each batch.
     pub fn read(
         &mut self,
         group: usize,
         mut rows: Range<usize>,
-        hint: &dyn Fn() -> Option<Expr>,
+        dynamic: &dyn Fn() -> Option<Expr>,
         emit: &mut Emit,
     ) -> Result<()> {
         let (footer, budget) = (self.chunks.footer.clone(), self.chunks.context.budget);
-        let mut known = self.filter.iter().chain(self.hint.iter().map(|(hint, _)| hint));
+        let mut known = self.filter.iter().chain(self.dynamic.iter().map(|(dynamic, _)| dynamic));
         if !known.all(|filter| footer.may_match(group, filter)) {
             return Ok(());
         }
@@ -128,9 +128,11 @@ impl Reader {
         let batch_rows = footer.batch_rows(group, &self.needed, &budget);
         while !rows.is_empty() {
             self.chunks.context.check_cancelled()?;
-            if let Some(hint) = hint().filter(|hint| self.hint.as_ref().is_none_or(|(known, _)| known != hint)) {
-                let term = Term::new(&hint)?;
-                if !footer.may_match(group, &self.hint.insert((hint, term)).0) {
+            if let Some(dynamic) =
+                dynamic().filter(|dynamic| self.dynamic.as_ref().is_none_or(|(known, _)| known != dynamic))
+            {
+                let term = Term::new(&dynamic)?;
+                if !footer.may_match(group, &self.dynamic.insert((dynamic, term)).0) {
                     break;
                 }
             }
@@ -151,11 +153,11 @@ impl Reader {
     fn read_batch(&mut self, rows: Range<usize>) -> Result<Option<Batch>> {
         let mut left = Survivors { rows, mask: None, keep: None, decoded: Vec::new(), count: 0 };
         left.count = left.rows.len();
-        self.hint_pause = self.hint_pause.saturating_sub(1);
-        let hint = self.hint.as_ref().filter(|_| self.hint_pause == 0).map(|(_, term)| term);
+        self.dynamic_pause = self.dynamic_pause.saturating_sub(1);
+        let dynamic = self.dynamic.as_ref().filter(|_| self.dynamic_pause == 0).map(|(_, term)| term);
         // The rows that have passed so far. While they are many, that is cheaper than dropping the others.
         let mut passed: Option<BooleanBuffer> = None;
-        let terms = || self.terms.iter().chain(hint);
+        let terms = || self.terms.iter().chain(dynamic);
         for (done, term) in terms().enumerate() {
             if let Some(passed) =
                 passed.take_if(|passed| !term.is_harmless || passed.count_set_bits() < passed.len() / 8)
@@ -172,7 +174,7 @@ impl Reader {
             let selected =
                 selected.nulls().map_or(selected.values().clone(), |valid| valid.inner() & selected.values());
             if done == self.terms.len() && selected.count_set_bits() > selected.len() / 2 {
-                self.hint_pause = HINT_PAUSE;
+                self.dynamic_pause = DYNAMIC_PAUSE;
             } else {
                 passed = Some(passed.map_or(selected.clone(), |passed| &passed & &selected));
             }

@@ -4,17 +4,49 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use parquet::basic::{ColumnOrder, SortOrder, Type};
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::statistics::Statistics;
 
 use super::convert::{Leaf, StoredAs};
-use super::footer::Footer;
 use crate::data::Value;
+use crate::data::types::TEXT;
 use crate::expr::Bounds;
+use crate::format::statistics::{ColumnStatistics, Statistic};
 
-pub fn bounds(footer: &Footer, group: usize, leaf: usize) -> Option<Bounds> {
-    let chunk = footer.metadata.row_group(group).column(leaf);
-    let (known, meaning) = (chunk.statistics()?, &footer.leaves[leaf]);
-    let is_trusted = match footer.metadata.file_metadata().column_order(leaf) {
+/// What all row groups together say of a leaf that is not nested.
+pub fn of_column(metadata: &ParquetMetaData, leaf: usize, meaning: &Leaf) -> ColumnStatistics {
+    let mut all = ColumnStatistics::of_constant(&Value::Null, 0);
+    for group in 0..metadata.num_row_groups() {
+        let chunk = metadata.row_group(group).column(leaf);
+        let (rows, known) = (chunk.num_values() as u64, chunk.statistics());
+        let nulls = known.and_then(Statistics::null_count_opt).filter(|&nulls| nulls <= rows);
+        let nulls = if meaning.is_optional { nulls } else { Some(0) };
+        if rows == 0 || nulls == Some(rows) || meaning.data_type.is_null() {
+            all.add(ColumnStatistics::of_constant(&Value::Null, rows));
+            continue;
+        }
+        // The bounds of floats leave NaN out, and the sign of a zero. Those of bytes may be cut short.
+        let bound = |value: Value, is_exact: fn(&Statistics) -> bool| match value {
+            Value::Null => Statistic::Unknown,
+            Value::Float(_) => Statistic::Estimate(value),
+            _ => Statistic::new(value, known.is_some_and(is_exact)),
+        };
+        let (min, max) =
+            bounds(metadata, group, leaf, meaning).map_or((Value::Null, Value::Null), |it| (it.min, it.max));
+        all.add(ColumnStatistics {
+            min: bound(min, Statistics::min_is_exact),
+            max: bound(max, Statistics::max_is_exact),
+            nulls: nulls.map_or(Statistic::Unknown, Statistic::Exact),
+            ..ColumnStatistics::default()
+        });
+    }
+    ColumnStatistics { distinct: distinct(metadata, leaf).into(), ..all }
+}
+
+pub fn bounds(metadata: &ParquetMetaData, group: usize, leaf: usize, meaning: &Leaf) -> Option<Bounds> {
+    let chunk = metadata.row_group(group).column(leaf);
+    let known = chunk.statistics()?;
+    let is_trusted = match metadata.file_metadata().column_order(leaf) {
         ColumnOrder::UNKNOWN => false,
         _ if matches!(meaning.stored_as, StoredAs::Int96 | StoredAs::LongDecimal(_)) => false,
         // The older fields compare everything as signed numbers, even the bytes of text and decimals.
@@ -40,7 +72,16 @@ pub fn bounds(footer: &Footer, group: usize, leaf: usize) -> Option<Bounds> {
 
 /// A bound's value. Text that was cut inside a character has none.
 fn value(bytes: &[u8], leaf: &Leaf) -> Option<Value> {
+    let is_signed = leaf.stored_as == StoredAs::Itself && !leaf.data_type.is_unsigned_integer();
+    let fills = |width: usize| is_signed && leaf.data_type.primitive_width() >= Some(width);
     let physical: ArrayRef = match leaf.physical {
+        // A footer may have a million bounds, so the usual ones go without an array.
+        Type::INT32 if fills(4) => return Some(Value::Integer(i32::from_ne_bytes(bytes.try_into().ok()?).into())),
+        Type::INT64 if fills(8) => return Some(Value::Integer(i64::from_ne_bytes(bytes.try_into().ok()?).into())),
+        Type::DOUBLE if fills(8) => return Some(Value::float(f64::from_ne_bytes(bytes.try_into().ok()?))),
+        Type::BYTE_ARRAY if leaf.is_text() && leaf.data_type == TEXT => {
+            return Some(Value::Text(str::from_utf8(bytes).ok()?.into()));
+        }
         Type::BOOLEAN => return Some(Value::Boolean(*bytes.first()? != 0)),
         Type::INT32 => Arc::new(Int32Array::from(vec![i32::from_ne_bytes(bytes.try_into().ok()?)])),
         Type::INT64 => Arc::new(Int64Array::from(vec![i64::from_ne_bytes(bytes.try_into().ok()?)])),
@@ -52,8 +93,8 @@ fn value(bytes: &[u8], leaf: &Leaf) -> Option<Value> {
 }
 
 /// A bound on a column's distinct values: the range of its integers, or the sum of its groups' counts.
-pub fn distinct(footer: &Footer, leaf: usize) -> Option<u64> {
-    let groups = || footer.metadata.row_groups().iter().map(|group| group.column(leaf).statistics());
+fn distinct(metadata: &ParquetMetaData, leaf: usize) -> Option<u64> {
+    let groups = || metadata.row_groups().iter().map(|group| group.column(leaf).statistics());
     let counted = groups().try_fold(0u64, |sum, known| sum.checked_add(known?.distinct_count_opt()?));
     let range = groups().try_fold((i64::MAX, i64::MIN), |(least, greatest), known| {
         let (min, max) = match known? {

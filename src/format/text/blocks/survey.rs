@@ -6,7 +6,8 @@ use super::block::Buffer;
 use super::{Block, TextFile, next_line};
 use crate::data::Column;
 use crate::error::Result;
-use crate::format::opening::{Estimate, Opening, Schema};
+use crate::format::opening::{Opening, Schema};
+use crate::format::statistics::{ColumnStatistics, Statistics};
 use crate::memory::{KIB, MIB};
 
 /// A table of up to this much text is seen whole.
@@ -76,15 +77,15 @@ impl Extent {
     }
 
     /// Each column comes with the bytes in a row that its values keep outside their views.
-    pub fn estimate<'a>(&self, files: &[TextFile], columns: impl Iterator<Item = (&'a Column, f64)>) -> Estimate {
+    pub fn statistics<'a>(&self, files: &[TextFile], columns: impl Iterator<Item = (&'a Column, f64)>) -> Statistics {
         let bytes = |(column, long_bytes): (&Column, f64)| {
             column.data_type.primitive_width().map_or(16.0 + long_bytes, |width| width as f64)
         };
-        let column_bytes: Vec<_> = columns.map(bytes).collect();
+        let columns = columns.map(bytes).map(ColumnStatistics::of_size).collect();
         let text_bytes: Option<u64> = files.iter().map(TextFile::text_bytes).sum();
         let rows =
             if self.is_whole { Some(self.rows as f64) } else { text_bytes.map(|it| it as f64 / self.row_bytes()) };
-        Estimate { rows: rows.map(|rows| rows as u64), distinct: vec![None; column_bytes.len()], column_bytes }
+        Statistics { rows: rows.map(|rows| rows as u64).into(), columns }
     }
 }
 

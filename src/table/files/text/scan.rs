@@ -53,7 +53,7 @@ impl TextTable {
     pub fn tasks(self: &Arc<Self>, mut choice: Choice, scan: &Scan, options: &ScanOptions) -> Box<dyn Tasks> {
         choice.files.retain(|&file| !self.files[file].is_empty);
         let bad_rows = if self.skips_bad_rows { BadRows::Skip } else { BadRows::Refuse };
-        let shared = TextScan::new(self, choice, bad_rows, &scan.source.name, &options.context);
+        let shared = TextScan::new(self, choice, bad_rows, scan.source.name(), &options.context);
         let files = || shared.choice.files.iter().map(|&file| (file, &self.files[file]));
         let total = files().map(|(_, file)| file.text_bytes()).sum::<Option<u64>>();
         let least = 4 * shared.block_bytes as u64;

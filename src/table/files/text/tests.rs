@@ -1,5 +1,4 @@
 use std::io::Write;
-use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -19,16 +18,16 @@ fn read(name: &str, bytes: &[u8], task_bytes: usize) -> Result<Vec<String>> {
     std::fs::write(&path, bytes).unwrap();
     let attempt = || -> Result<Vec<String>> {
         let source = tables.open(None, &[path.display().to_string()], &[], &context)?;
-        let scan = Scan { source: Arc::clone(&source), columns: (0..source.columns.len()).collect(), filter: None };
+        let scan = Scan { source: source.clone(), columns: (0..source.columns().len()).collect(), filter: None };
         let scan: Scan = serde_json::from_slice(&serde_json::to_vec(&scan).unwrap()).unwrap();
-        let tasks = scan.open(&ScanOptions { context: context.clone(), task_bytes, hints: Vec::new() })?;
+        let tasks = scan.open(&ScanOptions { context: context.clone(), task_bytes, dynamic_filters: Vec::new() })?;
         let (mut worker, mut rows) = (tasks.worker(), Vec::new());
         for task in 0.. {
             let exists = worker.run(task, &mut |batch| {
                 let cell = |row, at: usize| {
                     format::scalar(&Scalar::new(
                         Value::at(&batch.columns[at], row),
-                        source.columns[at].data_type.clone(),
+                        source.columns()[at].data_type.clone(),
                     ))
                 };
                 let line = |row| (0..batch.columns.len()).map(|at| cell(row, at)).collect::<Vec<_>>().join("|");
