@@ -32,8 +32,10 @@ pub struct Shuffle {
     /// Of all keys, in case the ranges prove bad.
     sampler: Mutex<Sampler>,
     /// Buffers that ended before there were rows enough to cut ranges from, and their bytes in all.
-    early: Mutex<(Vec<(Range<InputPosition>, Vec<Batch>)>, usize)>,
+    early: Mutex<(Vec<EarlyBuffer>, usize)>,
 }
+
+type EarlyBuffer = (Range<InputPosition>, Vec<Batch>);
 
 impl Shuffle {
     pub fn new(types: Vec<DataType>, bucketing: Bucketing, is_stable: bool, context: &Context) -> Self {
