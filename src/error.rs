@@ -62,6 +62,23 @@ pub(crate) enum Revision {
     ReadInOrder { table: String },
     /// The named table has backslashes before the quotes in its fields.
     Unescape { table: String },
+    /// A Parquet DECIMAL of more than 38 digits needs them all.
+    KeepDigits,
+    /// The files of the named table that were not opened for its schema do not agree with it.
+    OpenAll { table: String },
+}
+
+impl Revision {
+    /// The table that it is about, unless it is about all.
+    pub fn table(&self) -> Option<&str> {
+        match self {
+            Self::Widen { table, .. }
+            | Self::ReadInOrder { table }
+            | Self::Unescape { table }
+            | Self::OpenAll { table } => Some(table),
+            Self::KeepDigits => None,
+        }
+    }
 }
 
 impl Error {

@@ -94,8 +94,8 @@ impl Engine {
             let mut attempt = Attempt { context: &context, cluster, destination, report, can_restart: true };
             match guarded(|| attempt.run(self, piece.text)) {
                 Ok(()) => break Ok(attempt.report),
-                Err(error) if attempt.can_restart && self.catalog.files.revise(&error) => {}
-                Err(error) => break Err(script.locate(piece, error)),
+                Err(error) if attempt.can_restart && self.catalog.files.revise(&error, piece.text) => {}
+                Err(error) => break Err(script.locate(piece, self.catalog.files.explain(error, piece.text, &context))),
             }
         };
         self.cluster = cluster;

@@ -9,12 +9,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::version::{Version, changed};
 use crate::data::Registered;
 use crate::error::{Error, Result};
 #[cfg(feature = "s3")]
 use crate::storage::s3;
 
 /// A file as it was when it was listed. It holds no descriptor, so a table may have thousands.
+///
+/// Reading it gives the bytes of that version, or an error.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredFile {
     /// The path as the user would write it, for messages and the `filename` column.
@@ -25,7 +28,7 @@ pub struct StoredFile {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 enum Location {
-    Local(PathBuf),
+    Local(PathBuf, Arc<Version>),
     /// A file with no path of its own: standard input, or the copy of a pipe.
     Held(Registered<File>),
     #[cfg(feature = "s3")]
@@ -42,7 +45,7 @@ pub struct OpenFile {
 
 #[derive(Debug, Clone)]
 enum Handle {
-    Local(Arc<File>),
+    Local(Arc<File>, Option<Arc<Version>>),
     #[cfg(feature = "s3")]
     Object(Arc<s3::ObjectReader>),
 }
@@ -51,14 +54,20 @@ enum Handle {
 pub type Expected = (Range<u64>, u64);
 
 impl StoredFile {
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn local(path: &Path) -> Result<Self> {
         let metadata = path.metadata().map_err(|cause| read_error(&path.to_string_lossy(), &cause))?;
         Ok(Self::listed(path, &metadata))
     }
 
     pub(super) fn listed(path: &Path, metadata: &Metadata) -> Self {
-        Self { name: path.to_string_lossy().into(), size: metadata.len(), location: Location::Local(path.into()) }
+        let location = Location::Local(path.into(), Arc::new(Version::of(metadata)));
+        Self { name: path.to_string_lossy().into(), size: metadata.len(), location }
+    }
+
+    /// A local file's modification time, in nanoseconds since 1970.
+    pub fn modified_ns(&self) -> Option<i64> {
+        if let Location::Local(_, version) = &self.location { Some(version.modified_ns) } else { None }
     }
 
     pub(super) fn held(name: &str, file: Arc<File>, size: u64) -> Self {
@@ -80,10 +89,12 @@ impl StoredFile {
 
     pub fn open(&self) -> Result<OpenFile> {
         let file = match &self.location {
-            Location::Local(path) => {
-                Handle::Local(Arc::new(File::open(path).map_err(|cause| read_error(&self.name, &cause))?))
+            Location::Local(path, version) => {
+                let file = File::open(path).map_err(|it| if it.kind() == io::ErrorKind::NotFound { changed() } else { it });
+                let file = file.and_then(|file| version.check(&file).map(|()| Arc::new(file)));
+                Handle::Local(file.map_err(|cause| read_error(&self.name, &cause))?, Some(version.clone()))
             }
-            Location::Held(held) => Handle::Local(held.code.clone()),
+            Location::Held(held) => Handle::Local(held.code.clone(), None),
             #[cfg(feature = "s3")]
             Location::Object(object) => Handle::Object(Arc::new(object.open()?)),
         };
@@ -115,7 +126,7 @@ impl OpenFile {
     /// Says what will be read next, in place of what was said before, so that an object store can fetch ahead.
     pub fn expect(&self, ranges: impl IntoIterator<Item = Expected>) {
         match &self.file {
-            Handle::Local(_) => drop(ranges),
+            Handle::Local(..) => drop(ranges),
             #[cfg(feature = "s3")]
             Handle::Object(object) => object.expect(ranges.into_iter().collect()),
         }
@@ -123,7 +134,10 @@ impl OpenFile {
 
     fn fill(&self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
         let read = match &self.file {
-            Handle::Local(file) => file.read_exact_at(bytes, offset),
+            Handle::Local(..) if bytes.is_empty() => Ok(()),
+            Handle::Local(file, version) => {
+                file.read_exact_at(bytes, offset).and_then(|()| version.as_ref().map_or(Ok(()), |it| it.check(file)))
+            }
             #[cfg(feature = "s3")]
             Handle::Object(object) => object.read_at(bytes, offset),
         };

@@ -7,6 +7,8 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use super::hidden::{Wildcard, is_hidden};
+use super::logged::LoggedTable;
 use super::{Input, Pipe, StoredFile, read_error};
 use crate::context::{Context, lock};
 use crate::data::Registered;
@@ -30,6 +32,23 @@ pub struct Listing {
     pub manifest: Option<Manifest>,
 }
 
+impl Listing {
+    /// Hive leaves an empty file for each empty bucket. A manifest knows which of its parts may be empty.
+    fn without_empty_files(mut self, path: &str, context: &Context) -> Self {
+        let is_empty = |input: &Input| input.size() == Some(0);
+        if self.manifest.is_none() && !self.inputs.iter().all(is_empty) {
+            // No writer ends these formats with nothing. A wildcard that asks for compressed text is told so later.
+            let is_refused = |name: &str| path.contains(['*', '?']) && (name.ends_with(".gz") || name.ends_with(".zst"));
+            for input in self.inputs.extract_if(.., |input| is_empty(input) && !is_refused(input.name())) {
+                if [".parquet", ".gz", ".zst"].iter().any(|extension| input.name().ends_with(extension)) {
+                    context.notice(format!("'{}' is empty, and is passed over", input.name()));
+                }
+            }
+        }
+        self
+    }
+}
+
 impl Store {
     pub fn list(&self, text: &str, context: &Context) -> Result<Listing> {
         let single = |input| Listing { inputs: vec![input], manifest: None };
@@ -45,7 +64,7 @@ impl Store {
         if crate::storage::s3::is_address(text) {
             let (objects, manifest) = crate::storage::s3::find(text, context)?;
             let inputs = objects.into_iter().map(|object| Input::File(StoredFile::object(object))).collect();
-            return Ok(Listing { inputs, manifest });
+            return Ok(Listing { inputs, manifest }.without_empty_files(text, context));
         }
         let path = match text.strip_prefix("~/").zip(std::env::home_dir()) {
             Some((rest, home)) => home.join(rest),
@@ -56,6 +75,9 @@ impl Store {
             Ok(metadata) if metadata.is_dir() => {
                 listing.manifest = Manifest::read(&path)?;
                 walk(&path, &mut listing.inputs, context)?;
+                if let Some(table) = LoggedTable::around(&listing.inputs) {
+                    return Err(table.refusal());
+                }
                 if listing.inputs.is_empty() && listing.manifest.is_none() {
                     return Err(Error::invalid(format!("the folder '{text}' has no files to read"))
                         .with_hint("names that begin with _ or . are passed over"));
@@ -65,7 +87,10 @@ impl Store {
                 listing.inputs.push(Input::File(StoredFile::listed(&path, &metadata)));
             }
             Ok(_) => listing.inputs.push(self.remembered(&path.to_string_lossy(), |name| pipe(name, None))?),
-            Err(_) if text.contains(['*', '?', '[']) => listing.inputs = expand(&path.to_string_lossy(), context)?,
+            Err(_) if text.contains(['*', '?', '[']) => {
+                listing.inputs = expand(&path.to_string_lossy(), context)?;
+                LoggedTable::around(&listing.inputs).into_iter().for_each(|table| context.notice(table.remark()));
+            }
             Err(cause) => {
                 let error = read_error(text, &cause);
                 return Err(match nearest(&path).filter(|_| cause.kind() == io::ErrorKind::NotFound) {
@@ -74,7 +99,7 @@ impl Store {
                 });
             }
         }
-        Ok(listing)
+        Ok(listing.without_empty_files(text, context))
     }
 
     /// Whether every pipe can still be read from its start.
@@ -146,16 +171,12 @@ fn has_size(path: &Path, metadata: &Metadata) -> bool {
     metadata.is_file() && (metadata.len() > 0 || !has_bytes())
 }
 
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| matches!(name.as_encoded_bytes(), [b'_' | b'.', ..]))
-}
-
 fn walk(folder: &Path, inputs: &mut Vec<Input>, context: &Context) -> Result<()> {
     context.check_cancelled()?;
     let paths = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<_> = paths.map_err(|cause| read_error(&folder.to_string_lossy(), &cause))?;
     paths.sort();
-    for path in paths.iter().filter(|path| !is_hidden(path)) {
+    for path in paths.iter().filter(|path| !is_hidden(&path.file_name().unwrap_or_default().to_string_lossy())) {
         if !add_file(path, inputs)? {
             walk(path, inputs, context)?;
         }
@@ -178,8 +199,6 @@ fn add_file(path: &Path, inputs: &mut Vec<Input>) -> Result<bool> {
 /// The files that match, or if there are none, those in the folders that match.
 fn expand(pattern: &str, context: &Context) -> Result<Vec<Input>> {
     let whole = if pattern.ends_with("**") { format!("{pattern}/*") } else { pattern.into() };
-    // A bare `*` stands for a folder's data, and not for its `_SUCCESS`, or under `**`, its `_temporary/`.
-    let is_bare = whole.rsplit('/').next() == Some("*");
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let matches = glob::glob_with(&whole, options)
         .map_err(|cause| Error::invalid(format!("'{pattern}' is not a valid glob: {}", cause.msg)))?;
@@ -188,11 +207,8 @@ fn expand(pattern: &str, context: &Context) -> Result<Vec<Input>> {
         context.check_cancelled()?;
         paths.push(path.map_err(|cause| read_error(&cause.path().to_string_lossy(), cause.error()))?);
     }
-    fn parts(path: &Path) -> impl Iterator<Item = &Path> {
-        path.iter().filter(|part| *part != ".").map(Path::new)
-    }
-    let named = parts(Path::new(&whole).parent().unwrap_or(Path::new(""))).take_while(|part| *part != "**").count();
-    paths.retain(|path| !(is_bare && parts(path).skip(named).any(is_hidden)));
+    let wildcard = Wildcard::new(&whole);
+    paths.retain(|path| wildcard.keeps(&path.to_string_lossy()));
     paths.sort();
     paths.dedup();
     let mut inputs = Vec::new();

@@ -1,13 +1,16 @@
 //! Where files are kept. Every read of a table's bytes, and every listing, goes through here.
 
 mod file;
+mod hidden;
 mod list;
+mod logged;
 pub mod output;
 mod pipe;
 #[cfg(feature = "s3")]
 pub mod s3;
 pub mod spill;
 pub mod staging;
+mod version;
 
 use std::io::Read;
 
@@ -54,6 +57,11 @@ impl Input {
             Self::File(file) => Ok(file.clone()),
             Self::Pipe(pipe) => pipe.code.to_file(context),
         }
+    }
+
+    /// Whether opening it takes no request, and waits for no writer.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::File(file) if file.modified_ns().is_some())
     }
 
     /// Starts to fetch what opening a table reads of it. The bytes are held until the result is dropped.

@@ -2,6 +2,7 @@
 
 mod files;
 mod range;
+mod readings;
 mod selection;
 mod session;
 pub mod source;

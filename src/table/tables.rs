@@ -1,31 +1,42 @@
 //! Turns paths and options into a [`FileTable`], and remembers which guesses about it proved wrong.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex};
 
 use crate::context::{Context, lock};
 use crate::data::Scalar;
-use crate::error::{Error, ErrorKind, Result, Revision};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::opening::{Format, Lessons};
 use crate::storage::{Listing, Store};
 use crate::table::files::{self, FileTable};
+use crate::table::readings::{self, Search, TableGuesses};
 use crate::table::source::Table;
 
 /// A session's way to its files.
 #[derive(Debug, Default)]
 pub struct Tables {
     store: Store,
-    /// By the key that a [`Revision`] names them with.
+    /// By the key that a [`Revision`](crate::error::Revision) names them with.
     lessons: Mutex<HashMap<String, Lessons>>,
     attempt: Mutex<Attempt>,
+    /// Present while other readings of the statement's columns are being tried.
+    search: Mutex<Option<Search>>,
+    /// The messages of the errors that have widened columns.
+    refusals: Mutex<Vec<String>>,
 }
 
 /// What one binding of a statement has opened.
 #[derive(Debug, Default)]
 struct Attempt {
-    sources: HashMap<String, Arc<FileTable>>,
+    sources: BTreeMap<String, Arc<FileTable>>,
     pipes: HashSet<String>,
+}
+
+impl Attempt {
+    fn guesses(&self) -> TableGuesses {
+        self.sources.iter().map(|(key, source)| (key.clone(), source.guesses.clone())).collect()
+    }
 }
 
 impl Tables {
@@ -61,23 +72,45 @@ impl Tables {
     }
 
     /// Takes in what a failed attempt found out. True if binding and running the statement again can do better.
-    pub fn revise(&self, error: &Error) -> bool {
-        let (attempt, mut lessons) = (std::mem::take(&mut *lock(&self.attempt)), lock(&self.lessons));
+    pub fn revise(&self, error: &Error, sql: &str) -> bool {
+        let (mut attempt, mut lessons) = (lock(&self.attempt), lock(&self.lessons));
         let mut is_new = false;
-        if let Some(revision) = error.revision() {
-            let (Revision::Widen { table, .. } | Revision::ReadInOrder { table } | Revision::Unescape { table }) =
-                revision;
-            is_new = lessons.entry(table.clone()).or_insert_with(|| Lessons::new(table)).learn(revision);
-        } else if error.kind() == ErrorKind::Invalid && attempt.pipes.is_empty() {
-            // The statement may name a key that the sample missed, or add up a column that was empty there.
-            for (key, source) in &attempt.sources {
-                if source.is_provisional {
-                    let lessons = lessons.entry(key.clone()).or_insert_with(|| Lessons::new(key));
-                    is_new |= !std::mem::replace(&mut lessons.looks_further, true);
+        for (key, source) in &attempt.sources {
+            let lessons = lessons.entry(key.clone()).or_insert_with(|| Lessons::new(key));
+            is_new |= match error.revision() {
+                Some(revision) => revision.table().is_none_or(|table| table == key) && lessons.learn(revision),
+                // The statement may name a key that the sample missed, or add up a column that was empty there.
+                None => {
+                    let may_help = source.guesses.is_provisional && attempt.pipes.is_empty();
+                    error.kind() == ErrorKind::Invalid && may_help && !std::mem::replace(&mut lessons.looks_further, true)
                 }
+            };
+        }
+        let mut search = lock(&self.search);
+        if error.revision().is_some() {
+            lock(&self.refusals).push(error.message().into());
+        } else if !is_new && readings::is_about_types(error, sql) {
+            let search = search.get_or_insert_with(|| Search::new(error, sql, attempt.guesses()));
+            if let Some(columns) = search.next(error, attempt.guesses()) {
+                for (key, lessons) in lessons.iter_mut() {
+                    let own = columns.iter().filter(|(table, _)| table == key);
+                    lessons.other_readings = own.map(|(_, column)| column.clone()).collect();
+                }
+                is_new = true;
             }
         }
-        is_new && self.store.can_rewind()
+        let starts_again = is_new && self.store.can_rewind();
+        if starts_again {
+            *attempt = Attempt::default();
+        }
+        starts_again
+    }
+
+    /// The error to report for a statement whose last attempt ended in `error`.
+    pub fn explain(&self, error: Error, sql: &str, context: &Context) -> Error {
+        let search = lock(&self.search).take().filter(|_| readings::is_about_types(&error, sql));
+        let (error, guesses) = search.map_or_else(|| (error, lock(&self.attempt).guesses()), |search| search.furthest);
+        readings::explain(error, sql, &guesses, &lock(&self.refusals), context)
     }
 
     /// Says that the SQL comes from standard input.
@@ -89,6 +122,8 @@ impl Tables {
     pub fn reset(&self) {
         *lock(&self.attempt) = Attempt::default();
         lock(&self.lessons).clear();
+        *lock(&self.search) = None;
+        lock(&self.refusals).clear();
         self.store.reset();
     }
 

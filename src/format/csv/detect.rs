@@ -5,7 +5,7 @@ use crate::data::types::TEXT;
 use crate::error::{Error, Result};
 use crate::format::opening::Options;
 use crate::format::text::blocks::{count_lines, next_line};
-use crate::format::text::cells::{Formats, Guess, Numeral, excerpt};
+use crate::format::text::cells::{Formats, Guess, Numeral, excerpt, is_dressed_number};
 
 const DELIMITERS: [&str; 4] = [",", "\t", ";", "|"];
 const MOST_ROWS: usize = 64;
@@ -20,6 +20,8 @@ pub struct Preamble {
     pub header: Option<Vec<String>>,
     /// 0 if the file has no rows.
     pub width: usize,
+    /// The fields of the rows of data, if all have as many and end in an empty one.
+    pub trailing_width: Option<usize>,
     /// Whether a quoted field spans many lines, so that the start of a split would be hard to guess.
     pub has_long_quotes: bool,
     /// For standard error, after the file's name.
@@ -64,6 +66,8 @@ pub struct Detector<'a> {
     /// What settles a tie, and serves a file of one column.
     pub usual_delimiter: &'a str,
     pub header: Option<bool>,
+    /// Whether the file is named as those are that have no header.
+    pub is_job_part: bool,
 }
 
 impl Detector<'_> {
@@ -131,7 +135,15 @@ impl Detector<'_> {
         }
         let spans_lines = |line: &Line| next_line(trial.head, line.start).is_some_and(|(end, _)| end < line.row.end);
         let has_long_quotes = body.iter().any(|line| line.row.end - line.start > 4096 && spans_lines(line));
-        Ok(Preamble { dialect: trial.dialect, start, header, width: width.unwrap_or(0), has_long_quotes, remarks })
+        let (data, mut width) = (&body[usize::from(header.is_some())..], width.unwrap_or(0));
+        let data_width = data.first().map(|line| line.row.width).filter(|&it| data.iter().all(|line| line.row.width == it));
+        let ends_empty = |line: &Line| line.fields.last().is_some_and(|last| last.start == last.end);
+        let trailing_width = data_width.filter(|_| data.iter().all(ends_empty));
+        // The header alone ends in a delimiter.
+        if let Some(names) = header.as_mut().filter(|_| data_width == Some(width - 1) && !self.options.null_padding) {
+            width -= names.pop_if(|name| name.is_empty()).iter().count();
+        }
+        Ok(Preamble { dialect: trial.dialect, start, header, width, trailing_width, has_long_quotes, remarks })
     }
 
     fn best_delimiter<'h>(&self, head: &'h [u8], start: usize) -> Result<Trial<'h>> {
@@ -142,7 +154,9 @@ impl Detector<'_> {
         for delimiter in DELIMITERS.into_iter().filter(is_free).filter(|&delimiter| delimiter != usual) {
             if memchr::memchr(delimiter.as_bytes()[0], seen).is_some() {
                 let trial = self.best_quoting(head, start, delimiter)?;
-                if trial.is_table(self.options.null_padding) && self.score(&trial) > self.score(&best) {
+                let (score, least) = (self.score(&trial), self.score(&best));
+                let splits_numbers = best.dialect.delimiter() == "," && score[0] >= least[0] && trial.has_commas_in_numbers_only();
+                if trial.is_table(self.options.null_padding) && (score > least || splits_numbers) {
                     best = trial;
                 }
             }
@@ -224,7 +238,7 @@ impl Detector<'_> {
         let evidence = self.evidence(trial, body);
         let is_header = evidence.is_header() || evidence.values == 0;
         // Given names would hide that a row has gone.
-        let is_hidden = !evidence.is_header() && !self.options.names.is_empty();
+        let is_hidden = !evidence.is_header() && (!self.options.names.is_empty() || self.is_job_part);
         if is_header && (is_hidden || evidence.values > evidence.words) {
             remarks.push("took the first row for a header; if it is data, set header = false".into());
         }
@@ -343,6 +357,13 @@ impl Trial<'_> {
         let strays = self.rows.iter().filter(|line| line.row.has_stray_quote).count();
         let is_unclosed = self.is_cut && self.head.len() < 1 << 15;
         self.rows.len() - self.titles - self.usual_width().1 + strays + usize::from(is_unclosed)
+    }
+
+    /// Whether commas occur, and each is a decimal mark or separates thousands.
+    fn has_commas_in_numbers_only(&self) -> bool {
+        let cells = self.rows[self.titles..].iter().flat_map(|line| self.filled(line));
+        let mut with_commas = cells.filter(|cell| cell.contains(&b',')).peekable();
+        with_commas.peek().is_some() && with_commas.all(|cell| Numeral::scan(cell, b',').is_some() || is_dressed_number(cell))
     }
 
     fn has_quoted_field(&self) -> bool {

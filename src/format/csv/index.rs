@@ -99,6 +99,11 @@ impl Index {
         let row_ends = ends.iter().step_by(layout.width).skip(1);
         let is_even = row_ends.fold(true, |is_even, &end| is_even & (block.bytes[end as usize] == b'\n'));
         let bytes = ends.last()?.wrapping_add(1) as usize;
+        let is_bare = |end: &u32| {
+            let row = &block.bytes[..*end as usize];
+            row.strip_suffix(b"\r").unwrap_or(row).ends_with(layout.dialect.delimiter().as_bytes())
+        };
+        let is_even = is_even && (!layout.has_spare_field || ends.iter().step_by(layout.width).skip(1).all(is_bare));
         self.regular = Some(tokens);
         (is_even && block.is_text(0..bytes)).then_some(Indexed { rows: tokens.lines, bytes, ..Indexed::default() })
     }
@@ -113,8 +118,10 @@ impl Index {
             if row.is_comment || (row.is_blank && layout.width > 1) {
                 continue;
             }
-            let is_short = row.width < layout.width && !layout.pads;
-            let is_malformed = is_short || row.width > layout.width || row.has_runaway_quote;
+            let width = layout.width - usize::from(layout.has_spare_field);
+            let is_short = row.width < width && !layout.pads;
+            let is_spare = row.width == layout.width && self.fields.last().is_some_and(|last| last.start == last.end);
+            let is_malformed = is_short || (row.width > width && !is_spare) || row.has_runaway_quote;
             if (is_malformed || row.has_stray_quote) && layout.may_escape && needs_escape(block.text(), start, layout) {
                 return Ok(Indexed { bytes: start, needs_escape: true, ..done });
             }
@@ -124,7 +131,7 @@ impl Index {
                     continue;
                 }
                 block.check_text(start..row.end)?;
-                return Err(Fault::at(start, malformed(&row, &block.bytes[start..row.end], layout.width)));
+                return Err(Fault::at(start, malformed(&row, &block.bytes[start..row.end], width)));
             }
             for &Field { start, mut end, has_escapes } in &self.fields {
                 if has_escapes {

@@ -24,11 +24,19 @@ pub struct Csv {
     spelling: Spelling,
 }
 
+impl Csv {
+    pub fn lacks(&self, layout: usize, column: usize) -> bool {
+        self.layouts[layout].fields.get(column).copied().flatten().is_none()
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Layout {
     dialect: Dialect,
     /// The fields in a row; at least one.
     width: usize,
+    /// Whether the last of them is no column: it is what a delimiter at the row's end leaves, or is missing.
+    has_spare_field: bool,
     /// Whether a row with fewer is filled up with NULLs.
     pads: bool,
     /// Whether it is only a guess that a backslash escapes nothing.

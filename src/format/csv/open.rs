@@ -1,13 +1,12 @@
 //! Settles a CSV table's columns: the names from every file's header, and the types from a [`Survey`].
 
-use std::collections::HashMap;
-
 use super::detect::{Detector, Preamble};
 use super::survey::Survey;
 use super::{Csv, Layout};
 use crate::data::Column;
+use crate::data::types::TEXT;
 use crate::error::{Error, Result};
-use crate::format::opening::{Names, Opening, Schema, extension, unique_names};
+use crate::format::opening::{Cause, Guesses, Names, Opening, Schema, extension, is_job_part, match_names};
 use crate::format::text::blocks::{Surveyed, Surveyor, TextFile};
 use crate::format::text::cells::{Formats, Guess, Reading};
 use crate::memory::KIB;
@@ -45,16 +44,30 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Csv, Surveyed)> {
     }
     Guess::share_marks(&mut survey.tallies.iter_mut().map(|tally| &mut tally.guess).collect::<Vec<_>>());
 
-    let (mut columns, mut readings, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
-    for ((name, declared), tally) in names.into_iter().zip(declared).zip(&survey.tallies) {
-        doubts.extend(tally.doubt().filter(|_| declared.is_none()).map(|doubt| (name.clone(), doubt)));
-        let reading = Reading::new(tally.guess, declared, &formats);
+    let (mut columns, mut readings) = (Vec::new(), Vec::new());
+    let mut guesses = Guesses { is_provisional: !extent.is_whole && survey.is_undecided(), ..Guesses::default() };
+    for (((name, declared), tally), spot) in names.into_iter().zip(declared).zip(&survey.tallies).zip(survey.spots) {
+        let (is_guess, has_values) = (declared.is_none(), tally.guess.has_values());
+        let mut reading = Reading::new(tally.guess, declared, &formats);
+        if is_guess {
+            guesses.remarks.extend(tally.doubt().map(|doubt| (name.clone(), doubt)));
+            let cause = |(value, is_surprising)| Cause { column: name.clone(), value, spot, is_surprising };
+            guesses.causes.extend(tally.cause().map(cause));
+        }
+        if is_guess && (!has_values || (tally.has_markers && reading.data_type != TEXT)) {
+            guesses.ambiguous.push(name.clone());
+            reading = match (opening.lessons.other_readings.contains(&name), has_values) {
+                (true, true) => Reading::new(tally.guess, Some(TEXT), &formats),
+                (true, false) => Reading::untyped(tally.guess, &formats),
+                (false, _) => reading,
+            };
+        }
         columns.push(Column::new(&name, reading.data_type.clone()));
         readings.push((name, reading));
     }
     let text_bytes = survey.text_bytes.iter().map(|&bytes| bytes as f64 / survey.rows.max(1) as f64);
     let statistics = extent.statistics(&files, columns.iter().zip(text_bytes));
-    let schema = Schema { columns, statistics, doubts, is_provisional: !extent.is_whole && survey.is_undecided() };
+    let schema = Schema { columns, statistics, guesses };
     Ok((Csv { columns: readings, layouts, spelling: options.spelling.clone() }, Surveyed { files, extent, schema }))
 }
 
@@ -83,7 +96,7 @@ impl<'a> Table<'a> {
     fn new(opening: &'a Opening<'a>) -> Result<Self> {
         let (options, mut names) = (opening.options, Names::default());
         if options.names_all && !options.normalize_names {
-            names.add("the option columns", &unique_names(&options.names), opening)?;
+            names.add("the option columns", &options.names, opening)?;
         }
         Ok(Self {
             opening,
@@ -102,7 +115,10 @@ impl<'a> Table<'a> {
         let mut file = TextFile::new(input, self.opening)?;
         // Most files of a table begin with the same bytes, and need no detection.
         if let Some((before, layout)) = self.last.as_ref().filter(|(before, _)| before.len() as u64 > file.start)
-            && file.head(before.len(), context)?.0.starts_with(before)
+            && let head = file.head(before.len() + 2 * KIB, context)?.0
+            && head.starts_with(before)
+            && let Layout { dialect, width, .. } = &self.layouts[*layout]
+            && dialect.row(&head, before.len(), &mut Vec::new()).is_none_or(|first| first.width != width + 1)
         {
             (file.start, file.layout) = (before.len() as u64, *layout);
             return Ok(file);
@@ -110,7 +126,8 @@ impl<'a> Table<'a> {
         let known = self.last.as_ref().map(|(_, layout)| self.layouts[*layout].dialect.delimiter());
         let by_name = if ["tsv", "tab"].contains(&extension(input.name()).as_str()) { "\t" } else { "," };
         let usual_delimiter = known.unwrap_or(by_name);
-        let detector = Detector { options, formats: &self.formats, usual_delimiter, header: self.has_header };
+        let (header, is_job_part) = (self.has_header, is_job_part(input.name()));
+        let detector = Detector { options, formats: &self.formats, usual_delimiter, header, is_job_part };
         let mut size = 32 * KIB;
         let (mut head, preamble) = loop {
             let (head, whole) = file.head(size, context)?;
@@ -135,7 +152,9 @@ impl<'a> Table<'a> {
         let fields = self.names.add(input.name(), &names, self.opening)?;
         let (dialect, pads) = (preamble.dialect, options.null_padding);
         let may_escape = options.detects && options.escape.is_none() && dialect.escape().is_none();
-        let layout = Layout { dialect, width: names.len(), pads, may_escape, fields };
+        let has_spare_field = preamble.trailing_width == Some(names.len() + 1) && !options.has_manifest;
+        let width = names.len() + usize::from(has_spare_field);
+        let layout = Layout { dialect, width, has_spare_field, pads, may_escape, fields };
         file.start = preamble.start as u64;
         file.layout = self.layouts.iter().position(|known| *known == layout).unwrap_or(self.layouts.len());
         if file.layout == self.layouts.len() {
@@ -170,15 +189,13 @@ impl<'a> Table<'a> {
         if options.normalize_names {
             names.iter_mut().for_each(|name| *name = normalize(name));
         }
-        Ok(unique_names(&names))
+        Ok(names)
     }
 }
 
 /// Where each name of `first` is in `header`, if the two differ in nothing but their order.
 fn reordering(first: &[String], header: &[String]) -> Option<Vec<usize>> {
-    let places: HashMap<_, _> = unique_names(header).iter().map(|name| name.to_lowercase()).zip(0..).collect();
-    let order = unique_names(first).into_iter().map(|name| places.get(&name.to_lowercase()).copied());
-    order.collect::<Option<_>>().filter(|_| first.len() == header.len())
+    match_names(first, header).into_iter().collect::<Option<_>>().filter(|_| first.len() == header.len())
 }
 
 /// A name that needs no quotes: words in lower case, joined by `_`.

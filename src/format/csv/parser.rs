@@ -10,7 +10,7 @@ use super::{Csv, Layout};
 use crate::data::types::{self, TEXT};
 use crate::data::{Batch, Emit};
 use crate::error::{Error, Result, Revision};
-use crate::format::text::blocks::{BadRows, Block, Fault, Misfits, Parser, Request};
+use crate::format::text::blocks::{BadRows, Block, Fault, Misfits, Parser, Request, count_lines};
 use crate::format::text::cells::{Formats, excerpt};
 
 pub struct CsvParser<'a> {
@@ -69,6 +69,10 @@ impl Parser for CsvParser<'_> {
             return Err(Fault::at(indexed.bytes, error));
         }
         self.request.skipped.add(indexed.skipped);
+        if hides_rows(&block.text()[..indexed.bytes], indexed.rows + indexed.skipped, layout) {
+            let remark = "a quoted field holds lines that look like rows; if they are, quote = '' reads quotes as text";
+            self.request.remark.get_or_init(|| remark.into());
+        }
         for rows in self.request.batches(indexed.rows, indexed.bytes) {
             emit(self.batch(&mut block, layout, rows)?)?;
         }
@@ -89,6 +93,22 @@ impl Parser for CsvParser<'_> {
     }
 }
 
+/// Whether each line has a row's delimiters, and yet there are fewer rows. Text that is split by tabs or bars is often
+/// written without quoting, so that two stray quotes can swallow the rows between them.
+fn hides_rows(text: &[u8], rows: usize, layout: &Layout) -> bool {
+    let (&[delimiter @ (b'\t' | b'|')], Some(quote)) = (layout.dialect.delimiter().as_bytes(), layout.dialect.quote())
+    else {
+        return false;
+    };
+    if layout.width < 2 || memchr::memchr(quote, text).is_none() {
+        return false;
+    }
+    let (delimiters, per_row) = (memchr::memchr_iter(delimiter, text).count(), layout.width - 1);
+    let lines = delimiters / per_row;
+    let is_full = |line: &[u8]| memchr::memchr_iter(delimiter, line).count() == per_row || line.trim_ascii().is_empty();
+    lines > rows && lines <= count_lines(text) && text.split(|byte| b"\r\n".contains(byte)).all(is_full)
+}
+
 fn misfit(column: &str, cell: &[u8], data_type: &DataType, wider: Option<&DataType>) -> Error {
     let (column, type_name) = (excerpt(column.as_bytes()), types::name(data_type));
     let basis = if wider.is_some() { "the type guessed from other rows" } else { "its declared type" };
@@ -96,6 +116,8 @@ fn misfit(column: &str, cell: &[u8], data_type: &DataType, wider: Option<&DataTy
         Error::data(format!("column \"{column}\" holds '{}', which does not fit {type_name}, {basis}", excerpt(cell)));
     error.with_hint(match wider {
         Some(wider) => {
+            // A declared type never drops nanoseconds.
+            let wider = if wider == data_type { &TEXT } else { wider };
             format!("say so with read_csv(…, types = {{'{}': '{}'}})", column.replace('\'', "''"), types::name(wider))
         }
         None if data_type.is_temporal() => {

@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 use super::Layout;
 use super::index::Index;
 use crate::data::types::TEXT;
-use crate::format::text::blocks::{Block, Extent, Look, Surveyor};
+use crate::format::text::blocks::{Block, Extent, Look, Spot, Surveyor, TextFile};
 use crate::format::text::cells::{Formats, Guess, Tally};
 
 pub struct Survey<'a> {
@@ -13,6 +13,8 @@ pub struct Survey<'a> {
     formats: &'a Formats,
     index: Index,
     pub tallies: Vec<Tally>,
+    /// For each column, where the value is that made it text.
+    pub spots: Vec<Option<Spot>>,
     /// For each column, the bytes of the long texts among the first `rows` rows.
     pub text_bytes: Vec<usize>,
     pub rows: usize,
@@ -34,6 +36,7 @@ impl<'a> Survey<'a> {
             formats,
             index: Index::default(),
             tallies: declared.iter().map(tally).collect(),
+            spots: vec![None; declared.len()],
             text_bytes: vec![0; declared.len()],
             rows: 0,
             has_empty_rows: false,
@@ -43,8 +46,8 @@ impl<'a> Survey<'a> {
 }
 
 impl Surveyor for Survey<'_> {
-    fn take(&mut self, mut block: Block, layout: usize, look: Look) -> Extent {
-        let layout = &self.layouts[layout];
+    fn take(&mut self, mut block: Block, file: &TextFile, offset: u64, look: Look) -> Extent {
+        let layout = &self.layouts[file.layout];
         let Ok(indexed) = self.index.build(&mut block, layout, true) else { return Extent::default() };
         self.needs_escape |= indexed.needs_escape && look != Look::Window;
         // A window of bad rows only may well lie inside a quoted field.
@@ -68,8 +71,8 @@ impl Surveyor for Survey<'_> {
             let cells = self.index.cells(block.bytes, layout, field, 0..rows);
             let lengths = (0..measured).map(|row| cells.span(row).1);
             self.text_bytes[column] += lengths.filter(|&length| length > 12).sum::<usize>();
-            if wants(tally) {
-                tally.add_all(cells, self.formats);
+            if wants(tally) && let Some(start) = tally.add_all(cells, self.formats) {
+                self.spots[column] = Some(Spot(file.clone(), offset + start as u64));
             }
         }
         extent

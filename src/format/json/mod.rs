@@ -1,4 +1,5 @@
-//! Reads JSON objects as rows: one on each line, one after another, or in one array.
+//! Reads JSON objects as rows: one on each line, one after another, or in one array. Where no row is an
+//! object, each is the value of one column.
 
 mod rows;
 mod shape;
@@ -12,9 +13,9 @@ use crate::data::json::parts;
 use crate::data::types;
 use crate::data::{Batch, Column, Emit};
 use crate::error::{Error, Result};
-use crate::format::opening::{Opening, Schema, unique_names};
+use crate::format::opening::{Cause, Guesses, Opening, Schema, unique_names};
 use crate::format::text::blocks::{
-    BadRows, Block, Extent, Fault, Look, Misfits, Parser, Request, Surveyed, Surveyor, TextFile,
+    BadRows, Block, Extent, Fault, Look, Misfits, Parser, Request, Spot, Surveyed, Surveyor, TextFile,
 };
 use crate::format::text::cells::{Formats, Spelling, excerpt};
 use crate::storage::Input;
@@ -23,6 +24,8 @@ use shape::{Members, Shape};
 use values::{BAD_ROW_HINT, Decoder, NULL, Table, flaw};
 
 const MOST_COLUMNS: usize = 10_000;
+/// The column of rows that have no keys.
+const WHOLE_ROW: &str = "json";
 
 /// How a table's objects are read.
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,6 +33,8 @@ pub struct Json {
     columns: Vec<JsonColumn>,
     /// Whether the columns were declared, so that any other key is unwanted.
     is_closed: bool,
+    /// Whether each row is the value of the only column.
+    is_bare: bool,
     spelling: Spelling,
 }
 
@@ -54,11 +59,16 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Json, Surveyed)> {
     let spelling = Spelling { nulls: Vec::new(), ..options.spelling.clone() };
     let formats = Formats::new(&spelling)?;
     let wants_keys = opening.lessons.looks_further;
-    let mut survey = Survey { formats: &formats, members: Members::default(), rows: Vec::new(), wants_keys };
+    let (members, rows, causes) = Default::default();
+    let mut survey = Survey { formats: &formats, members, has_objects: false, bare: Shape::Unknown, causes, rows, wants_keys };
     let extent = opening.survey(&files, &mut survey, in_order)?;
-    let mut members = survey.members;
+    let Survey { mut members, has_objects, bare, mut causes, .. } = survey;
+    let is_bare = !has_objects && bare != Shape::Unknown && (!options.names_all || options.names.len() == 1);
+    if is_bare {
+        *members.get(options.names.first().map_or(WHOLE_ROW, String::as_str)) = bare;
+    }
     for (key, value) in &opening.lessons.values {
-        members.get(key).add(value, &formats, 0);
+        causes.extend(add(members.get(key), key, value, &formats));
     }
     if members.list.len() > MOST_COLUMNS && !options.names_all {
         return Err(Error::data(format!("the objects have more than {MOST_COLUMNS} keys, which is the limit"))
@@ -66,43 +76,73 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Json, Surveyed)> {
     }
     let mut keys: Vec<_> = members.list.iter().map(|(key, _)| key.clone()).collect();
     if options.names_all || keys.is_empty() {
-        keys = if options.names_all { options.names.clone() } else { vec!["json".into()] };
+        keys = if options.names_all { options.names.clone() } else { vec![WHOLE_ROW.into()] };
     }
     let names = unique_names(&keys);
-    let (mut columns, mut read, mut doubts) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut columns, mut read) = (Vec::new(), Vec::new());
+    let mut guesses = Guesses { causes, is_provisional: !extent.is_whole && !options.names_all, ..Guesses::default() };
     for ((key, name), declared) in keys.into_iter().zip(&names).zip(options.declared_types(&names)?) {
         let shape = members.get(&key).clone();
-        let decoder = Decoder::new(&shape, declared.as_ref(), &formats);
-        doubts.extend(shape.doubt().filter(|_| declared.is_none()).map(|doubt| (name.clone(), doubt.into())));
+        let mut decoder = Decoder::new(&shape, declared.as_ref(), &formats);
+        if declared.is_some() {
+            guesses.causes.retain(|cause| cause.column != key);
+        } else if shape == Shape::Unknown {
+            guesses.ambiguous.push(name.clone());
+            decoder = if opening.lessons.other_readings.contains(name) { Decoder::Null } else { decoder };
+        }
+        guesses.remarks.extend(shape.doubt().filter(|_| declared.is_none()).map(|doubt| (name.clone(), doubt.into())));
         columns.push(Column::new(name, decoder.data_type()));
         read.push(JsonColumn { key, decoder, shape: declared.is_none().then_some(shape) });
     }
     let long_bytes = extent.row_bytes() / columns.len() as f64;
     let statistics = extent.statistics(&files, columns.iter().map(|column| (column, long_bytes)));
-    let json = Json { columns: read, is_closed: options.names_all, spelling };
-    let schema = Schema { columns, statistics, doubts, is_provisional: !extent.is_whole && !options.names_all };
+    let json = Json { columns: read, is_closed: options.names_all, is_bare, spelling };
+    let schema = Schema { columns, statistics, guesses };
     Ok((json, Surveyed { files, extent, schema }))
+}
+
+/// Adds a value to its column's shape. If that leaves the column without a type of its own, it is the cause.
+fn add(shape: &mut Shape, key: &str, value: &str, formats: &Formats) -> Option<Cause> {
+    let is_typed = |shape: &Shape| match shape {
+        Shape::Text(guess) => guess.has_values() && !guess.is_text(),
+        _ => matches!(shape, Shape::Boolean | Shape::Number(_)),
+    };
+    let (was_new, was_typed) = (*shape == Shape::Unknown, is_typed(shape));
+    shape.add(value, formats, 0);
+    let is_cause = !is_typed(shape) && (was_typed || (was_new && value.starts_with('"')));
+    is_cause.then(|| Cause { column: key.into(), value: excerpt(value.as_bytes()), spot: None, is_surprising: was_typed })
 }
 
 struct Survey<'a> {
     formats: &'a Formats,
     members: Members,
+    has_objects: bool,
+    /// That of the rows that are no objects.
+    bare: Shape,
+    causes: Vec<Cause>,
     rows: Vec<Row>,
     /// Whether a key is being looked for, which any row may have.
     wants_keys: bool,
 }
 
 impl Surveyor for Survey<'_> {
-    fn take(&mut self, block: Block, layout: usize, _: Look) -> Extent {
-        let bytes = rows::find(block.text(), layout, &mut self.rows);
+    fn take(&mut self, block: Block, file: &TextFile, offset: u64, _: Look) -> Extent {
+        let bytes = rows::find(block.text(), file.layout, &mut self.rows);
         for row in &self.rows {
-            let mut pairs = Vec::new();
-            if let Ok(text) = str::from_utf8(&block.bytes[row.clone()])
-                && parts::members(text, &mut |key, value| pairs.push((key, value))).is_ok()
+            let (mut pairs, Ok(text)) = (Vec::new(), str::from_utf8(&block.bytes[row.clone()])) else { continue };
+            if !text.trim_start().starts_with('{') {
+                parts::document(text).into_iter().for_each(|value| self.bare.add(value, self.formats, 0));
+                continue;
+            }
+            self.has_objects = true;
+            if parts::members(text, &mut |key, value| pairs.push((key, value))).is_ok()
                 && self.members.list.len() <= MOST_COLUMNS
             {
                 for (key, value) in pairs {
-                    self.members.get(&parts::unquote(key).unwrap_or_default()).add(value, self.formats, 0);
+                    let key = parts::unquote(key).unwrap_or_default();
+                    let spot = || Some(Spot(file.clone(), offset + row.start as u64));
+                    let cause = add(self.members.get(&key), &key, value, self.formats);
+                    self.causes.extend(cause.map(|cause| Cause { spot: spot(), ..cause }));
                 }
             }
         }
@@ -149,7 +189,7 @@ impl<'a> JsonParser<'a> {
                     misfits.teach(key, value.as_bytes());
                 }
             };
-            match text.map(|text| table.add(row, text, &mut stranger)) {
+            match text.map(|text| if json.is_bare { table.add_bare(row, text) } else { table.add(row, text, &mut stranger) }) {
                 Some(Ok(())) => {}
                 _ if request.bad_rows != BadRows::Refuse => misfits.skip(row),
                 Some(Err(error)) => return Err(Fault::at(span.start, error)),

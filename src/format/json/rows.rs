@@ -17,6 +17,14 @@ pub fn layout(head: &[u8]) -> usize {
     let head = head.trim_ascii_start();
     let line = next_line(head, 0).map_or(head, |(end, _)| &head[..end]);
     match (head.first(), value_end(head, 0)) {
+        // An array on each line is a row, unless it holds the rows.
+        (Some(b'['), Some(end))
+            if end == line.trim_ascii_end().len()
+                && head[end..].trim_ascii_start().starts_with(b"[")
+                && !matches!(head[1..].trim_ascii_start(), [b'{' | b']', ..]) =>
+        {
+            LINES
+        }
         (Some(b'['), _) => ARRAY,
         (Some(b'{'), Some(end)) if end == line.trim_ascii_end().len() => LINES,
         (Some(b'{'), None) if line.len() == head.len() => LINES,
@@ -46,7 +54,7 @@ pub fn find(text: &[u8], layout: usize, rows: &mut Vec<Row>) -> usize {
         let is_none = layout == ARRAY && text.get(start) == Some(&b']');
         let end = match text.get(start) {
             _ if is_none => Some(start),
-            // Such an item is no row, and must not hide the array's end.
+            // Such an item must not hide the array's end.
             Some(b'"') if layout == ARRAY => string_end(text, start),
             Some(next) if layout == ARRAY && !b"{[".contains(next) => {
                 memchr::memchr3(b',', b']', b'\n', &text[start..]).map(|length| start + length)

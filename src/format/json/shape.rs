@@ -43,7 +43,7 @@ impl Members {
 }
 
 impl Shape {
-    /// Why the values are text, if a user may well expect another type.
+    /// What a user may not expect of the values. It follows the column's name.
     pub fn doubt(&self) -> Option<&'static str> {
         match self {
             Self::Number(guess) | Self::Text(guess) => guess.doubt(),

@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray, MapArray, StringViewBuilder, StructArray};
+use arrow::array::{ArrayRef, ListArray, MapArray, NullArray, StringViewBuilder, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
 use super::shape::{MOST_DEPTH, Shape};
 use crate::data::json;
-use crate::data::json::parts::{items, members, unquote};
+use crate::data::json::parts::{document, items, members, unquote};
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
 use crate::format::opening::unique_names;
@@ -25,6 +25,8 @@ const ABSENT: &str = "";
 pub enum Decoder {
     /// A string's text, and any other value's JSON.
     Text,
+    /// For a column with no values, so that it fits any use.
+    Null,
     /// Any value as it is written, in this type of JSON.
     Json(DataType),
     /// With `quoted`, only strings fit, or only other values.
@@ -85,6 +87,7 @@ impl Decoder {
     pub fn data_type(&self) -> DataType {
         match self {
             Self::Text => TEXT,
+            Self::Null => DataType::Null,
             Self::Scalar { reading, .. } => reading.data_type.clone(),
             Self::List(item) => types::list(item.data_type()),
             Self::Struct { keys, fields, is_declared } => {
@@ -120,6 +123,10 @@ impl Decoder {
                     true => arrow::compute::nullif(&converted.column, &absent.into())?,
                     false => converted.column,
                 }
+            }
+            (Self::Null, _) => {
+                misfits.extend((0..values.len()).filter(|&row| !is_null(values[row])));
+                Arc::new(NullArray::new(values.len()))
             }
             (Self::Json(_), to) => {
                 misfits.extend((0..values.len()).filter(|&row| unquote(values[row]).is_none()));
@@ -236,6 +243,14 @@ pub struct Table<'k, 'a> {
 impl<'k, 'a> Table<'k, 'a> {
     pub fn new(keys: &'k [&'k str], positions: &'k HashMap<&'k str, usize>, rows: usize) -> Self {
         Self { keys, positions, expected: Vec::new(), columns: vec![vec![ABSENT; rows]; keys.len()] }
+    }
+
+    /// Takes a row that is itself the value of any column.
+    pub fn add_bare(&mut self, row: usize, text: &'a str) -> Result<()> {
+        let invalid = |_| Error::data(format!("the row is not valid JSON: {}", excerpt(text.as_bytes())));
+        let value = document(text).map_err(|at| invalid(at).with_hint(BAD_ROW_HINT))?;
+        self.columns.iter_mut().for_each(|column| column[row] = value);
+        Ok(())
     }
 
     /// `stranger` is given the other keys and their values.

@@ -1,4 +1,4 @@
-//! Matches the columns of a table's files by name, whatever their case.
+//! Matches the columns of a table's files by name: the same spelling first, and then any case.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,26 +9,19 @@ use crate::format::text::cells::excerpt;
 /// The columns of all files so far, in the order in which they first appear.
 #[derive(Default)]
 pub struct Names {
+    /// As the first file that has each spells it, and made unique.
+    spellings: Vec<String>,
     names: Vec<String>,
-    positions: HashMap<String, usize>,
     first_file: String,
     /// How the first file that differs in its columns does so.
     difference: Option<String>,
 }
 
 impl Names {
-    /// Takes a file's [`unique_names`], and gives the position among them of each of the table's columns.
+    /// Takes a file's names as it spells them, and gives the position among them of each of the table's columns.
     pub fn add(&mut self, file: &str, names: &[String], opening: &Opening) -> Result<Vec<Option<usize>>> {
         let known = self.names.len();
-        let mut fields = vec![None; known];
-        for (field, name) in names.iter().enumerate() {
-            let column = *self.positions.entry(name.to_lowercase()).or_insert(self.names.len());
-            if column == self.names.len() {
-                self.names.push(name.clone());
-                fields.push(None);
-            }
-            fields[column] = Some(field);
-        }
+        let fields = if self.spellings == names { (0..known).map(Some).collect() } else { self.extend(names) };
         if known == 0 {
             self.first_file = file.into();
             return Ok(fields);
@@ -47,6 +40,18 @@ impl Names {
         Ok(fields)
     }
 
+    fn extend(&mut self, names: &[String]) -> Vec<Option<usize>> {
+        let (mut fields, unique) = (match_names(&self.spellings, names), unique_names(names));
+        let matched: HashSet<_> = fields.iter().flatten().copied().collect();
+        for field in (0..names.len()).filter(|field| !matched.contains(field)) {
+            self.spellings.push(names[field].clone());
+            self.names.push(unique[field].clone());
+            fields.push(Some(field));
+        }
+        self.names = unique_names(&self.names);
+        fields
+    }
+
     pub fn finish(self, opening: &Opening) -> Result<Vec<String>> {
         match (self.difference, opening.options.union_by_name) {
             (Some(difference), Some(false)) => {
@@ -57,6 +62,23 @@ impl Names {
         }
         Ok(self.names)
     }
+}
+
+/// The position in `names` of each of `known`. Names that are repeated, or differ only by case, pair off in order.
+pub fn match_names(known: &[String], names: &[String]) -> Vec<Option<usize>> {
+    let (mut fields, mut is_taken) = (vec![None; known.len()], vec![false; names.len()]);
+    let lower = |names: &[String]| names.iter().map(|name| name.to_lowercase()).collect::<Vec<_>>();
+    let made_up = |names: &[String]| lower(&unique_names(names));
+    for spell in [&<[String]>::to_vec as &dyn Fn(&[String]) -> Vec<String>, &lower, &made_up] {
+        let mut free: HashMap<_, Vec<_>> = HashMap::new();
+        for (field, name) in spell(names).into_iter().enumerate().rev().filter(|(field, _)| !is_taken[*field]) {
+            free.entry(name).or_default().push(field);
+        }
+        for (field, name) in fields.iter_mut().zip(spell(known)).filter(|(field, name)| field.is_none() && !name.is_empty()) {
+            *field = free.get_mut(&name).and_then(Vec::pop).inspect(|&field| is_taken[field] = true);
+        }
+    }
+    fields
 }
 
 /// Makes up names for those that are empty or repeated. No name that is made up displaces a real one.

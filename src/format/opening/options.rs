@@ -131,6 +131,18 @@ impl Options {
         options
     }
 
+    /// Takes Hadoop's text, with this delimiter, for what no option states, unless one shows that it is not that.
+    pub fn assume_job_text(&mut self, delimiter: &str) {
+        if self.header == Some(true) || self.delimiter.as_deref().is_some_and(|given| given != delimiter) {
+            return;
+        }
+        (self.delimiter, self.header) = (Some(delimiter.into()), Some(false));
+        self.quote.get_or_insert(None);
+        if self.spelling.nulls == Spelling::default().nulls {
+            self.spelling.nulls = vec![r"\N".into()];
+        }
+    }
+
     fn declare(&mut self, columns: Vec<Column>) {
         (self.names, self.names_all) = (columns.iter().map(|column| column.name.clone()).collect(), true);
         self.types = columns.into_iter().map(|column| (Some(column.name), column.data_type)).collect();

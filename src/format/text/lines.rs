@@ -5,7 +5,7 @@ use memchr::{memchr, memchr_iter};
 use crate::data::types::TEXT;
 use crate::data::{Batch, Column, Emit};
 use crate::error::Result;
-use crate::format::opening::{Opening, Schema};
+use crate::format::opening::{Guesses, Opening, Schema};
 use crate::format::text::blocks::{BadRows, Block, Extent, Fault, Look, Parser, Request, Surveyed, Surveyor, TextFile};
 use crate::format::text::blocks::{count_lines, next_line, whole_lines};
 use crate::format::text::cells::{Cells, bounds};
@@ -19,14 +19,14 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<Surveyed> {
     Ok(Surveyed {
         files,
         extent,
-        schema: Schema { columns: vec![column], statistics, doubts: Vec::new(), is_provisional: false },
+        schema: Schema { columns: vec![column], statistics, guesses: Guesses::default() },
     })
 }
 
 struct Survey;
 
 impl Surveyor for Survey {
-    fn take(&mut self, block: Block, _: usize, _: Look) -> Extent {
+    fn take(&mut self, block: Block, _: &TextFile, _: u64, _: Look) -> Extent {
         let bytes = whole_lines(block.text());
         Extent { rows: count_lines(&block.text()[..bytes]), bytes, ..Extent::default() }
     }

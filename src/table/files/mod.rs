@@ -1,5 +1,6 @@
 //! One table from many files: their columns matched by name, and the columns that their paths give.
 
+mod hadoop;
 mod open;
 mod parquet;
 mod paths;
@@ -7,13 +8,16 @@ mod text;
 
 use std::sync::Arc;
 
+use arrow::compute::is_null;
+use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
-use crate::data::{Batch, Column, Scalar, Tasks, Value};
+use crate::data::{Batch, Column, Scalar, Tasks, Value, plain};
 use crate::error::Result;
 use crate::expr::{Expr, Program};
+use crate::format::opening::Guesses;
 use crate::format::statistics::Statistics;
 use crate::format::text::cells::excerpt;
 use crate::memory::format_size;
@@ -31,10 +35,7 @@ pub struct FileTable {
     content: Content,
     /// One for each of the source's columns.
     origins: Arc<[Origin]>,
-    /// Columns that are text where a user may expect another type, and why.
-    doubts: Vec<(String, String)>,
-    /// Whether a larger sample may well give other columns or types.
-    pub is_provisional: bool,
+    pub guesses: Arc<Guesses>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,6 +48,8 @@ enum Content {
 enum Origin {
     /// A column of the [`Content`].
     Content(usize),
+    /// A column of the [`Content`], and the value that its folder gives each file that lacks it.
+    Filled(usize, Vec<Value>),
     /// One value for each file.
     Path(DataType, Vec<Value>),
 }
@@ -75,10 +78,10 @@ impl Table for FileTable {
 
     fn splits(&self, scan: &Scan, options: &ScanOptions) -> Result<Box<dyn Tasks>> {
         let (choice, context) = (self.choose(scan), &options.context);
-        for (name, doubt) in &self.doubts {
+        for (name, remark) in &self.guesses.remarks {
             if choice.columns.iter().any(|&column| self.columns[column].name == *name) {
                 let (table, name) = (&self.name, excerpt(name.as_bytes()));
-                context.notice(format!("'{table}': column \"{name}\" is read as text: {doubt}"));
+                context.notice(format!("'{table}': column \"{name}\" {remark}"));
             }
         }
         Ok(match &self.content {
@@ -129,6 +132,16 @@ impl Portable for FileTable {
     }
 }
 
+impl Content {
+    /// Whether a file may be without one of the content's columns.
+    fn may_lack(&self, file: usize, column: usize) -> bool {
+        match self {
+            Self::Text(table) => table.may_lack(file, column),
+            Self::Parquet(table) => table.field(file, column).is_none(),
+        }
+    }
+}
+
 impl FileTable {
     pub(super) const KIND: &str = "files";
 
@@ -161,7 +174,7 @@ impl FileTable {
         read.sort_unstable();
         read.dedup();
         let columns = read.iter().map(|&column| match &self.origins[column] {
-            Origin::Content(_) => None,
+            Origin::Content(_) | Origin::Filled(..) => None,
             Origin::Path(data_type, values) => {
                 Value::column(&files.iter().map(|&file| &values[file]).collect::<Vec<_>>(), data_type).ok()
             }
@@ -176,7 +189,10 @@ impl FileTable {
 impl Choice {
     /// The columns that must be read from the files themselves.
     pub fn content(&self) -> Vec<usize> {
-        let content = |&column: &usize| if let Origin::Content(at) = self.origins[column] { Some(at) } else { None };
+        let content = |&column: &usize| match self.origins[column] {
+ Origin::Content(at) | Origin::Filled(at, _) => Some(at),
+ Origin::Path(..) => None,
+};
         self.columns.iter().filter_map(content).collect()
     }
 
@@ -184,8 +200,15 @@ impl Choice {
     pub fn complete(&self, batch: Batch, file: usize) -> Result<Batch> {
         let mut columns = batch.columns;
         for (at, &column) in self.columns.iter().enumerate() {
-            if let Origin::Path(data_type, values) = &self.origins[column] {
-                columns.insert(at, Scalar::new(values[file].clone(), data_type.clone()).repeat(batch.rows)?);
+            match &self.origins[column] {
+                Origin::Path(data_type, values) => {
+                    columns.insert(at, Scalar::new(values[file].clone(), data_type.clone()).repeat(batch.rows)?);
+                }
+                Origin::Filled(_, values) if values[file] != Value::Null && columns[at].null_count() > 0 => {
+                    let filler = Scalar::new(values[file].clone(), columns[at].data_type().clone()).repeat(batch.rows)?;
+                    columns[at] = zip(&is_null(&columns[at])?, &plain(&filler), &columns[at])?;
+                }
+                _ => {}
             }
         }
         Ok(Batch::new(columns, batch.rows))

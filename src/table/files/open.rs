@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::parquet::ParquetTable;
 use super::text::{Syntax, TextTable};
-use super::{Content, FileTable, Origin, paths};
+use super::{Content, FileTable, Origin, hadoop, paths};
 use crate::context::Context;
 use crate::data::Scalar;
 use crate::dataset::manifest::{Manifest, PartFormat};
 use crate::error::{Error, Result};
 use crate::format::opening::{Format, Lessons, Opening, Options, Schema, extension};
+use crate::format::statistics::ColumnStatistics;
 use crate::format::text::blocks::{TextFile, is_parquet};
 use crate::format::text::lines;
 use crate::format::{csv, json};
@@ -32,12 +33,28 @@ pub fn open(
     if let Some(Manifest { parts, .. }) = manifest.as_ref().filter(|manifest| manifest.parts.len() != inputs.len()) {
         context.notice(format!("'{name}' has {} files, and its manifest lists {}", inputs.len(), parts.len()));
     }
-    let options = Options::parse(format, given, manifest.as_ref())?;
+    let mut options = Options::parse(format, given, manifest.as_ref())?;
+    if format == Format::Csv
+        && options.detects
+        && let Some(delimiter) = hadoop::delimiter(&inputs, &Opening { options: &options, lessons, context })?
+    {
+        options.assume_job_text(delimiter);
+    }
     let opening = Opening { options: &options, lessons, context };
-    let (content, Schema { mut columns, mut statistics, doubts, is_provisional }) =
+    let (content, Schema { mut columns, mut statistics, mut guesses }) =
         open_content(format, &inputs, &opening)?;
-    let mut origins: Vec<_> = (0..columns.len()).map(Origin::Content).collect();
-    for (column, values) in paths::columns(&inputs, &columns, &options)? {
+    let (keys, mut origins) = (paths::keys(&inputs, &options), Vec::new());
+    for (at, (column, known)) in columns.iter().zip(&mut statistics.columns).enumerate() {
+        origins.push(Origin::Content(at));
+        match paths::fillers(&keys, column, &|file| content.may_lack(file, at)) {
+            Some(Ok(values)) => (origins[at], *known) = (Origin::Filled(at, values), ColumnStatistics::of_size(known.row_bytes)),
+            Some(Err(error)) => {
+                guesses.remarks.push((column.name.clone(), format!("is NULL where no file has it: {}", error.message())));
+            }
+            None => {}
+        }
+    }
+    for (column, values) in paths::columns(&inputs, keys, &columns, &options)? {
         // A manifest knows where the query had the column.
         let at = manifest.iter().flat_map(|manifest| &manifest.columns).position(|known| known.name == column.name);
         let at = at.unwrap_or(columns.len()).min(columns.len());
@@ -46,7 +63,7 @@ pub fn open(
         origins.insert(at, Origin::Path(column.data_type.clone(), values));
         columns.insert(at, column);
     }
-    Ok(FileTable { name, columns, statistics, content, origins: origins.into(), doubts, is_provisional })
+    Ok(FileTable { name, columns, statistics, content, origins: origins.into(), guesses: Arc::new(guesses) })
 }
 
 fn open_content(format: Format, inputs: &[Input], opening: &Opening) -> Result<(Content, Schema)> {

@@ -1,5 +1,6 @@
 //! A table of Parquet files, whose types widen to hold every file's values.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,8 +14,8 @@ use crate::data::types::{self, BLOB, TEXT};
 use crate::data::{Batch, Column, Emit, Scalar, Tasks, Value, Worker};
 use crate::error::{Error, Result, Revision};
 use crate::expr::{self, Expr};
-use crate::format::opening::{Names, Opening, Schema, unique_names};
-use crate::format::parquet::{Footer, Reader};
+use crate::format::opening::{Guesses, Names, Opening, Schema};
+use crate::format::parquet::{Conversions, Footer, Reader};
 use crate::format::statistics::{ColumnStatistics, Statistic, Statistics};
 use crate::storage::{Input, StoredFile};
 use crate::table::source::{DynamicFilter, Sample, Scan, ScanOptions, WINDOW_ROWS, WINDOWS};
@@ -23,7 +24,7 @@ use crate::table::source::{DynamicFilter, Sample, Scan, ScanOptions, WINDOW_ROWS
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ParquetTable {
     key: String,
-    binary_as_text: bool,
+    conversions: Conversions,
     files: Vec<ParquetFile>,
     /// For each of the table's columns, its position in a file. It may end early if the rest are missing.
     layouts: Vec<Vec<Option<usize>>>,
@@ -42,8 +43,11 @@ struct ParquetFile {
 #[derive(Clone)]
 struct Summary {
     data_type: DataType,
+    /// What the files that have no values in it call it. That counts only if no file has any.
+    nominal_type: DataType,
     /// Whether they give it different types.
     is_mixed: bool,
+    has_numbers_as_text: bool,
     bytes: f64,
     /// The sum and the greatest of the files' bounds.
     distinct: Option<(u64, u64)>,
@@ -55,7 +59,7 @@ struct Summary {
 impl Summary {
     fn none() -> Self {
         let known = ColumnStatistics::of_constant(&Value::Null, 0);
-        Self { data_type: DataType::Null, is_mixed: false, bytes: 0.0, distinct: Some((0, 0)), known, rows: 0 }
+        Self { data_type: DataType::Null, nominal_type: DataType::Null, is_mixed: false, has_numbers_as_text: false, bytes: 0.0, distinct: Some((0, 0)), known, rows: 0 }
     }
 
     fn statistics(self, data_type: &DataType, rows: u64, files: usize) -> ColumnStatistics {
@@ -73,17 +77,33 @@ impl Summary {
 
 impl ParquetTable {
     pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Self, Schema)> {
+        let (binary_as_text, long_decimals_as_text) = (opening.options.binary_as_text, opening.lessons.keeps_digits);
+        Self::open_with(inputs, opening, Conversions { binary_as_text, long_decimals_as_text, ..Conversions::default() })
+    }
+
+    fn open_with(inputs: &[Input], opening: &Opening, conversions: Conversions) -> Result<(Self, Schema)> {
         let (context, options) = (opening.context, opening.options);
         let (mut names, mut layouts, mut summaries) = (Names::default(), Vec::new(), Vec::new());
         let (mut rows, mut footer_bytes) = (0, 0);
-        let files = opening.each_input(inputs, &mut |input| {
+        // The coarsest and the finest unit of each duration.
+        let mut units = BTreeMap::new();
+        let load = |input: &Input| {
             let stored = input.to_file(context)?;
-            let footer = Footer::read(&stored.open()?, context)?.with_binary_as_text(options.binary_as_text)?;
+            let footer = Footer::read(&stored.open()?, context)?.converted(&conversions)?;
+            let known: Vec<_> = (0..footer.columns.len()).map(|field| footer.statistics(field)).collect();
+            let durations = if inputs.len() > 1 { footer.durations() } else { Vec::new() };
+            Ok((stored, footer, known, durations))
+        };
+        let files = opening.each_loaded(inputs, &load, &mut |(stored, footer, known, durations)| {
+            for (name, unit) in durations {
+                let (coarsest, finest) = units.entry(name).or_insert((unit, unit));
+                (*coarsest, *finest) = (unit.min(*coarsest), unit.max(*finest));
+            }
             let own: Vec<_> = footer.columns.iter().map(|column| column.name.clone()).collect();
-            let fields = names.add(&stored.name, &unique_names(&own), opening)?;
+            let fields = names.add(&stored.name, &own, opening)?;
             summaries.resize(fields.len(), Summary::none());
             rows +=
-                summarize(&footer, &fields, &mut summaries).map_err(|e| e.within(format_args!("'{}'", stored.name)))?;
+                summarize(&footer, known, &fields, &mut summaries).map_err(|e| e.within(format_args!("'{}'", stored.name)))?;
             let layout = layouts.iter().position(|known| *known == fields).unwrap_or(layouts.len());
             layouts.extend((layout == layouts.len()).then_some(fields));
             let (group_rows, is_first) = (footer.group_rows().to_vec(), footer_bytes == 0);
@@ -91,25 +111,50 @@ impl ParquetTable {
             let footer = (is_first || footer_bytes <= context.budget.shared_bytes / 16).then(|| Arc::new(footer));
             Ok(ParquetFile { stored, layout, group_rows, footer })
         })?;
+        units.retain(|_, (coarsest, finest)| coarsest != finest);
+        if !units.is_empty() && conversions.duration_units.is_empty() {
+            let duration_units = units.into_iter().map(|(name, (_, finest))| (name, finest)).collect();
+            drop(files);
+            return Self::open_with(inputs, opening, Conversions { duration_units, ..conversions });
+        }
         if files.is_empty() {
             names.add("", &options.names, opening)?;
             summaries.resize(options.names.len(), Summary { distinct: None, ..Summary::none() });
         }
         let names = names.finish(opening)?;
-        let (mut columns, mut doubts) = (Vec::new(), Vec::new());
+        let (mut columns, mut guesses) = (Vec::new(), Guesses::default());
         for ((name, declared), summary) in names.iter().zip(options.declared_types(&names)?).zip(&summaries) {
             let is_text = opening.lessons.values.iter().any(|(column, _)| column == name);
-            let data_type = if is_text { TEXT } else { summary.data_type.clone() };
+            let mut data_type = if is_text { TEXT } else { summary.data_type.clone() };
+            let mut remark = |remark: &str| guesses.remarks.push((name.clone(), remark.into()));
             if data_type == TEXT && (is_text || summary.is_mixed) {
-                doubts.push((name.clone(), "the files give it types of which none holds every value".into()));
+                remark("is read as text: the files give it types of which none holds every value");
+            } else if summary.has_numbers_as_text {
+                remark("is read as text: no DECIMAL holds all of its digits");
+            }
+            let is_own = |path: &str| path.strip_prefix(&name.to_lowercase()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+            if let Some((_, unit)) = conversions.duration_units.iter().find(|(path, _)| is_own(path)) {
+                let unit = format!("{unit:?}").to_lowercase();
+                remark(&format!("has durations in several units, which are all read as {unit}s"));
+            }
+            if data_type.is_null() && !summary.nominal_type.is_null() && !options.has_manifest {
+                guesses.ambiguous.push(name.clone());
+            }
+            if data_type.is_null() && !opening.lessons.other_readings.contains(name) {
+                data_type = summary.nominal_type.clone();
             }
             columns.push(Column::new(name, declared.filter(|_| data_type.is_null()).unwrap_or(data_type)));
         }
         let known = summaries.into_iter().zip(&columns);
         let known = known.map(|(summary, column)| summary.statistics(&column.data_type, rows, files.len()));
         let statistics = Statistics { rows: Statistic::Exact(rows), columns: known.collect() };
-        let table = Self { key: opening.lessons.key.clone(), binary_as_text: options.binary_as_text, files, layouts };
-        Ok((table, Schema { columns, statistics, doubts, is_provisional: false }))
+        let table = Self { key: opening.lessons.key.clone(), conversions, files, layouts };
+        Ok((table, Schema { columns, statistics, guesses }))
+    }
+
+    /// Where a file has one of the table's columns.
+    pub fn field(&self, file: usize, column: usize) -> Option<usize> {
+        self.layouts[self.files[file].layout].get(column).copied().flatten()
     }
 
     pub fn file_rows(&self) -> Vec<u64> {
@@ -195,16 +240,21 @@ impl ParquetTable {
 }
 
 /// Adds a file to the summaries, and returns its rows.
-fn summarize(footer: &Footer, fields: &[Option<usize>], summaries: &mut [Summary]) -> Result<u64> {
+fn summarize(footer: &Footer, mut known: Vec<ColumnStatistics>, fields: &[Option<usize>], summaries: &mut [Summary]) -> Result<u64> {
     let rows = footer.group_rows().iter().sum::<usize>() as u64;
     for (summary, field) in summaries.iter_mut().zip(fields).filter_map(|(summary, field)| Some((summary, (*field)?))) {
         let Column { name, data_type } = &footer.columns[field];
-        summary.is_mixed |= summary.data_type != *data_type && !summary.data_type.is_null() && !data_type.is_null();
-        summary.data_type = widen(&summary.data_type, data_type).ok_or_else(|| {
-            let (here, before) = (types::name(data_type), types::name(&summary.data_type));
-            Error::data(format!("column \"{name}\" is {here}, and in earlier files {before}; no type holds both"))
-        })?;
-        let known = footer.statistics(field);
+        let known = std::mem::take(&mut known[field]);
+        if footer.is_all_null(field) {
+            summary.nominal_type = widen(&summary.nominal_type, data_type).unwrap_or_else(|| data_type.clone());
+        } else {
+            summary.is_mixed |= summary.data_type != *data_type && !summary.data_type.is_null() && !data_type.is_null();
+            summary.has_numbers_as_text |= footer.has_numbers_as_text(field);
+            summary.data_type = widen(&summary.data_type, data_type).ok_or_else(|| {
+                let (here, before) = (types::name(data_type), types::name(&summary.data_type));
+                Error::data(format!("column \"{name}\" is {here}, and in earlier files {before}; no type holds both"))
+            })?;
+        }
         (summary.bytes, summary.rows) = (summary.bytes + known.row_bytes * rows as f64, summary.rows + rows);
         summary.distinct =
             summary.distinct.zip(known.distinct.estimate()).map(|((sum, most), own)| (sum + own, most.max(own)));
@@ -267,12 +317,16 @@ impl ParquetTasks {
     /// One of the source's columns as a file has it: a column in its own type, or a literal.
     fn in_file(&self, column: usize, file: usize, footer: &Footer) -> Expr {
         let data_type = self.scan.source.columns()[column].data_type.clone();
-        match &self.choice.origins[column] {
-            Origin::Path(_, values) => Expr::literal(values[file].clone(), data_type),
-            Origin::Content(at) => match self.table.layouts[self.table.files[file].layout].get(*at) {
-                Some(&Some(field)) => Expr::Column(field, footer.columns[field].data_type.clone()),
-                _ => Expr::literal(Value::Null, data_type),
-            },
+        let (at, otherwise) = match &self.choice.origins[column] {
+            Origin::Path(_, values) => (None, &values[file]),
+            Origin::Filled(at, values) => (Some(*at), &values[file]),
+            Origin::Content(at) => (Some(*at), &Value::Null),
+        };
+        let stored = at.and_then(|at| self.table.field(file, at)).map(|field| (field, &footer.columns[field].data_type));
+        // A column of NULLs may have any type, even one that cannot be cast to the table's.
+        match stored.filter(|&(field, own)| *own == data_type || !footer.is_all_null(field)) {
+            Some((field, own)) => Expr::Column(field, own.clone()),
+            None => Expr::literal(otherwise.clone(), data_type),
         }
     }
 
@@ -290,7 +344,7 @@ impl ParquetTasks {
     fn open(&self, file: usize) -> Result<OpenPart> {
         let known = &self.table.files[file];
         let opened = known.stored.open()?;
-        let read = || Footer::read(&opened, &self.context)?.with_binary_as_text(self.table.binary_as_text);
+        let read = || Footer::read(&opened, &self.context)?.converted(&self.table.conversions);
         let footer = known.footer.clone().map_or_else(|| read().map(Arc::new), Ok)?;
         let is_known = |field: &usize| *field < footer.columns.len();
         if footer.group_rows() != known.group_rows || !self.table.layouts[known.layout].iter().flatten().all(is_known) {
@@ -371,7 +425,12 @@ impl Worker for ParquetWorker<'_> {
                 let all = if filters.len() > 1 { Expr::And(filters) } else { filters.pop()? };
                 Some(tasks.translate(all, file, footer))
             };
-            reader.read(group, rows.clone(), &dynamic, &mut |batch| emit(tasks.complete(batch, file, constants)?))?;
+            // The reader's batches leave no room for the columns that the file lacks.
+            let most_rows = (tasks.context.budget.batch_bytes() / 8 / constants.iter().flatten().count().max(1)).max(1);
+            reader.read(group, rows.clone(), &dynamic, &mut |batch| match batch.rows <= most_rows {
+                true => emit(tasks.complete(batch, file, constants)?),
+                false => batch.chunks(most_rows).try_for_each(|part| emit(tasks.complete(part, file, constants)?)),
+            })?;
         }
         Ok(true)
     }

@@ -15,10 +15,11 @@ use crate::storage::Input;
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// Each with one value for each input. Where the files have a folder's column too, theirs stands.
-pub fn columns(inputs: &[Input], own: &[Column], options: &Options) -> Result<Vec<(Column, Vec<Value>)>> {
-    let is_own = |name: &str| own.iter().any(|column| column.name.eq_ignore_ascii_case(name));
-    let mut keys: BTreeMap<String, Vec<Option<String>>> = BTreeMap::new();
+/// For each key, the text that each input's folder gives it.
+pub type Keys = BTreeMap<String, Vec<Option<String>>>;
+
+pub fn keys(inputs: &[Input], options: &Options) -> Keys {
+    let mut keys = Keys::new();
     for (file, input) in inputs.iter().enumerate().filter(|_| options.hive) {
         let mut folders: Vec<_> = input.name().rsplit('/').skip(1).filter_map(|name| name.split_once('=')).collect();
         // The innermost folder of a key is taken last.
@@ -27,6 +28,19 @@ pub fn columns(inputs: &[Input], own: &[Column], options: &Options) -> Result<Ve
             values[file] = (value != HIVE_NULL).then(|| unescape(value));
         }
     }
+    keys
+}
+
+/// The values of a stored column's key in the files that `lack` the column, and NULL in the others.
+pub fn fillers(keys: &Keys, column: &Column, lacks: &dyn Fn(usize) -> bool) -> Option<Result<Vec<Value>>> {
+    let (name, texts) = keys.iter().find(|(name, _)| name.eq_ignore_ascii_case(&column.name))?;
+    let texts: Vec<_> = texts.iter().enumerate().map(|(file, text)| text.clone().filter(|_| lacks(file))).collect();
+    texts.iter().any(Option::is_some).then(|| Ok(typed(name, &texts, Some(column.data_type.clone()))?.1))
+}
+
+/// Each with one value for each input. Where the files have a folder's column too, theirs stands.
+pub fn columns(inputs: &[Input], mut keys: Keys, own: &[Column], options: &Options) -> Result<Vec<(Column, Vec<Value>)>> {
+    let is_own = |name: &str| own.iter().any(|column| column.name.eq_ignore_ascii_case(name));
     let mut columns = Vec::new();
     for Column { name, data_type } in &options.hive_types {
         let texts = keys.remove(name).or(inputs.is_empty().then(Vec::new));

@@ -232,6 +232,19 @@ impl Body {
     }
 }
 
+/// About what a [`Body`] holds of a page that is consumed as it is read.
+pub fn streaming_bytes(codec: CompressionCodec, stored_bytes: usize, size_bytes: usize, step_bytes: usize) -> usize {
+    use CompressionCodec::*;
+    let piece_bytes = size_bytes.min((2 * step_bytes).next_multiple_of(BLOCK_BYTES)) + stored_bytes.min(step_bytes);
+    match codec {
+        LZ4 | LZ4_RAW => stored_bytes + size_bytes,
+        ZSTD if size_bytes <= ZSTD_WINDOW_BYTES => stored_bytes + size_bytes,
+        ZSTD | BROTLI => piece_bytes + size_bytes.min(2 * ZSTD_WINDOW_BYTES) + 32 * KIB,
+        GZIP => piece_bytes + 48 * KIB,
+        _ => piece_bytes,
+    }
+}
+
 fn undecodable() -> Error {
     damaged("a page cannot be decompressed")
 }
@@ -249,10 +262,16 @@ fn decompress_zstd(stored: &[u8], out: &mut [u8]) -> Option<()> {
 fn decompress_lz4(stored: &[u8], out: &mut [u8]) -> Option<()> {
     let block =
         |stored: &[u8], out: &mut [u8]| (lz4_flex::decompress_into(stored, out).ok()? == out.len()).then_some(());
+    let length = |stored: &mut &[u8]| Some(u32::from_be_bytes(stored.split_off(..4)?.try_into().ok()?) as usize);
+    // Each of Hadoop's frames has its own length, and then as many blocks as it takes.
     let hadoop = |mut stored: &[u8], mut out: &mut [u8]| {
         while !out.is_empty() {
-            let sizes = u64::from_be_bytes(stored.split_off(..8)?.try_into().ok()?);
-            block(stored.split_off(..sizes as u32 as usize)?, out.split_off_mut(..(sizes >> 32) as usize)?)?;
+            let mut frame = out.split_off_mut(..length(&mut stored)?)?;
+            while !frame.is_empty() {
+                let block_bytes = length(&mut stored)?;
+                let filled = lz4_flex::decompress_into(stored.split_off(..block_bytes)?, frame).ok()?;
+                frame.split_off_mut(..filled)?;
+            }
         }
         Some(())
     };

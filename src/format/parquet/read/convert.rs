@@ -11,7 +11,7 @@ use super::damaged;
 use super::text::not_utf8;
 use crate::data::json;
 use crate::data::types::{self, BLOB, INTERVAL, TEXT, TIME, TIMESTAMP};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Revision};
 use crate::format::parquet::encoding::bits;
 
 /// The Julian day of 1970-01-01.
@@ -33,14 +33,15 @@ pub struct Leaf {
 pub enum StoredAs {
     /// The same numbers or bytes, perhaps at another width.
     Itself,
-    Milliseconds,
+    /// Counts of a unit that is this many of the engine's.
+    Scaled(i64),
     /// In a type that the engine keeps in microseconds.
     Nanoseconds,
     /// Nanoseconds into the day, then the Julian day.
     Int96,
     Float16,
     Uuid,
-    /// A DECIMAL of more than 38 digits, with this scale. It is read as text, so that it stays exact.
+    /// A DECIMAL of more than 38 digits, with this scale. It is read as text, or as a DECIMAL that must hold it exactly.
     LongDecimal(i8),
 }
 
@@ -65,7 +66,7 @@ impl Leaf {
 
     /// Takes an array of the physical type: booleans, signed integers, floats, or any kind of binary.
     pub fn convert(&self, values: ArrayRef) -> Result<ArrayRef> {
-        if *values.data_type() == self.data_type {
+        if *values.data_type() == self.data_type && !matches!(self.stored_as, StoredAs::Scaled(_)) {
             return Ok(values);
         }
         match (values.data_type(), &self.data_type) {
@@ -97,9 +98,9 @@ impl Leaf {
 
     fn convert_int64(&self, numbers: &Int64Array) -> Result<ArrayRef> {
         match self.stored_as {
-            StoredAs::Milliseconds => {
-                self.relabel(&numbers.try_unary::<_, Int64Type, _>(|millis| {
-                    millis.checked_mul(1000).ok_or_else(|| self.out_of_range())
+            StoredAs::Scaled(factor) => {
+                self.relabel(&numbers.try_unary::<_, Int64Type, _>(|count| {
+                    count.checked_mul(factor).ok_or_else(|| self.out_of_range())
                 })?)
             }
             StoredAs::Nanoseconds => self.relabel(&numbers.unary::<_, Int64Type>(|nanos| nanos.div_euclid(1000))),
@@ -128,6 +129,19 @@ impl Leaf {
                 Some(<Float16Type as ArrowPrimitiveType>::Native::from_le_bytes(bytes.try_into().ok()?).to_f32())
             })
             .map(shared),
+            (StoredAs::LongDecimal(stored_scale), &DataType::Decimal128(_, scale)) => {
+                let unit = i256::from_i128(10).checked_pow((stored_scale - scale) as u32);
+                let exact = |bytes| {
+                    let (number, unit) = (i256::from_be_bytes(widen(bytes)?), unit?);
+                    let narrow = (number / unit).to_i128().filter(|narrow| narrow.unsigned_abs() < 10u128.pow(38));
+                    narrow.filter(|_| number % unit == i256::ZERO)
+                };
+                Some(shared(each::<_, Decimal128Array>(values, exact).ok_or_else(|| {
+                    Error::data(format!("a value has more digits than {} holds", types::name(&self.data_type)))
+                        .with_hint("a statement that prints no rows before its end, such as COPY, reads it as text")
+                        .with_revision(Revision::KeepDigits)
+                })?))
+            }
             (StoredAs::LongDecimal(scale), _) => each::<_, StringViewArray>(values, |bytes| {
                 Some(Decimal256Type::format_decimal(
                     i256::from_be_bytes(widen(bytes)?),
@@ -178,8 +192,8 @@ fn meaning(column: &ColumnDescriptor) -> (DataType, StoredAs) {
             (false, unit) => return (TIMESTAMP, ticks(unit)),
             (true, unit) => return (types::timestamp_tz(), ticks(unit)),
         },
-        (_, TIME_MILLIS) => return (TIME, Milliseconds),
-        (_, TIMESTAMP_MILLIS) => return (TIMESTAMP, Milliseconds),
+        (_, TIME_MILLIS) => return (TIME, Scaled(1000)),
+        (_, TIMESTAMP_MILLIS) => return (TIMESTAMP, Scaled(1000)),
         (_, TIME_MICROS) => TIME,
         (_, TIMESTAMP_MICROS) => TIMESTAMP,
         (_, DECIMAL) if column.type_precision() > 38 => return (TEXT, LongDecimal(column.type_scale().min(127) as i8)),
@@ -209,7 +223,7 @@ fn meaning(column: &ColumnDescriptor) -> (DataType, StoredAs) {
 
 fn ticks(unit: &Unit) -> StoredAs {
     match unit {
-        Unit::MILLIS => StoredAs::Milliseconds,
+        Unit::MILLIS => StoredAs::Scaled(1000),
         Unit::MICROS => StoredAs::Itself,
         Unit::NANOS => StoredAs::Nanoseconds,
     }
@@ -227,7 +241,7 @@ fn big_endian<T: ArrowPrimitiveType>(
 }
 
 /// A big-endian signed integer at another width, if it fits.
-fn widen<const N: usize>(bytes: &[u8]) -> Option<[u8; N]> {
+pub fn widen<const N: usize>(bytes: &[u8]) -> Option<[u8; N]> {
     let sign = if bytes.first().is_some_and(|first| *first >= 0x80) { 0xff } else { 0 };
     let (excess, digits) = bytes.split_at(bytes.len().saturating_sub(N));
     let mut wide = [sign; N];

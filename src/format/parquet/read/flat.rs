@@ -10,10 +10,11 @@ use arrow::datatypes::Int32Type;
 use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::chunk::ChunkReader;
 use super::convert::Leaf;
 use super::damaged;
+use super::index::PageStart;
 use super::pages::{Access, Header, Kind, Pages};
-use super::scan::ChunkReader;
 use super::values::{Values, undecodable};
 use crate::data::concat;
 use crate::data::cpu::vectorized;
@@ -26,6 +27,8 @@ use crate::format::parquet::encoding::lookup::look_up;
 pub struct FlatReader {
     pages: Pages,
     leaf: Leaf,
+    /// Where the data pages are, if they are not to be found header by header.
+    starts: Vec<PageStart>,
     /// Whether the chunk is text too large to be held whole.
     is_bulky: bool,
     dictionary_page: Option<Header>,
@@ -46,11 +49,11 @@ struct OpenPage {
 }
 
 impl FlatReader {
-    pub fn new(chunk: &ColumnChunkMetaData, leaf: Leaf, access: &Access) -> Self {
+    pub fn new(chunk: &ColumnChunkMetaData, leaf: Leaf, starts: Vec<PageStart>, access: &Access) -> Self {
         let is_bulky =
             leaf.physical == Type::BYTE_ARRAY && chunk.uncompressed_size() as usize > access.budget.batch_bytes();
         let pages = Pages::new(chunk, access);
-        Self { pages, leaf, is_bulky, dictionary_page: None, dictionary: None, header: None, rows: 0..0, open: None }
+        Self { pages, leaf, starts, is_bulky, dictionary_page: None, dictionary: None, header: None, rows: 0..0, open: None }
     }
 
     /// Moves to the page that holds `row`, without opening it.
@@ -58,6 +61,12 @@ impl FlatReader {
         loop {
             if let Some(header) = self.header.filter(|_| row < self.rows.end) {
                 return Ok(header);
+            }
+            // The dictionary is known once a data page is.
+            let start = self.starts[..self.starts.partition_point(|start| start.row <= row)].last();
+            if let Some(start) = start.filter(|start| self.header.is_some() && start.row > self.rows.end) {
+                self.pages.skip_to(start.position, start.row - self.rows.end);
+                self.rows = start.row..start.row;
             }
             let header = self.pages.next_header()?.ok_or_else(|| damaged("the column has too few rows"))?;
             if header.kind != Kind::Dictionary {
@@ -70,7 +79,7 @@ impl FlatReader {
     }
 
     fn open_page(&mut self, header: &Header) -> Result<OpenPage> {
-        if matches!(header.encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY)
+        if header.is_coded()
             && self.dictionary.is_none()
             && let Some(page) = self.dictionary_page.filter(|page| page.values > 0)
         {
@@ -159,6 +168,22 @@ impl FlatReader {
 }
 
 impl ChunkReader for FlatReader {
+    fn needed_bytes(&mut self, start: usize) -> Result<usize> {
+        let (header, leaf) = (self.find(start)?, &self.leaf);
+        let dictionary = self.dictionary_page.filter(|_| header.is_coded() || self.dictionary.is_some());
+        let dictionary_bytes = dictionary.map_or(0, |page| match leaf.data_type.primitive_width() {
+            Some(width) => page.values * width,
+            None => page.size_bytes + 16 * page.values,
+        });
+        let decoded_bytes = match header.encoding {
+            Encoding::PLAIN => 0,
+            Encoding::DELTA_LENGTH_BYTE_ARRAY | Encoding::DELTA_BYTE_ARRAY => 8 * header.values,
+            _ if header.is_coded() => header.size_bytes,
+            _ => header.values * leaf.width,
+        };
+        Ok(dictionary_bytes + self.pages.streaming_bytes(&header) + decoded_bytes + header.values / 8)
+    }
+
     fn rows_within(&mut self, start: usize, bytes: usize) -> Result<usize> {
         if !self.is_bulky {
             return Ok(usize::MAX);

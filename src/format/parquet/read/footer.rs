@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use parquet::basic::Type;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
-use super::convert::Leaf;
+use super::conversions::{self, Conversions};
+use super::convert::{Leaf, StoredAs};
 use super::{damaged, guarded, nested, statistics};
 use crate::context::Context;
 use crate::data::Column;
-use crate::data::types::{BLOB, TEXT};
+use crate::data::types::TEXT;
 use crate::error::{Error, ErrorKind, Result};
-use crate::expr::Expr;
+use crate::expr::{Bounds, Expr};
 use crate::format::parquet::{MAGIC, thrift};
 use crate::format::statistics::ColumnStatistics;
 use crate::memory::Budget;
@@ -59,14 +60,24 @@ impl Footer {
         Ok(footer)
     }
 
-    /// With `wanted`, byte arrays that have no annotation are text, as in the files of Impala and early Hive.
-    pub fn with_binary_as_text(mut self, wanted: bool) -> Result<Self> {
-        if wanted {
-            let is_binary = |leaf: &&mut Leaf| leaf.physical == Type::BYTE_ARRAY && leaf.data_type == BLOB;
-            self.leaves.iter_mut().filter(is_binary).for_each(|leaf| leaf.data_type = TEXT);
+    pub fn converted(mut self, conversions: &Conversions) -> Result<Self> {
+        if conversions.apply(&self.metadata, &mut self.leaves) {
             self.columns = self.find_columns()?;
         }
         Ok(self)
+    }
+
+    /// The name and the unit of each count of time.
+    pub fn durations(&self) -> Vec<(String, TimeUnit)> {
+        let has_counts = self.leaves.iter().any(|leaf| leaf.data_type == DataType::Int64);
+        let found = if has_counts { conversions::durations(&self.metadata) } else { Vec::new() };
+        found.into_iter().map(|(_, name, unit)| (name, unit)).collect()
+    }
+
+    /// Whether a column has numbers that are read as text, for their many digits.
+    pub fn has_numbers_as_text(&self, column: usize) -> bool {
+        let is_such = |leaf: &Leaf| matches!(leaf.stored_as, StoredAs::LongDecimal(_)) && leaf.data_type == TEXT;
+        self.leaves[self.leaves_of(column)].iter().any(is_such)
     }
 
     fn find_columns(&self) -> Result<Vec<Column>> {
@@ -125,12 +136,23 @@ impl Footer {
         ColumnStatistics { row_bytes: bytes / rows.max(1) as f64, distinct, ..known }
     }
 
+    /// Whether statistics show that a column has no values.
+    pub fn is_all_null(&self, column: usize) -> bool {
+        let leaf = self.flat_leaf(column).filter(|&leaf| self.leaves[leaf].is_optional);
+        self.metadata.row_groups().iter().all(|group| {
+            let nulls = leaf.and_then(|leaf| group.column(leaf).statistics()?.null_count_opt());
+            nulls.unwrap_or(0) == group.num_rows() as u64
+        })
+    }
+
     /// False if statistics show that no row of the group passes `filter`.
     pub fn may_match(&self, group: usize, filter: &Expr) -> bool {
-        filter.may_match(&|column| {
-            let leaf = self.flat_leaf(column)?;
-            statistics::bounds(&self.metadata, group, leaf, &self.leaves[leaf])
-        })
+        filter.may_match(&|column| self.bounds(group, column))
+    }
+
+    pub(super) fn bounds(&self, group: usize, column: usize) -> Option<Bounds> {
+        let leaf = self.flat_leaf(column)?;
+        statistics::bounds(&self.metadata, group, leaf, &self.leaves[leaf])
     }
 
     /// The memory that the footer holds.

@@ -3,20 +3,28 @@
 //! A [`Reader`] asks each column for the rows that its filter has kept. A column takes them from
 //! its pages, which are read and decompressed only as far as they are needed.
 
+mod bloom;
 mod body;
+mod chunk;
+mod columns;
+mod conversions;
 mod convert;
 mod extent;
 mod flat;
 mod footer;
+mod index;
 mod nested;
 mod pages;
 mod scan;
+mod slice;
+mod staged;
 mod statistics;
 mod text;
 mod values;
 
 use std::fmt::Display;
 
+pub use conversions::Conversions;
 pub use footer::Footer;
 pub use scan::Reader;
 

@@ -15,12 +15,13 @@ use parquet::basic::Type as Physical;
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result as CrateResult};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
-use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
+use super::chunk::ChunkReader;
 use super::convert::Leaf;
 use super::footer::Footer;
 use super::pages::{Access, Header, Kind, Pages};
-use super::scan::ChunkReader;
+use super::slice::{Slicer, is_sliced};
 use super::{damaged, guarded};
 use crate::context::lock;
 use crate::data::concat;
@@ -87,11 +88,12 @@ fn convert(array: &ArrayRef, leaves: &mut std::slice::Iter<Leaf>) -> Result<Arra
     })
 }
 
-/// Holds a page and the dictionary of each leaf, and a batch of rows.
+/// Holds a page or a slice of one and the dictionary of each leaf, and a batch of rows.
 pub struct NestedReader {
     chunks: Chunks,
     levels: FieldLevels,
     batch_rows: usize,
+    needed_bytes: Option<usize>,
     batches: Option<ParquetRecordBatchReader>,
     /// The batch that was assembled last, and the row at which it ends.
     batch: ArrayRef,
@@ -115,7 +117,7 @@ impl NestedReader {
         let levels = guarded(|| parquet_to_arrow_field_levels(&bare_schema(&field)?, ProjectionMask::all(), None))?;
         let chunks = Chunks { footer: footer.clone(), group, leaves, access: access.clone(), failure: Arc::default() };
         let batch_rows = footer.batch_rows(group, &[column], &access.budget);
-        Ok(Self { chunks, levels, batch_rows, batches: None, batch: new_empty_array(&DataType::Null), end: 0 })
+        Ok(Self { chunks, levels, batch_rows, needed_bytes: None, batches: None, batch: new_empty_array(&DataType::Null), end: 0 })
     }
 
     /// Assembles the next batch. The first begins at `row`.
@@ -145,7 +147,33 @@ impl NestedReader {
     }
 }
 
+impl Chunks {
+    /// What the crate holds of a leaf, going by its first pages.
+    fn leaf_bytes(&self, leaf: usize) -> Result<usize> {
+        let (chunk, step_bytes) = (self.metadata().row_group(self.group).column(leaf), self.access.step_bytes);
+        if let Some(small) = usize::try_from(chunk.uncompressed_size()).ok().filter(|&bytes| bytes <= step_bytes) {
+            return Ok(2 * small);
+        }
+        let (mut pages, mut bytes) = (Pages::new(chunk, &self.access), 0);
+        while let Some(header) = pages.next_header()? {
+            bytes += if is_sliced(&header, chunk.column_descr(), step_bytes) { step_bytes } else { header.size_bytes };
+            if header.kind != Kind::Dictionary {
+                return Ok(bytes + pages.streaming_bytes(&header));
+            }
+        }
+        Ok(bytes)
+    }
+}
+
 impl ChunkReader for NestedReader {
+    fn needed_bytes(&mut self, _start: usize) -> Result<usize> {
+        let chunks = &self.chunks;
+        let measure = || chunks.leaves.clone().map(|leaf| chunks.leaf_bytes(leaf)).sum::<Result<usize>>();
+        let bytes = self.needed_bytes.map_or_else(measure, Ok)?;
+        chunks.access.budget.admit(|| "one page of each of its fields".into(), bytes / 2)?;
+        Ok(*self.needed_bytes.insert(bytes))
+    }
+
     fn read(&mut self, mut rows: Range<usize>, keep: Option<&FilterPredicate>) -> Result<ArrayRef> {
         let mut parts = Vec::new();
         while !rows.is_empty() {
@@ -167,8 +195,9 @@ impl RowGroups for Chunks {
     }
 
     fn column_chunks(&self, leaf: usize) -> CrateResult<Box<dyn PageIterator>> {
-        let pages = Pages::new(self.metadata().row_group(self.group).column(self.leaves.start + leaf), &self.access);
-        Ok(Box::new(OneChunk(Some(WholePages { pages, next: None, failure: self.failure.clone() }))))
+        let chunk = self.metadata().row_group(self.group).column(self.leaves.start + leaf);
+        let (pages, column, failure) = (Pages::new(chunk, &self.access), chunk.column_descr_ptr(), self.failure.clone());
+        Ok(Box::new(OneChunk(Some(WholePages { pages, column, slicer: None, next: None, failure }))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -194,6 +223,9 @@ impl PageIterator for OneChunk {}
 
 struct WholePages {
     pages: Pages,
+    column: ColumnDescPtr,
+    /// What is left of a large page. It comes before the `next`.
+    slicer: Option<Slicer>,
     next: Option<Header>,
     failure: Arc<Mutex<Option<Error>>>,
 }
@@ -201,6 +233,11 @@ struct WholePages {
 impl WholePages {
     fn report(&self, error: Error) -> ParquetError {
         ParquetError::General(lock(&self.failure).insert(error).to_string())
+    }
+
+    /// The values of the next slice, if a page is being cut.
+    fn slice_values(&self) -> Option<usize> {
+        self.slicer.as_ref().map(Slicer::next_values).filter(|&values| values > 0)
     }
 
     fn peek(&mut self) -> CrateResult<Option<Header>> {
@@ -212,6 +249,10 @@ impl WholePages {
 
     fn load(&mut self, header: &Header) -> Result<Page> {
         self.pages.open(header)?;
+        let body = &mut self.pages.body;
+        if is_sliced(header, &self.column, body.extent.step_bytes) {
+            return self.slicer.insert(Slicer::new(body, header, &self.column)?).next_slice(body);
+        }
         let buf = bytes::Bytes::from(self.pages.body.take_rest()?);
         let (num_values, encoding, statistics) = (header.values as u32, header.encoding, None);
         Ok(match header.kind {
@@ -237,11 +278,17 @@ impl WholePages {
 
 impl PageReader for WholePages {
     fn get_next_page(&mut self) -> CrateResult<Option<Page>> {
+        if let Some(slicer) = self.slicer.as_mut().filter(|slicer| slicer.next_values() > 0) {
+            return slicer.next_slice(&mut self.pages.body).map(Some).map_err(|error| self.report(error));
+        }
         self.peek()?;
         self.next.take().map(|header| self.load(&header).map_err(|error| self.report(error))).transpose()
     }
 
     fn peek_next_page(&mut self) -> CrateResult<Option<PageMetadata>> {
+        if let Some(values) = self.slice_values() {
+            return Ok(Some(PageMetadata { num_rows: None, num_levels: Some(values), is_dict: false }));
+        }
         Ok(self.peek()?.map(|header| PageMetadata {
             num_rows: if let Kind::Version2 { rows, .. } = header.kind { Some(rows) } else { None },
             num_levels: Some(header.values).filter(|_| header.kind != Kind::Dictionary),
@@ -250,6 +297,9 @@ impl PageReader for WholePages {
     }
 
     fn skip_next_page(&mut self) -> CrateResult<()> {
+        if self.slice_values().is_some() {
+            return self.get_next_page().map(drop);
+        }
         self.peek().map(|_| self.next = None)
     }
 }

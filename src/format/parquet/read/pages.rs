@@ -1,9 +1,11 @@
 //! The pages of a column chunk, header by header.
 
+use std::io::BufRead;
+
 use parquet::basic::{CompressionCodec, Encoding};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::body::{Body, Layout};
+use super::body::{self, Body, Layout};
 use super::damaged;
 use super::extent::Extent;
 use crate::error::Result;
@@ -24,6 +26,18 @@ pub struct Access {
     pub step_bytes: usize,
 }
 
+impl Access {
+    /// The bytes that a footer points to, unless they are missing, outside the file, or too many to be of use.
+    pub fn load(&self, offset: Option<i64>, length: Option<i32>) -> Result<Option<Vec<u8>>> {
+        let (Some(offset @ 1..), Some(length @ 1..)) = (offset, length) else { return Ok(None) };
+        if offset as u64 + length as u64 > self.file.size || length as usize > self.budget.batch_bytes().max(MIB / 4) {
+            return Ok(None);
+        }
+        let mut bytes = vec![0; length as usize];
+        self.file.read_at(&mut bytes, offset as u64).map(|()| Some(bytes))
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Header {
     pub kind: Kind,
@@ -34,6 +48,13 @@ pub struct Header {
     pub size_bytes: usize,
     stored: (u64, usize),
     checksum: Option<u32>,
+}
+
+impl Header {
+    /// Whether its values are positions in the dictionary.
+    pub fn is_coded(&self) -> bool {
+        matches!(self.encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -107,12 +128,37 @@ impl Pages {
         Ok(Some(header))
     }
 
+    /// Passes over the pages, of so many values, that come before the header at `position`.
+    pub fn skip_to(&mut self, position: u64, values: usize) {
+        (self.next, self.values_left) = (position, self.values_left.saturating_sub(values));
+    }
+
+    /// What [`Pages::body`] holds while this page is read a piece at a time.
+    pub fn streaming_bytes(&self, header: &Header) -> usize {
+        body::streaming_bytes(self.codec, header.stored.1, header.size_bytes, self.body.extent.step_bytes)
+    }
+
+    /// That of the next `length` bytes of the file. A large page is read twice rather than held.
+    fn checksum(&mut self, length: usize) -> Result<u32> {
+        if length <= 8 * self.body.extent.step_bytes {
+            return Ok(crc32fast::hash(self.body.peek_stored(length)?));
+        }
+        let (mut stored, mut hasher) = (self.body.extent.fork(length), crc32fast::Hasher::new());
+        while stored.left() > 0 {
+            let bytes = stored.peek(stored.step_bytes)?;
+            hasher.update(bytes);
+            let length = bytes.len();
+            stored.consume(length);
+        }
+        Ok(hasher.finalize())
+    }
+
     /// Puts a page in [`Pages::body`].
     pub fn open(&mut self, header: &Header) -> Result<()> {
         let (start, stored_bytes) = header.stored;
         self.body.extent.seek(start);
         if let Some(checksum) = header.checksum
-            && crc32fast::hash(self.body.peek_stored(stored_bytes)?) != checksum
+            && self.checksum(stored_bytes)? != checksum
         {
             return Err(damaged(format_args!("the page at byte {start} fails its checksum")));
         }

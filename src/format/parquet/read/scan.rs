@@ -9,47 +9,30 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{FilterBuilder, FilterPredicate};
-use parquet::basic::Encoding;
 
+use super::columns::Columns;
 use super::convert::StoredAs;
-use super::flat::FlatReader;
 use super::footer::Footer;
-use super::nested::NestedReader;
-use super::pages::{Access, first_page};
+use super::{bloom, index};
 use crate::context::Context;
 use crate::data::{Batch, Emit};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::expr::{Expr, Program};
-use crate::memory::KIB;
 use crate::storage::OpenFile;
 
 /// A dynamic filter that drops few rows is left out for this many batches before it is tried again.
 const DYNAMIC_PAUSE: usize = 8;
 
-/// One column of one row group. Each call is for rows after those of the call before.
-pub trait ChunkReader: Send {
-    /// How many rows from `start` can be read within about `bytes`, where the chunk's average may mislead.
-    fn rows_within(&mut self, _start: usize, _bytes: usize) -> Result<usize> {
-        Ok(usize::MAX)
-    }
-
-    /// Those of `rows` that `keep` selects.
-    fn read(&mut self, rows: Range<usize>, keep: Option<&FilterPredicate>) -> Result<ArrayRef>;
-}
-
 /// One worker's way into one file. Columns and expressions go by position in [`Footer::columns`].
 ///
-/// Rows come in the file's order. Each column that is read holds its dictionary and a piece of a
-/// page, sized so that all of them fit the budget's `reader_bytes`.
+/// Rows come in the file's order. It holds what its [`Columns`] do, and a batch.
 pub struct Reader {
-    chunks: Chunks,
+    chunks: Columns,
     columns: Vec<usize>,
     filter: Option<Expr>,
     terms: Vec<Term>,
     dynamic: Option<(Expr, Term)>,
     dynamic_pause: usize,
-    /// The columns that are emitted or filtered on.
-    needed: Vec<usize>,
 }
 
 /// A part of a filter, over its `inputs` by their position there.
@@ -58,17 +41,6 @@ struct Term {
     program: Program,
     /// Whether it may also run on rows that earlier terms have dropped.
     is_harmless: bool,
-}
-
-/// The open columns of one row group.
-struct Chunks {
-    footer: Arc<Footer>,
-    access: Access,
-    context: Context,
-    group: usize,
-    /// The row before which they cannot go back.
-    position: usize,
-    readers: Vec<Option<Box<dyn ChunkReader>>>,
 }
 
 impl Reader {
@@ -83,9 +55,7 @@ impl Reader {
         let mut needed: Vec<_> = columns.iter().chain(terms.iter().flat_map(|term| &term.inputs)).copied().collect();
         needed.sort_unstable();
         needed.dedup();
-        let mut leaves = 0;
         for &column in &needed {
-            leaves += footer.leaves_of(column).len();
             if footer.leaves[footer.leaves_of(column)].iter().any(|leaf| leaf.stored_as == StoredAs::Nanoseconds) {
                 context.notice(format!(
                     "column '{}' holds nanoseconds, which are read as microseconds",
@@ -93,19 +63,13 @@ impl Reader {
                 ));
             }
         }
-        // A column holds a step of the file and two pieces of twice that; the rest is for dictionaries.
-        let step_bytes = (context.budget.reader_bytes() / 8 / leaves.max(1)).clamp(4 * KIB, 128 * KIB);
-        let access = Access { file, budget: context.budget, step_bytes };
-        let readers = footer.columns.iter().map(|_| None).collect();
-        let chunks = Chunks { footer, access, context: context.clone(), group: 0, position: 0, readers };
         Ok(Self {
-            chunks,
+            chunks: Columns::new(file, footer, needed, context),
             columns: columns.to_vec(),
             filter: filter.cloned(),
             terms,
             dynamic: None,
             dynamic_pause: 0,
-            needed,
         })
     }
 
@@ -114,18 +78,38 @@ impl Reader {
     pub fn read(
         &mut self,
         group: usize,
+        rows: Range<usize>,
+        dynamic: &dyn Fn() -> Option<Expr>,
+        emit: &mut Emit,
+    ) -> Result<()> {
+        let wanted = self.candidates(group, rows.clone(), dynamic())?;
+        let Some(last) = wanted.last() else { return Ok(()) };
+        self.chunks.move_to(group, rows.start..last.end, wanted.iter().map(Range::len).sum::<usize>() < rows.len() / 8);
+        wanted.into_iter().try_for_each(|rows| self.read_stretch(group, rows, dynamic, emit))
+    }
+
+    /// The stretches of `rows` that the group's statistics, Bloom filters and page index leave.
+    fn candidates(&self, group: usize, rows: Range<usize>, dynamic: Option<Expr>) -> Result<Vec<Range<usize>>> {
+        let Columns { footer, access, .. } = &self.chunks;
+        let filter = match (self.filter.clone(), dynamic) {
+            (Some(filter), Some(dynamic)) => Expr::And(vec![filter, dynamic]),
+            (Some(only), None) | (None, Some(only)) => only,
+            (None, None) => return Ok(vec![rows]),
+        };
+        match footer.may_match(group, &filter) && bloom::may_match(footer, access, group, &filter)? {
+            true => index::candidates(footer, access, group, rows, &filter),
+            false => Ok(Vec::new()),
+        }
+    }
+
+    fn read_stretch(
+        &mut self,
+        group: usize,
         mut rows: Range<usize>,
         dynamic: &dyn Fn() -> Option<Expr>,
         emit: &mut Emit,
     ) -> Result<()> {
         let (footer, budget) = (self.chunks.footer.clone(), self.chunks.context.budget);
-        let mut known = self.filter.iter().chain(self.dynamic.iter().map(|(dynamic, _)| dynamic));
-        if !known.all(|filter| footer.may_match(group, filter)) {
-            return Ok(());
-        }
-        self.chunks.move_to(group, &rows);
-        self.chunks.expect(&self.needed, rows.end);
-        let batch_rows = footer.batch_rows(group, &self.needed, &budget);
         while !rows.is_empty() {
             self.chunks.context.check_cancelled()?;
             if let Some(dynamic) =
@@ -136,11 +120,7 @@ impl Reader {
                     break;
                 }
             }
-            let mut count = batch_rows.min(rows.len());
-            for &column in &self.needed {
-                count =
-                    count.min(self.chunks.with(column, |reader| reader.rows_within(rows.start, budget.batch_bytes()))?);
-            }
+            let count = self.chunks.rows_from(rows.start)?.min(rows.len());
             self.chunks.context.counters.map_input_records.add(count);
             if let Some(batch) = self.read_batch(rows.start..rows.start + count)? {
                 emit_within(batch, budget.batch_bytes(), emit)?;
@@ -244,12 +224,12 @@ struct Survivors {
 }
 
 impl Survivors {
-    fn batch(&mut self, columns: &[usize], chunks: &mut Chunks) -> Result<Batch> {
+    fn batch(&mut self, columns: &[usize], chunks: &mut Columns) -> Result<Batch> {
         let mut arrays = Vec::with_capacity(columns.len());
         for &column in columns {
             let place = self.decoded.partition_point(|&(decoded, _)| decoded < column);
             if self.decoded.get(place).is_none_or(|&(decoded, _)| decoded != column) {
-                let array = chunks.with(column, |reader| reader.read(self.rows.clone(), self.keep.as_ref()))?;
+                let array = chunks.read(column, self.rows.clone(), self.keep.as_ref())?;
                 self.decoded.insert(place, (column, array));
             }
             arrays.push(self.decoded[place].1.clone());
@@ -285,52 +265,5 @@ impl Survivors {
         self.keep.get_or_insert_with(|| predicate(&mask));
         self.mask = Some(mask);
         Ok(())
-    }
-}
-
-impl Chunks {
-    /// Prepares to read `rows`. Open columns are kept if they can go on to there.
-    fn move_to(&mut self, group: usize, rows: &Range<usize>) {
-        if group != self.group || rows.start < self.position {
-            self.readers.fill_with(|| None);
-            self.access.file.expect([]);
-        }
-        (self.group, self.position) = (group, rows.end);
-    }
-
-    /// Tells the file that these columns will be read, up to this row.
-    fn expect(&self, columns: &[usize], end_row: usize) {
-        let Self { footer, group, .. } = self;
-        let share = end_row as f64 / footer.group_rows()[*group].max(1) as f64;
-        let leaves = columns.iter().flat_map(|&column| footer.leaves_of(column));
-        self.access.file.expect(leaves.map(|leaf| {
-            let chunk = footer.metadata.row_group(*group).column(leaf);
-            // Reading a header looks a little past it.
-            let (start, bytes) = (first_page(chunk), chunk.compressed_size().max(0) as u64 + 4 * KIB as u64);
-            (start..start.saturating_add(bytes), start.saturating_add((bytes as f64 * share) as u64))
-        }));
-    }
-
-    fn with<T>(&mut self, column: usize, call: impl FnOnce(&mut dyn ChunkReader) -> Result<T>) -> Result<T> {
-        let reader = self.readers[column].take().map_or_else(|| self.open(column), Ok);
-        let outcome = reader.and_then(|reader| call(self.readers[column].insert(reader).as_mut()));
-        outcome.map_err(|error| match error.kind() {
-            ErrorKind::Io => error,
-            _ => error.within(format_args!(
-                "cannot read column '{}' of '{}'",
-                self.footer.columns[column].name, self.access.file.name
-            )),
-        })
-    }
-
-    fn open(&self, column: usize) -> Result<Box<dyn ChunkReader>> {
-        let chunk = self.footer.metadata.row_group(self.group).column(self.footer.leaves_of(column).start);
-        if chunk.file_path().is_some_and(|path| !path.is_empty()) {
-            return Err(Error::unsupported("a column that is kept in another file"));
-        }
-        Ok(match self.footer.flat_leaf(column).filter(|_| !chunk.encodings_mask().is_set(Encoding::ALP)) {
-            Some(leaf) => Box::new(FlatReader::new(chunk, self.footer.leaves[leaf].clone(), &self.access)),
-            None => Box::new(NestedReader::new(&self.footer, self.group, column, &self.access)?),
-        })
     }
 }

@@ -46,18 +46,27 @@ pub fn of_column(metadata: &ParquetMetaData, leaf: usize, meaning: &Leaf) -> Col
 pub fn bounds(metadata: &ParquetMetaData, group: usize, leaf: usize, meaning: &Leaf) -> Option<Bounds> {
     let chunk = metadata.row_group(group).column(leaf);
     let known = chunk.statistics()?;
-    let is_trusted = match metadata.file_metadata().column_order(leaf) {
-        ColumnOrder::UNKNOWN => false,
-        _ if matches!(meaning.stored_as, StoredAs::Int96 | StoredAs::LongDecimal(_)) => false,
-        // The older fields compare everything as signed numbers, even the bytes of text and decimals.
-        _ if known.is_min_max_deprecated() => {
-            !matches!(meaning.physical, Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY)
-                && !meaning.data_type.is_unsigned_integer()
-        }
-        _ => chunk.column_descr().sort_order() != SortOrder::UNDEFINED,
-    };
-    let bound = |bytes: Option<&[u8]>| bytes.filter(|_| is_trusted).and_then(|bytes| value(bytes, meaning));
-    let (min, max) = match (bound(known.min_bytes_opt()), bound(known.max_bytes_opt())) {
+    // The older fields compare everything as signed numbers, even the bytes of text and decimals.
+    let is_signed = !matches!(meaning.physical, Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY)
+        && !meaning.data_type.is_unsigned_integer();
+    let is_trusted = is_ordered(metadata, leaf, meaning) && (is_signed || !known.is_min_max_deprecated());
+    let (min, max) = range(known.min_bytes_opt().filter(|_| is_trusted), known.max_bytes_opt().filter(|_| is_trusted), meaning);
+    let nulls = known.null_count_opt();
+    Some(Bounds { min, max, may_be_null: nulls != Some(0), may_be_valid: nulls != Some(chunk.num_values() as u64) })
+}
+
+/// Whether a leaf's bounds are in the order of its values in the engine.
+pub fn is_ordered(metadata: &ParquetMetaData, leaf: usize, meaning: &Leaf) -> bool {
+    let file = metadata.file_metadata();
+    file.column_order(leaf) != ColumnOrder::UNKNOWN
+        && file.schema_descr().columns()[leaf].sort_order() != SortOrder::UNDEFINED
+        && !matches!(meaning.stored_as, StoredAs::Int96 | StoredAs::LongDecimal(_))
+}
+
+/// The values of two stored bounds. NULL stands for one that is unknown.
+pub fn range(min: Option<&[u8]>, max: Option<&[u8]>, meaning: &Leaf) -> (Value, Value) {
+    let bound = |bytes: Option<&[u8]>| bytes.and_then(|bytes| value(bytes, meaning));
+    match (bound(min), bound(max)) {
         // A writer that let NaN into one bound may have left the other anywhere.
         (Some(Value::Float(min)), Some(Value::Float(max))) if min.get() <= max.get() => {
             (Value::float(-(0.0 - min.get())), Value::float(max.get() + 0.0))
@@ -65,9 +74,7 @@ pub fn bounds(metadata: &ParquetMetaData, group: usize, leaf: usize, meaning: &L
         (Some(Value::Float(_)), _) | (_, Some(Value::Float(_))) => (Value::Null, Value::Null),
         (Some(min), Some(max)) if min > max => (Value::Null, Value::Null),
         (min, max) => (min.unwrap_or(Value::Null), max.unwrap_or(Value::Null)),
-    };
-    let nulls = known.null_count_opt();
-    Some(Bounds { min, max, may_be_null: nulls != Some(0), may_be_valid: nulls != Some(chunk.num_values() as u64) })
+    }
 }
 
 /// A bound's value. Text that was cut inside a character has none.

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 pub use block::{Block, Buffer, count_lines, next_line, whole_lines};
 pub use file::{TextFile, is_parquet};
 pub use request::{BadRows, Misfits, Request};
-pub use survey::{Extent, Look, Surveyed, Surveyor};
+pub use survey::{Extent, Look, Spot, Surveyed, Surveyor};
 
 /// One worker's parser. `layout` is the format's own number for the way that a file is written.
 pub trait Parser {

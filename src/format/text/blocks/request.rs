@@ -1,6 +1,7 @@
 //! What a scan asks of a parser, and what becomes of rows that do not fit.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use arrow::array::BooleanArray;
 
@@ -25,6 +26,8 @@ pub struct Request {
     pub columns: Vec<usize>,
     pub bad_rows: BadRows,
     pub skipped: Count,
+    /// What the user should know of rows that were read all the same.
+    pub remark: OnceLock<String>,
     pub budget: Budget,
 }
 

@@ -4,6 +4,7 @@
 
 use super::block::Buffer;
 use super::{Block, TextFile, next_line};
+use crate::context::Context;
 use crate::data::Column;
 use crate::error::Result;
 use crate::format::opening::{Opening, Schema};
@@ -35,8 +36,8 @@ pub enum Look {
 }
 
 pub trait Surveyor {
-    /// Looks at a block's whole rows, and passes over those that are bad.
-    fn take(&mut self, block: Block, layout: usize, look: Look) -> Extent;
+    /// Looks at a block's whole rows, and passes over those that are bad. It starts at `offset` in `file`.
+    fn take(&mut self, block: Block, file: &TextFile, offset: u64, look: Look) -> Extent;
 
     fn guess_row_start(&self, window: &[u8], _layout: usize) -> Option<usize> {
         next_line(window, 0).map(|(_, next)| next)
@@ -45,6 +46,17 @@ pub trait Surveyor {
     /// Whether some column has no type, only for want of telling values.
     fn is_undecided(&self) -> bool {
         false
+    }
+}
+
+/// A place in a file's text.
+#[derive(Debug, Clone)]
+pub struct Spot(pub TextFile, pub u64);
+
+impl Spot {
+    /// The file and the line. This reads the text up to there.
+    pub fn describe(&self, context: &Context) -> Result<String> {
+        Ok(format!("'{}', line {}", self.0.input.name(), self.0.lines_before(self.1, context)? + 1))
     }
 }
 
@@ -146,7 +158,8 @@ impl Walk<'_> {
             context.check_cancelled()?;
             let length = usual.max(2 * self.buffer.len());
             let has_ended = self.buffer.fill(&mut reader, length).map_err(|cause| file.read_error(&cause))?;
-            let taken = self.surveyor.take(self.buffer.block(0, usize::MAX, file.is_decoded()), file.layout, look);
+            let block = self.buffer.block(0, usize::MAX, file.is_decoded());
+            let taken = self.surveyor.take(block, file, start + seen as u64, look);
             self.extent.add(taken);
             self.buffer.consume(taken.bytes);
             seen += taken.bytes;
@@ -171,8 +184,8 @@ impl Walk<'_> {
             self.buffer.clear(BLOCK_BYTES);
             self.buffer.fill(&mut reader, WINDOW_BYTES).map_err(|cause| file.read_error(&cause))?;
             if let Some(first) = self.surveyor.guess_row_start(self.buffer.text(), file.layout) {
-                let taken = self.surveyor.take(self.buffer.block(first, usize::MAX, false), file.layout, Look::Window);
-                self.extent.add(taken);
+                let block = self.buffer.block(first, usize::MAX, false);
+                self.extent.add(self.surveyor.take(block, file, offset + first as u64, Look::Window));
             }
         }
         Ok(())

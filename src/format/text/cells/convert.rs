@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, NullArray, PrimitiveArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
 use bytemuck::cast_vec;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::guess::{Dates, boolean};
 use super::lanes::Head;
-use super::moment::{iso_date, time_of_day};
+use super::moment::{Moment, iso_date, time_of_day};
 use super::number::{self, DECLINED, Numeral};
 use super::{Cells, Formats, Guess};
 use crate::data::cpu::vectorized;
@@ -52,6 +52,15 @@ impl Reading {
         }
     }
 
+    /// For a column with no values, so that it fits any use. The first value widens it.
+    pub fn untyped(guess: Guess, formats: &Formats) -> Self {
+        Self { data_type: DataType::Null, ..Self::new(guess, None, formats) }
+    }
+
+    fn drops_nanos(&self) -> bool {
+        self.guess.is_some_and(|guess| guess.drops_nanos())
+    }
+
     /// The reading that would hold this cell too, unless the type was declared.
     pub fn widened(&self, cell: &[u8], formats: &Formats) -> Option<Self> {
         let mut guess = self.guess?;
@@ -67,7 +76,16 @@ impl Reading {
         };
         let moment = |text: &[u8]| self.dates.read(text, formats);
         let is_common = matches!(self.dates, Dates::Common(_));
+        let any_moment = |text: &[u8], has_zone: bool| {
+            let moment = moment(text).or_else(|| parse::timestamp(text).map(Moment::from))?;
+            Some(if has_zone || !is_common { moment } else { moment.local() })
+        };
+        let drops_nanos = self.drops_nanos();
         let converted = match &self.data_type {
+            DataType::Null => {
+                let misfits = (0..cells.rows).filter(|&row| formats.value(cells.get(row)).is_some()).collect();
+                Converted { column: Arc::new(NullArray::new(cells.rows)), misfits }
+            }
             DataType::Utf8View => Converted { column: cells.texts(Some(formats))?, misfits: Vec::new() },
             DataType::Boolean => {
                 let (values, nulls, misfits) = pass.run(pass.all(), boolean, &parse::boolean);
@@ -123,7 +141,7 @@ impl Reading {
                 DataType::Date32,
                 pass.all(),
                 |text| iso_date(text).filter(|_| is_common),
-                &|text| moment(text).map_or_else(|| parse::date(text), |moment| moment.days()),
+                &|text| moment(text).map_or_else(|| parse::date(text), |moment| moment.local().days()),
             ),
             DataType::Time64(_) => {
                 pass.primitive::<Time64MicrosecondType>(self.data_type.clone(), pass.all(), time_of_day, &parse::time)
@@ -132,16 +150,16 @@ impl Reading {
                 self.data_type.clone(),
                 pass.all(),
                 |text| moment(text).filter(|moment| !moment.has_zone)?.all_nanos(),
-                &|text| moment(text).or_else(|| parse::timestamp(text).map(Into::into))?.all_nanos(),
+                &|text| any_moment(text, false)?.all_nanos(),
             ),
             DataType::Timestamp(_, zone) => pass.primitive::<TimestampMicrosecondType>(
                 self.data_type.clone(),
                 pass.all(),
-                |text| Some(moment(text).filter(|it| it.nanos == 0 && (zone.is_some() || !it.has_zone))?.micros),
-                &|text| {
-                    let moment = moment(text).or_else(|| parse::timestamp(text).map(Into::into))?;
-                    (moment.nanos == 0).then_some(moment.micros)
+                |text| {
+                    let fits = |it: &Moment| (it.nanos == 0 || drops_nanos) && (zone.is_some() || !it.has_zone);
+                    Some(moment(text).filter(fits)?.micros)
                 },
+                &|text| Some(any_moment(text, zone.is_some()).filter(|it| it.nanos == 0 || drops_nanos)?.micros),
             ),
             _ => Converted { column: cells.texts(Some(formats))?, misfits: Vec::new() },
         };
@@ -171,8 +189,8 @@ impl Reading {
     fn admits(&self, text: &[u8], formats: &Formats) -> bool {
         self.widened(text, formats).is_none_or(|wider| {
             wider.data_type != TEXT
-                && (&wider.data_type, wider.decimal_mark, wider.dates)
-                    == (&self.data_type, self.decimal_mark, self.dates)
+                && (&wider.data_type, wider.decimal_mark, wider.dates, wider.drops_nanos())
+                    == (&self.data_type, self.decimal_mark, self.dates, self.drops_nanos())
         })
     }
 }

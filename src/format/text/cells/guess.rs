@@ -109,7 +109,7 @@ impl Guess {
         let typed = match (self.numbers(), self.moments()) {
             _ if !self.has_values => None,
             (_, Some((Dates::DateFormat, _))) => Some(DataType::Date32),
-            (_, Some((_, moments))) => moments.data_type(),
+            (_, Some((_, moments))) => Some(moments.data_type()),
             (Some((mark, numbers)), _) if numbers.is_clear(mark == self.trusted_mark) => numbers.data_type(),
             _ if self.boolean => Some(DataType::Boolean),
             _ => self.time.then_some(TIME),
@@ -137,19 +137,24 @@ impl Guess {
         self.numbers().is_some_and(|(mark, numbers)| !numbers.is_clear(mark == self.trusted_mark))
     }
 
-    /// Why values that are all numbers or all dates are text. It follows "is read as text".
+    /// Whether its timestamps have nanoseconds, which the type that holds them does not keep.
+    pub fn drops_nanos(&self) -> bool {
+        self.moments().is_some_and(|(_, moments)| moments.has_nanos && (moments.has_zone || moments.past_nanos))
+    }
+
+    /// Why values that are all numbers or all dates are text, or not kept whole. It follows the column's name.
     pub fn doubt(&self) -> Option<&'static str> {
-        if !self.has_values || self.data_type() != TEXT {
+        if self.drops_nanos() {
+            Some("holds nanoseconds, which are read as microseconds")
+        } else if !self.has_values || self.data_type() != TEXT {
             None
         } else if self.has_ambiguous_dates() {
-            Some("its dates may have the day or the month first; say which with dateformat")
+            Some("is read as text: its dates may have the day or the month first; say which with dateformat")
         } else if self.has_ambiguous_mark() {
-            Some("a number like 1.234 may have a fraction or thousands; set decimal_separator")
-        } else if self.moments().is_some() {
-            Some("no timestamp type holds its nanoseconds; a CAST rounds them to microseconds")
+            Some("is read as text: a number like 1.234 may have a fraction or thousands; set decimal_separator")
         } else {
             let is_too_long = self.numbers().is_some_and(|(_, numbers)| numbers.past_double && numbers.floating);
-            is_too_long.then_some("no type of number holds all of its digits; a CAST to DOUBLE rounds them")
+            is_too_long.then_some("is read as text: no type of number holds all of its digits; a CAST to DOUBLE rounds them")
         }
     }
 
@@ -246,13 +251,12 @@ impl Moments {
         }
     }
 
-    fn data_type(&self) -> Option<DataType> {
+    fn data_type(&self) -> DataType {
         match self {
-            Self { has_clock: false, .. } => Some(DataType::Date32),
-            Self { has_nanos: false, has_zone: false, .. } => Some(TIMESTAMP),
-            Self { has_nanos: false, .. } => Some(types::timestamp_tz()),
-            Self { has_zone: false, past_nanos: false, .. } => Some(DataType::Timestamp(TimeUnit::Nanosecond, None)),
-            _ => None,
+            Self { has_clock: false, .. } => DataType::Date32,
+            Self { has_zone: true, .. } => types::timestamp_tz(),
+            Self { has_nanos: true, past_nanos: false, .. } => DataType::Timestamp(TimeUnit::Nanosecond, None),
+            _ => TIMESTAMP,
         }
     }
 }

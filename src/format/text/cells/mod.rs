@@ -13,7 +13,7 @@ pub use convert::{Converted, Reading};
 pub use guess::Guess;
 pub use number::Numeral;
 pub use spelling::{Formats, Spelling};
-pub use tally::Tally;
+pub use tally::{Tally, is_dressed_number};
 
 /// How many bytes of any content follow the last cell, so that a load may pass a cell's end.
 pub const PADDING: usize = 64;

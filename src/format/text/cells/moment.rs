@@ -36,6 +36,8 @@ pub struct Moment {
     pub nanos: u16,
     pub has_clock: bool,
     pub has_zone: bool,
+    /// The zone's seconds east of UTC.
+    offset: i32,
     /// Whether reading it took a [`DayOrder`].
     pub needs_order: bool,
 }
@@ -57,7 +59,13 @@ impl Moment {
         let (nanos, zone) = (rest.clock()?, rest.zone());
         moment.micros += nanos / 1000 - zone.unwrap_or(0) * 1_000_000;
         (moment.nanos, moment.has_clock, moment.has_zone) = ((nanos % 1000) as u16, true, zone.is_some());
+        moment.offset = zone.unwrap_or(0) as i32;
         rest.0.is_empty().then_some(moment)
+    }
+
+    /// The time on the writer's clock, which is what a type without a zone keeps.
+    pub fn local(self) -> Self {
+        Self { micros: self.micros.saturating_add(i64::from(self.offset) * 1_000_000), offset: 0, ..self }
     }
 
     /// Days since 1970, if it falls on a midnight.
@@ -72,7 +80,7 @@ impl Moment {
 
 impl From<parse::Moment> for Moment {
     fn from(parse::Moment { micros, nanos, offset }: parse::Moment) -> Self {
-        Self { micros, nanos, has_clock: true, has_zone: offset.is_some(), needs_order: false }
+        Self { micros, nanos, has_clock: true, has_zone: offset.is_some(), offset: offset.unwrap_or(0), needs_order: false }
     }
 }
 

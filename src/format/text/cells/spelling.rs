@@ -8,8 +8,13 @@ use super::moment::DayOrder;
 use crate::error::Result;
 use crate::expr::TimeFormat;
 
-/// What, besides nothing, stands for a missing value in a column of numbers, dates or booleans.
+/// What, besides nothing, stands for a missing value in a column of numbers, dates or booleans, in any case.
 const MARKERS: [&[u8]; 5] = [b"NA", b"N/A", b"#N/A", b"NULL", b"\\N"];
+
+#[inline]
+pub(super) fn is_marker(text: &[u8]) -> bool {
+    text.len() <= 4 && MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text))
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Spelling {
@@ -72,7 +77,7 @@ impl Formats {
     #[inline]
     pub fn value<'a>(&self, cell: &'a [u8]) -> Option<&'a [u8]> {
         let text = cell.trim_ascii();
-        (!text.is_empty() && !MARKERS.contains(&text) && !self.is_null(cell) && !self.is_null(text)).then_some(text)
+        (!text.is_empty() && !is_marker(text) && !self.is_null(cell) && !self.is_null(text)).then_some(text)
     }
 
     /// A number without its separators, if they stand between groups of digits. `1,5` is not 15.

@@ -1,6 +1,7 @@
 //! A guess in the making, which also notices a column that looks typed and yet must be text.
 
 use super::number::Numeral;
+use super::spelling::is_marker;
 use super::{Cells, Formats, Guess, Reading, excerpt};
 use crate::data::types::TEXT;
 
@@ -19,11 +20,13 @@ pub struct Tally {
     /// The values seen since the column became text, and the first of them.
     as_text: usize,
     culprit: Vec<u8>,
+    /// Whether it has had a text such as `n/a`.
+    pub has_markers: bool,
 }
 
 impl Tally {
     pub fn new(guess: Guess) -> Self {
-        Self { guess, blank: guess, typed: 0, untyped: 0, as_text: 0, culprit: Vec::new() }
+        Self { guess, blank: guess, typed: 0, untyped: 0, as_text: 0, culprit: Vec::new(), has_markers: false }
     }
 
     /// Whether more values can change anything.
@@ -36,26 +39,36 @@ impl Tally {
         !self.guess.has_values() || self.guess.has_ambiguous_dates() || self.guess.has_ambiguous_mark()
     }
 
-    /// Once a column has a type, only the cells that do not convert to it need a look.
-    pub fn add_all(&mut self, cells: Cells, formats: &Formats) {
-        let mut row = 0;
+    /// Once a column has a type, only the cells that do not convert to it need a look. Returns where the
+    /// cell that made it text starts, if that is one of these.
+    pub fn add_all(&mut self, cells: Cells, formats: &Formats) -> Option<usize> {
+        let (mut row, mut culprit) = (0, None);
+        let mut add = |tally: &mut Self, row: usize| {
+            let was_typed = tally.as_text == 0;
+            tally.add(cells.get(row), formats);
+            culprit = if was_typed && tally.as_text > 0 { Some(cells.span(row).0) } else { culprit };
+        };
         while row < cells.rows && self.is_open() {
             if self.typed >= TEXT_VALUES && row % STRETCH_ROWS == 0 && self.guess.data_type() != TEXT {
                 let rows = (cells.rows - row).min(STRETCH_ROWS * 16);
                 let stretch = Cells { bounds: &cells.bounds[row * cells.stride..], rows, ..cells };
                 if let Ok(converted) = Reading::new(self.guess, None, formats).convert(stretch, formats) {
                     self.typed += rows - converted.column.null_count();
-                    converted.misfits.into_iter().for_each(|misfit| self.add(stretch.get(misfit), formats));
+                    let is_marked = |row| is_marker(stretch.get(row).trim_ascii());
+                    self.has_markers |= converted.column.null_count() > 0 && (0..rows).any(is_marked);
+                    converted.misfits.into_iter().for_each(|misfit| add(self, row + misfit));
                     row += rows;
                     continue;
                 }
             }
-            self.add(cells.get(row), formats);
+            add(self, row);
             row += 1;
         }
+        culprit
     }
 
     pub fn add(&mut self, cell: &[u8], formats: &Formats) {
+        self.has_markers |= is_marker(cell.trim_ascii());
         let Some(text) = formats.value(cell) else { return };
         self.guess.add(text, formats);
         if !self.guess.is_text() {
@@ -72,7 +85,12 @@ impl Tally {
         *(if looks_typed { &mut self.typed } else { &mut self.untyped }) += 1;
     }
 
-    /// Why the column is text, if a user may well expect another type. It follows "is read as text".
+    /// The value that made the column text, and whether others look typed.
+    pub fn cause(&self) -> Option<(String, bool)> {
+        (self.as_text > 0).then(|| (format!("'{}'", excerpt(&self.culprit)), self.typed > 0))
+    }
+
+    /// What a user may not expect of the column. It follows the column's name.
     pub fn doubt(&self) -> Option<String> {
         if let Some(doubt) = self.guess.doubt() {
             return Some(doubt.into());
@@ -84,13 +102,13 @@ impl Tally {
                 false if is_short_date(&self.culprit) => "say how its dates are written with dateformat",
                 false => "TRY_CAST or the option nullstr makes that NULL",
             };
-            format!("it holds '{}'; {remedy}", excerpt(&self.culprit))
+            format!("is read as text: it holds '{}'; {remedy}", excerpt(&self.culprit))
         })
     }
 }
 
 /// A number with a currency, a percent sign, an accountant's minus or separators between its thousands.
-fn is_dressed_number(text: &[u8]) -> bool {
+pub fn is_dressed_number(text: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(text) else { return false };
     let bare = text.trim_matches(['$', '€', '£', '¥', '%', '(', ')', '-', '−', ' ', '\u{a0}']);
     let is_digits = |text: &str| !text.is_empty() && text.chars().all(char::is_numeric);

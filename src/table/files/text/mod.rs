@@ -62,6 +62,15 @@ impl TextTable {
         (format, self.files.iter().map(|file| file.input.size()).sum(), splits.into())
     }
 
+    /// JSON's keys come and go from row to row.
+    pub fn may_lack(&self, file: usize, column: usize) -> bool {
+        match &self.syntax {
+            Syntax::Csv(csv) => !self.files[file].is_empty && csv.lacks(self.files[file].layout, column),
+            Syntax::Json(_) => true,
+            Syntax::Lines => false,
+        }
+    }
+
     fn can_split(&self, file: &TextFile) -> bool {
         !self.in_order && file.plain().is_some()
     }

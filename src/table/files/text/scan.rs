@@ -8,8 +8,8 @@
 //! A worker holds one block, which grows only for a row that is longer.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use super::TextTable;
 use super::stream::Stream;
@@ -115,7 +115,7 @@ impl TextScan {
         let block_bytes = ((table.row_bytes * 1024.0) as usize).clamp(192 * KIB, MIB).min(budget.reader_bytes() / 16);
         let (columns, skipped) = (choice.content(), Count::default());
         Self {
-            request: Request { table: table.key.clone(), columns, bad_rows, skipped, budget },
+            request: Request { table: table.key.clone(), columns, bad_rows, skipped, remark: OnceLock::new(), budget },
             table: table.clone(),
             choice,
             block_bytes: block_bytes.max(256),
@@ -149,6 +149,9 @@ impl TextScan {
 
 impl Drop for TextScan {
     fn drop(&mut self) {
+        if let Some(remark) = self.request.remark.get().filter(|_| !*self.is_revised.get_mut()) {
+            self.context.notice(format!("'{}': {remark}", self.name));
+        }
         let rows = self.request.skipped.get();
         if rows > 0 && !*self.is_revised.get_mut() {
             let plural = if rows == 1 { "" } else { "s" };

@@ -42,7 +42,7 @@ fn read(name: &str, bytes: &[u8], task_bytes: usize) -> Result<Vec<String>> {
     };
     loop {
         match attempt() {
-            Err(error) if tables.revise(&error) => {}
+            Err(error) if tables.revise(&error, "") => {}
             outcome => return outcome,
         }
     }
