@@ -12,8 +12,8 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Field};
 
 use super::format;
-use super::slices::Slices;
 use super::word::{Word, native, primitive, words};
+use crate::data::views::Substrings;
 use crate::data::{Value, json};
 use crate::error::{Error, Result};
 
@@ -228,10 +228,11 @@ impl<'a> Args<'a> {
 
     /// A part of each text of the first argument, with no copy.
     pub fn cut(&self, mut part: impl FnMut(usize, &str) -> Range<usize>) -> Result<ArrayRef> {
-        let mut slices = Slices::new(self.texts(0).column, self.rows);
+        let texts = self.texts(0);
+        let mut slices = Substrings::new(texts.column, self.rows);
         let nulls = self.for_each(|row, valid| {
-            let source = slices.source(row);
-            slices.push(&source, if valid { part(row, source.text) } else { 0..0 });
+            let source = slices.whole(texts.index(row));
+            slices.push(&source, if valid { part(row, source.text()) } else { 0..0 });
         });
         Ok(slices.finish(nulls))
     }

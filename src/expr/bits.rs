@@ -2,6 +2,8 @@
 
 use arrow::buffer::BooleanBuffer;
 
+use crate::data::cpu::pack_flags;
+
 /// Whether `holds` for each pair. Either side may be a constant of one row.
 pub fn pairs<T: Copy>(left: &[T], right: &[T], holds: impl Fn(T, T) -> bool) -> BooleanBuffer {
     match (left, right) {
@@ -24,7 +26,9 @@ fn bits(rows: usize, fill: impl Fn(usize, &mut [u8])) -> BooleanBuffer {
     let (mut words, mut flags) = (Vec::with_capacity(rows.div_ceil(64)), [0; 512]);
     for start in (0..rows).step_by(flags.len()) {
         fill(start, &mut flags);
-        words.extend(flags.as_chunks().0.iter().take((rows - start).div_ceil(64)).map(|block| pack(block).to_le()));
+        words.extend(
+            flags.as_chunks().0.iter().take((rows - start).div_ceil(64)).map(|block| pack_flags(block).to_le()),
+        );
     }
     BooleanBuffer::new(words.into(), 0, rows)
 }
@@ -33,11 +37,4 @@ fn bits(rows: usize, fill: impl Fn(usize, &mut [u8])) -> BooleanBuffer {
 pub fn look_up_bits(table: &BooleanBuffer, positions: &[u32]) -> BooleanBuffer {
     let table: Vec<bool> = table.iter().collect();
     bits(positions.len(), |start, flags| set(flags, positions[start..].iter().map(|&at| table[at as usize])))
-}
-
-/// Bytes that are 0 or 1, as bits.
-#[inline(always)]
-pub fn pack(flags: &[u8; 64]) -> u64 {
-    let eight = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().enumerate().fold(0, |word, (at, bytes)| word | eight(bytes) << (8 * at))
 }

@@ -18,7 +18,6 @@ mod member;
 mod order;
 pub mod parse;
 mod program;
-mod slices;
 #[cfg(test)]
 mod tests;
 mod time_format;

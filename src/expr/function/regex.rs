@@ -10,9 +10,9 @@ use super::builtin::{Builtin, Call, Kernel, function, integer};
 use super::record::struct_pack;
 use crate::data::Value;
 use crate::data::types::TEXT;
+use crate::data::views::Substrings;
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
-use crate::expr::slices::Slices;
 use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
@@ -252,14 +252,15 @@ impl Groups {
 }
 
 fn extract(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
+    let texts = args.texts(0);
     let group = usize::try_from(args.values::<i64>(2).at(0)).unwrap_or(usize::MAX / 4).min(u32::MAX as usize);
     let (mut slices, mut groups, is_constant) =
-        (Slices::new(args.texts(0).column, args.rows), Groups::default(), patterns.is_constant);
+        (Substrings::new(texts.column, args.rows), Groups::default(), patterns.is_constant);
     let nulls = args.try_for_each(|row, valid| {
-        let (source, mut part) = (slices.source(row), None);
+        let (source, mut part) = (slices.whole(texts.index(row)), None);
         if valid {
             let regex = patterns.at(row)?;
-            let found = search(regex, source.text, 0, (group > 0).then(|| groups.of(regex, is_constant)));
+            let found = search(regex, source.text(), 0, (group > 0).then(|| groups.of(regex, is_constant)));
             part = found.and_then(|found| groups.get(group, &found));
         }
         slices.push(&source, part.unwrap_or(0..0));
@@ -269,21 +270,22 @@ fn extract(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
 }
 
 fn extract_all(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
+    let texts = args.texts(0);
     let (numbers, is_constant) = (args.integers_or(2, 0), patterns.is_constant);
     let (mut slices, mut groups, mut valid) =
-        (Slices::new(args.texts(0).column, args.rows), Groups::default(), NullBufferBuilder::new(0));
+        (Substrings::new(texts.column, args.rows), Groups::default(), NullBufferBuilder::new(0));
     let ends = args.list_ends(&mut |row| {
-        let (source, regex) = (slices.source(row), patterns.at(row)?);
+        let (source, regex) = (slices.whole(texts.index(row)), patterns.at(row)?);
         let group = usize::try_from(numbers.at(row)).ok().filter(|&group| group < regex.captures_len());
         let group = group.ok_or_else(|| no_group(args, row, numbers.at(row)))?;
         let mut start = Some(0);
         while let Some(found) = start
-            .and_then(|start| search(regex, source.text, start, (group > 0).then(|| groups.of(regex, is_constant))))
+            .and_then(|start| search(regex, source.text(), start, (group > 0).then(|| groups.of(regex, is_constant))))
         {
             let part = groups.get(group, &found);
             valid.append(part.is_some());
             slices.push(&source, part.unwrap_or(0..0));
-            start = resume(source.text, &found);
+            start = resume(source.text(), &found);
         }
         Ok(slices.count())
     })?;
@@ -331,23 +333,24 @@ fn replace(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
 }
 
 fn split(args: &Args, mut patterns: Patterns) -> Result<ArrayRef> {
-    let mut slices = Slices::new(args.texts(0).column, args.rows);
+    let texts = args.texts(0);
+    let mut slices = Substrings::new(texts.column, args.rows);
     let ends = args.only(0..1).list_ends(&mut |row| {
-        let (source, mut start) = (slices.source(row), 0);
+        let (source, mut start) = (slices.whole(texts.index(row)), 0);
         let regex = if args.is_null(1, row) { None } else { Some(patterns.at(row)?) };
         while let Some(found) =
-            regex.filter(|_| start < source.text.len()).and_then(|regex| regex.find(&source.text[start..]))
+            regex.filter(|_| start < source.text().len()).and_then(|regex| regex.find(&source.text()[start..]))
         {
             // An empty match at the start gives one character, unless that is the last.
-            let (end, next) = match resume(&source.text[start..], &found.range()) {
-                Some(after) if found.end() == 0 && start + after < source.text.len() => (after, after),
+            let (end, next) = match resume(&source.text()[start..], &found.range()) {
+                Some(after) if found.end() == 0 && start + after < source.text().len() => (after, after),
                 _ if found.end() == 0 => break,
                 _ => (found.start(), found.end()),
             };
             slices.push(&source, start..start + end);
             start += next;
         }
-        slices.push(&source, start..source.text.len());
+        slices.push(&source, start..source.text().len());
         Ok(slices.count())
     })?;
     ends.of(slices.finish(None))

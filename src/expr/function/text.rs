@@ -10,9 +10,9 @@ use super::chars::{after_chars, chars_between, count_chars};
 use super::list;
 use crate::data::Value;
 use crate::data::types::{BLOB, TEXT};
+use crate::data::views::Substrings;
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, check_text_bytes};
-use crate::expr::slices::Slices;
 use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
@@ -207,13 +207,13 @@ fn parts<'a>(text: &'a str, separator: &'a str) -> impl Iterator<Item = Range<us
 fn split(args: &Args) -> Result<ArrayRef> {
     let (texts, separators) = (args.texts(0), args.texts(1));
     // Room for words of usual length, so that the views are seldom moved.
-    let mut slices = Slices::new(texts.column, args.rows + texts.column.total_buffer_bytes_used() / 6);
+    let mut slices = Substrings::new(texts.column, args.rows + texts.column.total_buffer_bytes_used() / 6);
     let ends = args.only(0..1).list_ends(&mut |row| {
-        let source = slices.source(row);
+        let source = slices.whole(texts.index(row));
         match separators.at(row) {
-            _ if args.is_null(1, row) => slices.push(&source, 0..source.text.len()),
+            _ if args.is_null(1, row) => slices.push(&source, 0..source.text().len()),
             single if single.len() == 1 => slices.split(&source, single.as_bytes()[0]),
-            separator => parts(source.text, separator).for_each(|part| slices.push(&source, part)),
+            separator => parts(source.text(), separator).for_each(|part| slices.push(&source, part)),
         }
         Ok(slices.count())
     })?;
