@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::custom::ErasedAggregate;
 use crate::data::{Float, Order, Registered};
+use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
 
 /// What an aggregate computes, with any constant arguments.
@@ -167,6 +168,13 @@ fn snake_case(variant: &dyn std::fmt::Debug) -> String {
 }
 
 impl Quantiles {
+    /// Counts from the other end. Since 0 has no sign, from the top it is 1.
+    fn reverse(&mut self) {
+        for fraction in &mut self.fractions {
+            *fraction = Float::new(if fraction.get() == 0.0 { 1.0 } else { -fraction.get() });
+        }
+    }
+
     fn is_median(&self) -> bool {
         self.method != QuantileMethod::Approximate && !self.list && self.fractions == [Float::new(0.5)]
     }
@@ -192,6 +200,22 @@ impl AggregateCall {
     /// `count(*)`.
     pub fn count_rows() -> Self {
         Self::new(AggregateFunction::Count, Vec::new(), DataType::Int64)
+    }
+
+    /// Obeys an `ORDER BY` inside the call, which was written with these `args`.
+    pub fn set_order(&mut self, order_by: &[SortKey], args: &[Expr]) -> Result<()> {
+        use AggregateFunction::*;
+        match (&mut self.function, order_by.first()) {
+            // Each step of a sum of doubles rounds.
+            (Sum | Avg | Product, _) if self.args[0].data_type().is_floating() => self.order_by = order_by.to_vec(),
+            (Quantile(quantiles), Some(key)) if key.order.descending && key.expr == args[0] => quantiles.reverse(),
+            (Quantile(quantiles), Some(key)) if key.order.descending && !quantiles.is_median() => {
+                return Err(Error::unsupported("a quantile in descending order of anything but its argument"));
+            }
+            (function, _) if function.sees_order() => self.order_by = order_by.to_vec(),
+            _ => {}
+        }
+        Ok(())
     }
 
     /// The call as SQL, with its expressions as `format` gives them.
@@ -221,8 +245,7 @@ impl AggregateCall {
                 let order = Order { descending: *greatest, nulls_first: false };
                 std::iter::once(SortKey { expr: self.args[1].clone(), order }).chain(self.order_by.clone()).collect()
             }
-            function if function.sees_order() => self.order_by.clone(),
-            _ => Vec::new(),
+            _ => self.order_by.clone(),
         }
     }
 

@@ -35,13 +35,19 @@ pub struct StateSpec {
 enum Kind {
     RowCount,
     SkipCount,
-    ExactSum { part: usize },
+    ExactSum {
+        part: usize,
+    },
     Fold(Operation),
+    /// One row after another, with no partial results.
+    OrderedFold(Operation),
     Spread,
     Shape,
     Pair,
     Pick(Choice),
-    Collect { limit: Option<usize> },
+    Collect {
+        limit: Option<usize>,
+    },
     Object(AggregateFunction),
 }
 
@@ -57,7 +63,8 @@ impl StateSpec {
         let args = call.args.as_slice();
         let strict = |kind| with(kind, args, args);
         let input = args.first().map_or(DataType::Null, Expr::data_type);
-        let sum = |part| strict(if input.is_floating() { Kind::Fold(Operation::Add) } else { Kind::ExactSum { part } });
+        let of_doubles = if call.order_by.is_empty() { Kind::Fold } else { Kind::OrderedFold };
+        let sum = |part| strict(if input.is_floating() { of_doubles(Operation::Add) } else { Kind::ExactSum { part } });
         let rows = Self { kind: Kind::RowCount, args: Vec::new(), required: Vec::new(), filter: None };
         let skipped = with(Kind::SkipCount, &[], args);
         vec![match &call.function {
@@ -66,7 +73,7 @@ impl StateSpec {
             Avg if input == INTERVAL => return vec![rows, skipped, sum(0), sum(1), sum(2)],
             Avg => return vec![rows, skipped, sum(0)],
             Sum | CountIf => sum(0),
-            Product => strict(Kind::Fold(Operation::Multiply)),
+            Product => strict(of_doubles(Operation::Multiply)),
             Min | BoolAnd if Words::suit(&input) => strict(Kind::Fold(Operation::Min)),
             Max | BoolOr if Words::suit(&input) => strict(Kind::Fold(Operation::Max)),
             Min | Max | BoolAnd | BoolOr => {
@@ -102,7 +109,11 @@ impl StateSpec {
             Kind::RowCount => Box::new(RowCount),
             Kind::SkipCount => Box::<SkipCount>::default(),
             Kind::ExactSum { part } => Box::new(ExactSum::new(*part)),
-            Kind::Fold(operation) => Box::new(Fold { operation: *operation, data_type: types[0].clone() }),
+            Kind::Fold(operation) | Kind::OrderedFold(operation) => Box::new(Fold {
+                operation: *operation,
+                data_type: types[0].clone(),
+                is_ordered: matches!(self.kind, Kind::OrderedFold(_)),
+            }),
             Kind::Spread => moments::<Spread, _, _>(),
             Kind::Shape => moments::<Shape, _, _>(),
             Kind::Pair => moments::<Pair, _, _>(),

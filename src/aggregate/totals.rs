@@ -11,6 +11,7 @@ use super::words::{self, Words};
 use crate::data::key::natives;
 use crate::data::types::{self, HUGEINT};
 use crate::error::{Error, Result};
+use crate::expr::word::{nearest_double, pow10};
 
 pub const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
@@ -231,6 +232,8 @@ pub enum Operation {
 pub struct Fold {
     pub operation: Operation,
     pub data_type: DataType,
+    /// Whether doubles must be folded in the order of their rows.
+    pub is_ordered: bool,
 }
 
 impl Fold {
@@ -267,6 +270,13 @@ impl State for Fold {
             };
         }
         match self.operation {
+            Operation::Add | Operation::Multiply if self.is_ordered => {
+                let (numbers, adds) = (natives::<f64>(column), self.operation == Operation::Add);
+                rows.apply(
+                    |row| numbers[row],
+                    |cell: &mut f64, next, _| if adds { *cell += next } else { *cell *= next },
+                );
+            }
             Operation::Add => rows.fold(&natives(column), |term: f64| term, 0.0, |a, b| a + b),
             Operation::Multiply => rows.fold(&natives(column), |factor: f64| factor, 1.0, |a, b| a * b),
             Operation::Min => extreme!(i64::MAX, i64::min),
@@ -327,10 +337,11 @@ pub fn average(counts: &Int64Array, totals: &[ArrayRef], input: &DataType) -> Re
     }
     let totals: Vec<_> = totals.iter().map(|totals| natives::<i128>(totals)).collect();
     if input.is_numeric() {
-        let unit = 10f64.powi(types::decimal_digits(input).map_or(0, |(_, scale)| scale.into()));
-        // Converting 128 bits is a library call.
-        let double = |total: i128| i64::try_from(total).map_or_else(|_| total as f64, |total| total as f64);
-        let means = totals[0].iter().zip(counts).map(|(&total, &count)| double(total) / (count as f64 * unit));
+        let unit = pow10(types::decimal_digits(input).map_or(0, |(_, scale)| scale as u8));
+        let means = totals[0].iter().zip(counts).map(|(&total, &count)| match unit.checked_mul(count.max(1).into()) {
+            Some(divisor) => nearest_double(total, divisor),
+            None => nearest_double(total, unit) / count as f64,
+        });
         return Ok(Arc::new(Float64Array::new(means.collect::<Vec<_>>().into(), nulls)));
     }
     let counts = counts.iter().map(|&count| i128::from(count.max(1))).enumerate();

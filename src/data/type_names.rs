@@ -1,10 +1,10 @@
 //! The names of types.
 
-use std::sync::Arc;
+use std::any::TypeId;
 
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use sqlparser::ast::{self, ArrayElemTypeDef, ExactNumberInfo, TimezoneInfo};
-use sqlparser::dialect::DuckDbDialect;
+use sqlparser::dialect::{Dialect, DuckDbDialect};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
@@ -13,11 +13,37 @@ use crate::error::{Error, Result};
 
 const NANOSECONDS: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
 
+/// DuckDB's, with `MAP(key, value)`, which `sqlparser` leaves out of that.
+#[derive(Debug)]
+struct TypeGrammar;
+
+impl Dialect for TypeGrammar {
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<DuckDbDialect>()
+    }
+
+    fn is_identifier_start(&self, letter: char) -> bool {
+        DuckDbDialect.is_identifier_start(letter)
+    }
+
+    fn is_identifier_part(&self, letter: char) -> bool {
+        DuckDbDialect.is_identifier_part(letter)
+    }
+
+    fn supports_array_typedef_with_brackets(&self) -> bool {
+        true
+    }
+
+    fn supports_map_typedef_with_parentheses(&self) -> bool {
+        true
+    }
+}
+
 /// A type that is named in a text, as in the option `types = {'id': 'BIGINT'}`.
 pub fn parse(name: &str) -> Result<DataType> {
     const MOST_BRACKETS: usize = 500;
     let unknown = || Error::invalid(format!("'{name}' is not a type"));
-    let parser = Parser::new(&DuckDbDialect).try_with_sql(name).ok();
+    let parser = Parser::new(&TypeGrammar).try_with_sql(name).ok();
     let mut parser = parser.filter(|_| name.matches(['[', '(', '<']).count() <= MOST_BRACKETS).ok_or_else(unknown)?;
     bind(&parser.parse_data_type().ok().filter(|_| parser.peek_token() == Token::EOF).ok_or_else(unknown)?)
 }
@@ -59,11 +85,7 @@ pub fn bind(written: &ast::DataType) -> Result<DataType> {
             };
             DataType::Struct(members.iter().map(member).collect::<Result<_>>()?)
         }
-        Sql::Map(key, value, _) => {
-            let pair =
-                Fields::from(vec![Field::new("key", bind(key)?, false), Field::new("value", bind(value)?, true)]);
-            DataType::Map(Arc::new(Field::new_struct("entries", pair, false)), false)
-        }
+        Sql::Map(key, value, _) => types::map(bind(key)?, bind(value)?),
         _ => match written.to_string().to_ascii_uppercase().as_str() {
             "BOOLEAN" | "BOOL" | "LOGICAL" => DataType::Boolean,
             "TINYINT" | "INT1" => DataType::Int8,

@@ -84,7 +84,8 @@ impl Expr {
             return;
         }
         self.children_mut().into_iter().for_each(Self::fold_in_place);
-        if self.is_strict() && self.children().iter().any(|child| child.as_value() == Some(&Value::Null)) {
+        let has_null = || self.children().iter().any(|child| child.as_value() == Some(&Value::Null));
+        if self.is_strict() && has_null() && !self.is_volatile() {
             *self = Self::literal(Value::Null, self.data_type());
         } else if self.is_constant() {
             if let Some(column) = self.evaluate_once().ok().filter(|column| column_bytes(column) <= MAX_FOLDED_BYTES) {

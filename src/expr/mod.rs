@@ -22,7 +22,7 @@ mod program;
 mod tests;
 mod time_format;
 mod tree;
-mod word;
+pub mod word;
 
 pub use bounds::Bounds;
 pub use cast::cast_column;

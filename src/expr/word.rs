@@ -125,6 +125,40 @@ pub fn divide_rounding<W: Word>(number: W, divisor: W) -> W {
     }
 }
 
+/// The double that is nearest to the quotient by a positive `divisor`.
+#[inline]
+pub fn nearest_double(number: i128, divisor: i128) -> f64 {
+    // Both are doubles then, and a division rounds once.
+    if (number.unsigned_abs() | divisor as u128) >> f64::MANTISSA_DIGITS == 0 {
+        return number as i64 as f64 / divisor as i64 as f64;
+    }
+    let (bits, unit) = long_quotient(number, divisor);
+    bits as f64 * unit
+}
+
+pub fn nearest_float(number: i128, divisor: i128) -> f32 {
+    let (bits, unit) = long_quotient(number, divisor);
+    (f64::from(bits as f32) * unit) as f32
+}
+
+/// A quotient's first 62 or 63 bits, and the power of two that the last stands for. The last is set if any
+/// later one would be, so that they round as the quotient does.
+fn long_quotient(number: i128, divisor: i128) -> (i64, f64) {
+    let twos = divisor.trailing_zeros();
+    let (size, divisor) = (number.unsigned_abs().max(1), divisor as u128 >> twos);
+    let (scaled, mut exponent) = (size << size.leading_zeros(), -((twos + size.leading_zeros()) as i32));
+    let mut quotient = scaled / divisor;
+    let mut rest = scaled - quotient * divisor;
+    while quotient >> 61 == 0 {
+        let step = divisor.leading_zeros().min(62);
+        (quotient, rest, exponent) =
+            (quotient << step | (rest << step) / divisor, (rest << step) % divisor, exponent - step as i32);
+    }
+    let dropped = 65u32.saturating_sub(quotient.leading_zeros());
+    let bits = (quotient >> dropped) as i64 | i64::from(rest != 0 || quotient.trailing_zeros() < dropped);
+    (bits * number.signum() as i64, f64::from_bits(((1023 + exponent + dropped as i32) as u64) << 52))
+}
+
 /// The values of a column whose type is stored as `T`. Those of NULL rows are arbitrary.
 pub fn native<T: ArrowNativeType>(column: &dyn Array) -> ScalarBuffer<T> {
     let data = column.to_data();
@@ -186,4 +220,24 @@ pub fn outside<W: Word>(values: &[W], min: i128, max: i128) -> Option<NullBuffer
         return None;
     }
     Some(BooleanBuffer::collect_bool(values.len(), |row| min <= values[row] && values[row] <= max).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #[test]
+        fn a_decimal_rounds_as_its_text_does(bits: i128, kept in 0..127u32, zeros in 0..127u32, scale in 0..=38u8) {
+            // Few significant bits give ties.
+            let number = (bits >> kept >> zeros << zeros) + bits % 2;
+            let text = format!("{number}e-{scale}");
+            prop_assert_eq!(nearest_double(number, pow10(scale)), text.parse::<f64>()?);
+            let float = text.parse::<f32>()?;
+            prop_assert!(float.is_subnormal() || nearest_float(number, pow10(scale)) == float);
+        }
+    }
 }

@@ -4,13 +4,11 @@ use arrow::datatypes::DataType;
 use sqlparser::ast;
 
 use super::binder::{Binder, Clause, Frame};
-use super::cast::convert;
 use super::deferred::lift;
 use super::location::{Located, refuse};
 use super::syntax::{Parts, plain_arguments};
 use super::title;
 use crate::aggregate::{self, AggregateCall, Formula};
-use crate::data::Value;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::plan::{columns_of, only_if};
@@ -55,19 +53,17 @@ impl Binder<'_> {
         let mut args = self.exprs(parts.args)?;
         let mut order_by = self.sort_keys(parts.order_by, None)?;
         order_by.extend(self.sort_keys(&written.within_group, None)?);
-        if matches!(name, "percentile_cont" | "percentile_disc") || name == "mode" && args.is_empty() {
-            let ([_], Some(key)) = (&written.within_group[..], order_by.pop()) else {
+        let takes_key =
+            matches!(name, "quantile_cont" | "quantile_disc") && args.len() == 1 && !written.within_group.is_empty();
+        if takes_key || matches!(name, "percentile_cont" | "percentile_disc") || name == "mode" && args.is_empty() {
+            let ([_], [key]) = (&written.within_group[..], &order_by[..]) else {
                 return Err(Error::invalid(format!("{name} needs WITHIN GROUP (ORDER BY one key)")));
             };
-            if key.order.descending {
-                refuse([(args.iter().any(|arg| arg.data_type().is_nested()), "a list of fractions with DESC")])?;
-                args = args.into_iter().map(from_the_top).collect::<Result<_>>()?;
-            }
-            args.insert(0, key.expr);
+            args.insert(0, key.expr.clone());
             name = match name {
                 "percentile_cont" => "quantile_cont",
                 "percentile_disc" => "quantile_disc",
-                mode => mode,
+                other => other,
             };
         }
         if parts.is_distinct {
@@ -97,9 +93,7 @@ impl Binder<'_> {
             if call.distinct && call.args.is_empty() {
                 call.args.clone_from(&args);
             }
-            if call.function.sees_order() {
-                call.order_by.clone_from(&order_by);
-            }
+            call.set_order(&order_by, &args)?;
         }
         Ok(formula)
     }
@@ -117,13 +111,4 @@ impl Binder<'_> {
         self.frame().groupings.push((id, args, call.name.location()));
         Ok(Expr::Column(id, DataType::Int64))
     }
-}
-
-/// A quantile's fraction counts down from the greatest value when it is negative, which 0 cannot be.
-fn from_the_top(fraction: Expr) -> Result<Expr> {
-    let value = match convert(fraction, &DataType::Float64)?.constant()?.value {
-        Value::Float(fraction) => Value::float(if fraction.get() == 0.0 { 1.0 } else { -fraction.get() }),
-        other => other,
-    };
-    Ok(Expr::literal(value, DataType::Float64))
 }

@@ -225,7 +225,7 @@ impl<'a> Binder<'a> {
     /// With a type that a table can keep for each column: an untyped NULL becomes an INTEGER.
     pub fn storable(&mut self, Bound { plan, mut fields }: Bound) -> Bound {
         for field in fields.iter_mut().filter(|field| field.expr.data_type().is_null()) {
-            field.expr = plan::null(DataType::Int32);
+            field.expr = Expr::Cast { input: field.expr.clone().into(), to: DataType::Int32, or_null: false };
         }
         self.project(plan, fields)
     }

@@ -136,7 +136,8 @@ impl Binder<'_> {
 
     /// One row for each item.
     pub fn items_of(&mut self, list: Expr) -> Result<Expr> {
-        let list = if list.data_type().is_null() { crate::plan::null(types::list(DataType::Null)) } else { list };
+        let list =
+            if list.data_type().is_null() { expr::cast(list, &types::list(DataType::Null), false)? } else { list };
         let DataType::List(item) = list.data_type() else {
             return Err(Error::invalid(format!("expected a list, not a {}", types::name(&list.data_type()))));
         };

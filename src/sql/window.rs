@@ -109,7 +109,9 @@ impl Binder<'_> {
                     function::no_function(name)
                 });
             }
-            let Formula { calls, finish } = self.formula(name, written)?;
+            let Formula { mut calls, finish } = self.formula(name, written)?;
+            // Frames share partial sums, whatever order that adds doubles in.
+            calls.iter_mut().filter(|call| !call.function.sees_order()).for_each(|call| call.order_by.clear());
             return Ok((calls.into_iter().map(|call| (Aggregate(call.clone()), call.data_type)).collect(), finish));
         };
         refuse([(!is_plain, &format!("DISTINCT, ORDER BY or FILTER inside {name}"))])?;

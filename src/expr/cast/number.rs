@@ -6,7 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
 
-use crate::expr::word::{Exact, Word, divide_rounding, from_words, native, outside, pow10, primitive, words};
+use crate::expr::word::{
+    Exact, Word, divide_rounding, from_words, native, nearest_double, nearest_float, outside, pow10, primitive, words,
+};
 
 pub fn convert(column: &ArrayRef, to: &DataType) -> ArrayRef {
     let nulls = column.nulls().cloned();
@@ -23,6 +25,11 @@ pub fn convert(column: &ArrayRef, to: &DataType) -> ArrayRef {
             let numbers = doubles(column);
             Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(numbers.len(), |row| numbers[row] != 0.0), nulls))
         }
+        // Through a double, a long number would be rounded twice.
+        (Some(from), _, DataType::Float32) if from.digits > 7 => {
+            let unit = pow10(from.scale);
+            primitive(words::<i128>(column).iter().map(|&number| nearest_float(number, unit)).collect(), nulls, to)
+        }
         (_, _, DataType::Float32) => {
             let numbers = doubles(column);
             let fits = |row: usize| (numbers[row] as f32).is_finite() || !numbers[row].is_finite();
@@ -37,23 +44,17 @@ fn valid_where(column: &ArrayRef, fits: impl Fn(usize) -> bool) -> Option<NullBu
 }
 
 fn doubles(column: &ArrayRef) -> ScalarBuffer<f64> {
-    /// Past 2^53, the whole part and the fraction are converted apart, so that less is lost.
-    fn divide<W: Word>(numbers: &[W], scale: u8, float: impl Fn(W) -> f64) -> Vec<f64> {
-        let unit = W::from_wide(pow10(scale));
-        let divisor = float(unit);
-        let one = |&number: &W| match number.wide().unsigned_abs() >> 53 {
-            0 => number.wide() as i64 as f64 / divisor,
-            _ => float(number / unit) + float(number % unit) / divisor,
-        };
-        numbers.iter().map(one).collect()
+    fn divide<W: Word>(numbers: &[W], scale: u8) -> Vec<f64> {
+        let unit = pow10(scale);
+        numbers.iter().map(|number| nearest_double(number.wide(), unit)).collect()
     }
     let numbers: Vec<f64> = match (column.data_type(), Exact::of(column.data_type())) {
         (DataType::Int32, _) => native::<i32>(column).iter().map(|&number| number.into()).collect(),
         (DataType::Float32, _) => native::<f32>(column).iter().map(|&number| number.into()).collect(),
         (_, None) => return native(column),
-        (_, Some(from)) if !from.fits::<i64>() => divide(&words::<i128>(column), from.scale, |number| number as f64),
+        (_, Some(from)) if !from.fits::<i64>() => divide(&words::<i128>(column), from.scale),
         (_, Some(Exact { scale: 0, .. })) => words::<i64>(column).iter().map(|&number| number as f64).collect(),
-        (_, Some(from)) => divide(&words::<i64>(column), from.scale, |number| number as f64),
+        (_, Some(from)) => divide(&words::<i64>(column), from.scale),
     };
     numbers.into()
 }
