@@ -11,7 +11,7 @@ use super::decomposition::{self, StateSpec};
 use super::state::{Rows, State, StateCells, restrict};
 use crate::data::{Batch, Value};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
+use crate::expr::tree::Expr;
 use crate::memory::KIB;
 
 /// Once the cells outgrow this, states take turns on [`STRETCH_ROWS`] rows at a time, so that the

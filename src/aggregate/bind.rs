@@ -9,7 +9,8 @@ use super::table::{self, Binding};
 use crate::data::types::{self, HUGEINT, INTERVAL, TEXT, TIMESTAMP};
 use crate::data::{Float, Value};
 use crate::error::{Error, Result};
-use crate::expr::{self, Expr};
+use crate::expr::coerce;
+use crate::expr::tree::Expr;
 
 /// The most values that `min(x, n)` and its kin may ask for.
 const MOST_TOP_VALUES: i128 = 1_000_000;
@@ -30,7 +31,7 @@ pub fn call(name: &str, args: Vec<Expr>) -> Result<AggregateCall> {
 }
 
 pub fn custom_call(custom: &CustomAggregate, args: Vec<Expr>) -> Result<AggregateCall> {
-    let args = args.into_iter().map(expr::without_json).collect::<Result<Vec<_>>>()?;
+    let args = args.into_iter().map(coerce::without_json).collect::<Result<Vec<_>>>()?;
     let types: Vec<_> = args.iter().map(Expr::data_type).collect();
     let data_type = custom.code.result_type(&types).map_err(|error| error.within(&custom.name))?;
     if !types::is_sql(&data_type) {
@@ -168,14 +169,14 @@ impl Arguments<'_> {
 
     fn cast(&self, at: usize, to: &DataType) -> Result<Expr> {
         let arg = self.args[at].clone();
-        if arg.data_type() == *to { Ok(arg) } else { expr::cast(arg, to, false) }
+        if arg.data_type() == *to { Ok(arg) } else { coerce::cast(arg, to, false) }
     }
 
     fn constant(&self, arg: &Expr, to: &DataType, role: &str) -> Result<Value> {
         if !arg.is_constant() {
             return Err(Error::invalid(format!("the {role} of {} must be a constant", self.name)));
         }
-        Ok(expr::cast(arg.clone(), to, false)?.constant()?.value)
+        Ok(coerce::cast(arg.clone(), to, false)?.constant()?.value)
     }
 
     fn mismatch(&self) -> Error {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::custom::ErasedAggregate;
 use crate::data::{Float, Order, Registered};
 use crate::error::{Error, Result};
-use crate::expr::{Expr, SortKey};
+use crate::expr::tree::{Expr, SortKey};
 
 /// What an aggregate computes, with any constant arguments.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

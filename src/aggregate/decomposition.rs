@@ -9,6 +9,7 @@ use super::call::AggregateFunction::*;
 use super::call::{AggregateCall, AggregateFunction, Statistic};
 use super::collect::{self, Collect};
 use super::custom::ErasedAggregate;
+use super::extreme::Extreme;
 use super::holistic;
 use super::moments::{self, Pair, Shape, Spread, moments};
 use super::pick::{Choice, Pick};
@@ -17,9 +18,9 @@ use super::state::{State, restrict};
 use super::totals::{self, ExactSum, Fold, Operation, RowCount, SkipCount};
 use super::words::Words;
 use crate::data::Order;
-use crate::data::types::INTERVAL;
+use crate::data::types::{BLOB, INTERVAL, TEXT};
 use crate::error::Result;
-use crate::expr::Expr;
+use crate::expr::tree::Expr;
 
 /// Describes a state. Calls that need equal ones share it.
 #[derive(Debug, Clone, PartialEq)]
@@ -41,6 +42,9 @@ enum Kind {
     Fold(Operation),
     /// One row after another, with no partial results.
     OrderedFold(Operation),
+    Extreme {
+        is_greatest: bool,
+    },
     Spread,
     Shape,
     Pair,
@@ -76,6 +80,7 @@ impl StateSpec {
             Product => strict(of_doubles(Operation::Multiply)),
             Min | BoolAnd if Words::suit(&input) => strict(Kind::Fold(Operation::Min)),
             Max | BoolOr if Words::suit(&input) => strict(Kind::Fold(Operation::Max)),
+            Min | Max if matches!(input, TEXT | BLOB) => strict(Kind::Extreme { is_greatest: call.function == Max }),
             Min | Max | BoolAnd | BoolOr => {
                 let order = Order { descending: matches!(call.function, Max | BoolOr), nulls_first: false };
                 strict(Kind::Pick(Choice { keys: vec![(0, order)], later_wins_tie: false }))
@@ -114,6 +119,7 @@ impl StateSpec {
                 data_type: types[0].clone(),
                 is_ordered: matches!(self.kind, Kind::OrderedFold(_)),
             }),
+            Kind::Extreme { is_greatest } => Box::new(Extreme::new(*is_greatest, types[0].clone())),
             Kind::Spread => moments::<Spread, _, _>(),
             Kind::Shape => moments::<Shape, _, _>(),
             Kind::Pair => moments::<Pair, _, _>(),
@@ -154,7 +160,7 @@ pub fn result(call: &AggregateCall, states: &[ArrayRef]) -> Result<ArrayRef> {
         Avg => totals::average(&totals::count(&states[..2]), &states[2..], &input)?,
         Statistic(statistic) => moments::statistic(*statistic, states),
         Product | BitAnd | BitOr | BitXor | List | Top { .. } => states[0].clone(),
-        Min | Max | BoolAnd | BoolOr if Words::suit(&input) => states[0].clone(),
+        Min | Max | BoolAnd | BoolOr if Words::suit(&input) || matches!(input, TEXT | BLOB) => states[0].clone(),
         Min | Max | BoolAnd | BoolOr | First | Last | AnyValue | Arg { .. } => {
             restrict(&states[1], states[0].nulls().map(|nulls| nulls.inner().clone()))?
         }

@@ -1,11 +1,12 @@
 //! Aggregate functions as columnar states, and the calls of aggregate and window functions.
 
-mod accumulator;
-mod bind;
-mod call;
+pub mod accumulator;
+pub mod bind;
+pub mod call;
 mod collect;
 mod custom;
 mod decomposition;
+mod extreme;
 mod formula;
 mod holistic;
 mod moments;

@@ -3,7 +3,7 @@
 use super::call::AggregateFunction::{self, *};
 use super::call::QuantileMethod::{self, *};
 use super::call::Statistic::{self, *};
-use crate::expr::Function;
+use crate::expr::function::builtin::Function;
 use Binding::{Median, Plain};
 
 /// The rows that the examples are computed on, as a FROM clause.

@@ -171,6 +171,16 @@ impl Value {
         })
     }
 
+    /// What it takes in memory.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Text(text) => text.len(),
+                Self::Blob(blob) => blob.len(),
+                other => other.items().iter().map(Self::bytes).sum(),
+            }
+    }
+
     /// What a nested value holds; nothing for any other.
     pub fn items(&self) -> &[Value] {
         if let Self::Nested(items) = self { items } else { &[] }

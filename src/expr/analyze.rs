@@ -6,8 +6,8 @@ use super::calendar::{INFINITE_MICROS, MICROS_PER_DAY};
 use super::program::Program;
 use super::tree::{Comparison, Expr};
 use super::word::{Exact, pow10};
-use super::{cast, function, lambda};
-use crate::data::{Batch, Scalar, Value, column_bytes};
+use super::{cast, function, lambda, limit};
+use crate::data::{Scalar, Value, column_bytes};
 use crate::error::{Error, Result};
 
 /// A larger constant is computed where it is used, and not kept in the plan.
@@ -69,7 +69,7 @@ impl Expr {
     }
 
     fn evaluate_once(&self) -> Result<arrow::array::ArrayRef> {
-        Program::unfolded(self)?.evaluate(&Batch::new(Vec::new(), 1))
+        Program::evaluate_constant(self)
     }
 
     /// Makes literals of constant subtrees, and of those that a NULL makes NULL. One that fails is
@@ -88,7 +88,8 @@ impl Expr {
         if self.is_strict() && has_null() && !self.is_volatile() {
             *self = Self::literal(Value::Null, self.data_type());
         } else if self.is_constant() {
-            if let Some(column) = self.evaluate_once().ok().filter(|column| column_bytes(column) <= MAX_FOLDED_BYTES) {
+            let column = limit::within(Some(MAX_FOLDED_BYTES), || self.evaluate_once());
+            if let Some(column) = column.ok().filter(|column| column_bytes(column) <= MAX_FOLDED_BYTES) {
                 *self = Self::literal(Value::at(&column, 0), self.data_type());
             }
         } else if let Some(simpler) = self.without_cast() {

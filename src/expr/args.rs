@@ -1,7 +1,8 @@
 //! The arguments of a kernel, and the loops that kernels share.
 //!
 //! A column of one row stands for that value in every row, so a constant is never repeated.
-//! No column here is coded. Unless a loop says otherwise, a row with a NULL argument is NULL, and
+//! No text here is coded, and only a kernel that asks for it gets a [shared](super::gather) list.
+//! Unless a loop says otherwise, a row with a NULL argument is NULL, and
 //! the kernel's closure does not see it.
 
 use std::ops::Range;
@@ -9,16 +10,17 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType, Field};
+use arrow::datatypes::{ArrowNativeType, DataType, Field, Int32Type};
 
-use super::format;
+use super::gather::take;
 use super::word::{Word, native, primitive, words};
+use super::{format, limit};
 use crate::data::views::Substrings;
 use crate::data::{Value, json};
 use crate::error::{Error, Result};
 
-/// The largest text that a function builds for one row.
-pub const MAX_TEXT_BYTES: usize = 1 << 30;
+/// What a list's item takes while it is chosen. A wider one is measured when it is taken.
+const ITEM_BYTES: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Args<'a> {
@@ -39,7 +41,13 @@ pub struct Arg<C> {
 }
 
 pub type Texts<'a> = Arg<&'a StringViewArray>;
-pub type Lists<'a> = Arg<&'a ListArray>;
+
+#[derive(Clone, Copy)]
+pub struct Lists<'a> {
+    lists: Arg<&'a ListArray>,
+    /// Each row's list, if they are shared.
+    codes: Option<&'a [i32]>,
+}
 
 impl<C> Arg<C> {
     pub fn index(&self, row: usize) -> usize {
@@ -63,12 +71,13 @@ impl<'a> Texts<'a> {
 impl<'a> Lists<'a> {
     /// The positions of a row's list among [`Self::items`]. A NULL list has none.
     pub fn at(&self, row: usize) -> Range<usize> {
-        let (row, offsets) = (self.index(row), self.column.value_offsets());
-        if self.column.is_null(row) { 0..0 } else { offsets[row] as usize..offsets[row + 1] as usize }
+        let (row, lists) = (self.lists.index(row), self.lists.column);
+        let (row, offsets) = (self.codes.map_or(row, |codes| codes[row] as usize), lists.value_offsets());
+        if lists.is_null(row) { 0..0 } else { offsets[row] as usize..offsets[row + 1] as usize }
     }
 
     pub fn items(&self) -> &'a ArrayRef {
-        self.column.values()
+        self.lists.column.values()
     }
 }
 
@@ -135,7 +144,9 @@ impl<'a> Args<'a> {
     }
 
     pub fn lists(&self, at: usize) -> Lists<'a> {
-        self.arg(at, self.columns[at].as_list())
+        let shared = self.columns[at].as_dictionary_opt::<Int32Type>();
+        let lists = shared.map_or(&self.columns[at], |shared| shared.values()).as_list();
+        Lists { lists: self.arg(at, lists), codes: shared.map(|shared| &shared.keys().values()[..]) }
     }
 
     pub fn is_null(&self, at: usize, row: usize) -> bool {
@@ -248,10 +259,12 @@ impl<'a> Args<'a> {
     /// As [`Self::write`]; false is NULL.
     pub fn try_write(&self, write: &mut dyn FnMut(usize, &mut String) -> Result<bool>) -> Result<ArrayRef> {
         let (mut texts, mut text) = (StringViewBuilder::with_capacity(self.rows), String::new());
+        let mut bytes = 0;
         self.try_for_each(|row, valid| {
             text.clear();
             if valid && write(row, &mut text)? {
-                check_text_bytes(text.len())?;
+                bytes += text.len();
+                limit::check(bytes)?;
                 texts.try_append_value(&text)?;
             } else {
                 texts.append_null();
@@ -263,9 +276,12 @@ impl<'a> Args<'a> {
 
     /// New BLOBs.
     pub fn blobs(&self, blob: &dyn Fn(usize) -> Result<Vec<u8>>) -> Result<ArrayRef> {
-        let mut blobs = BinaryViewBuilder::with_capacity(self.rows);
+        let (mut blobs, mut bytes) = (BinaryViewBuilder::with_capacity(self.rows), 0);
         self.try_for_each(|row, valid| {
-            blobs.append_option(valid.then(|| blob(row)).transpose()?);
+            let blob = valid.then(|| blob(row)).transpose()?;
+            bytes += blob.as_ref().map_or(0, Vec::len);
+            limit::check(bytes)?;
+            blobs.append_option(blob);
             Ok(true)
         })?;
         Ok(Arc::new(blobs.finish()))
@@ -273,9 +289,12 @@ impl<'a> Args<'a> {
 
     /// A column of any type, built a value at a time, which is slow.
     pub fn values_of(&self, data_type: &DataType, value: &mut dyn FnMut(usize) -> Result<Value>) -> Result<ArrayRef> {
-        let mut values = Vec::with_capacity(self.rows);
+        let (mut values, mut bytes) = (Vec::with_capacity(self.rows), 0);
         self.try_for_each(|row, valid| {
-            values.push(if valid { value(row)? } else { Value::Null });
+            let value = if valid { value(row)? } else { Value::Null };
+            bytes += value.bytes();
+            limit::check(bytes)?;
+            values.push(value);
             Ok(true)
         })?;
         Value::column(&Vec::from_iter(&values), data_type)
@@ -295,7 +314,9 @@ impl<'a> Args<'a> {
         offsets.push(end);
         let nulls = self.try_for_each(|row, valid| {
             if valid {
-                end = i32::try_from(fill(row)?).map_err(|_| Error::data("lists hold more than 2^31 items"))?;
+                let items = fill(row)?;
+                check_items(items)?;
+                end = items as i32;
             }
             offsets.push(end);
             Ok(valid)
@@ -327,25 +348,8 @@ impl ListEnds {
     }
 }
 
-pub fn check_text_bytes(bytes: usize) -> Result<()> {
-    if bytes > MAX_TEXT_BYTES { Err(Error::data("a function's result is longer than 1 GiB")) } else { Ok(()) }
-}
-
-/// The rows of `column` at `positions`, which may all be NULL if it is empty.
-pub fn take(column: &dyn Array, positions: &UInt32Array) -> Result<ArrayRef> {
-    if column.is_empty() {
-        return Ok(new_null_array(column.data_type(), positions.len()));
-    }
-    Ok(arrow::compute::take(column, positions, None)?)
-}
-
-/// The column with `rows` rows, which repeats a constant.
-pub fn broadcast(column: &ArrayRef, rows: usize) -> Result<ArrayRef> {
-    if column.len() == rows { Ok(column.clone()) } else { take(column, &vec![0; rows].into()) }
-}
-
-/// The columns' rows one after another, and where each column starts.
-pub fn chain(columns: &[ArrayRef]) -> Result<(ArrayRef, Vec<usize>)> {
-    let starts = columns.iter().scan(0, |end, column| Some(std::mem::replace(end, *end + column.len())));
-    Ok((crate::data::concat(columns)?, starts.collect()))
+/// Fails if lists with this many items are too large. Those that pass have offsets of 32 bits.
+#[inline]
+pub fn check_items(items: usize) -> Result<()> {
+    limit::check(items.saturating_mul(ITEM_BYTES))
 }

@@ -6,9 +6,10 @@
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::datatypes::DataType;
 
-use super::args::{Args, broadcast, chain, take};
+use super::args::{Args, check_items};
 use super::cast::cast_column;
 use super::coerce::{cast, common_type};
+use super::gather::{broadcast, chain, share, take};
 use super::tree::Expr;
 use super::word::primitive;
 use crate::data::{Batch, Value, plain, types};
@@ -119,8 +120,9 @@ impl Lambda {
         };
         let (mut body, mut captured) = (body.clone(), Vec::new());
         body.replace_columns(&mut |column, data_type| {
-            captured.push(column);
-            Some(Expr::Column(STATE + captured.len(), data_type.clone()))
+            let at = captured.iter().position(|&known| known == column).unwrap_or(captured.len());
+            captured.extend((at == captured.len()).then_some(column));
+            Some(Expr::Column(STATE + 1 + at, data_type.clone()))
         });
         read_parameters(&mut body, depth);
         Ok(Self { captured, name: name.into(), data_type: body.data_type(), body: body.fold() })
@@ -134,6 +136,8 @@ impl Lambda {
         let args = Args { columns: &columns, rows: batch.rows, to: &DataType::Null };
         let (lists, mut positions, mut rows, mut indexes) = (args.lists(0), Vec::new(), Vec::new(), Vec::new());
         let ends = args.list_ends(&mut |row| {
+            // Each item also has its index and its row.
+            check_items(2 * (positions.len() + lists.at(row).len()))?;
             positions.extend(lists.at(row).map(|at| at as u32));
             indexes.extend(1..=lists.at(row).len() as i64);
             rows.resize(positions.len(), row as u32);
@@ -154,7 +158,7 @@ impl Lambda {
 
     /// What the body reads, for items that come from these `rows` of the batch.
     fn input(&self, parameters: [ArrayRef; 3], batch: &Batch, rows: &UInt32Array) -> Result<Batch> {
-        let captured = self.captured.iter().map(|&column| take(&batch.columns[column], rows));
+        let captured = self.captured.iter().map(|&column| share(&batch.columns[column], rows));
         Ok(Batch::new(parameters.into_iter().map(Ok).chain(captured).collect::<Result<_>>()?, rows.len()))
     }
 
@@ -164,7 +168,7 @@ impl Lambda {
         let lists = args.lists(0);
         let (mut states, skipped) = match columns.get(1) {
             Some(initial) => (initial.clone(), 0),
-            None if (0..batch.rows).any(|row| lists.column.is_valid(row) && lists.at(row).is_empty()) => {
+            None if (0..batch.rows).any(|row| !args.is_null(0, row) && lists.at(row).is_empty()) => {
                 return Err(Error::data("list_reduce needs an initial value for an empty list"));
             }
             None => (cast_column(&args.pick(lists.items(), &mut |row| lists.at(row).next())?, args.to)?, 1),

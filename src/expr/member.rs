@@ -13,6 +13,8 @@ use crate::error::Result;
 
 /// Up to this many vectorized comparisons beat a look-up for each row.
 const FEW: usize = 4;
+/// Integers within a range this wide are a bitmap, which stays in the cache.
+const DENSE_BITS: u64 = 1 << 20;
 
 pub struct Members {
     set: Set,
@@ -21,6 +23,8 @@ pub struct Members {
 
 enum Set {
     Few(Vec<ArrayRef>),
+    /// The least member, and a bit for each number from it on.
+    Dense(i64, BooleanBuffer),
     Integers(HashSet<i64>),
     Texts(HashSet<String>),
     Values(HashSet<Value>),
@@ -33,7 +37,15 @@ impl Members {
         let set = match valid.first() {
             _ if valid.len() <= FEW => Set::Few((0..valid.len()).map(|at| column.slice(at, 1)).collect()),
             Some(Value::Integer(_)) if data_type.primitive_width() <= Some(8) => {
-                Set::Integers(words::<i64>(&column).iter().copied().collect())
+                let set: HashSet<i64> = words::<i64>(&column).iter().copied().collect();
+                match (set.iter().min(), set.iter().max()) {
+                    (Some(&least), Some(&most)) if most.abs_diff(least) < DENSE_BITS => {
+                        let mut bits = vec![false; most.abs_diff(least) as usize + 1];
+                        set.iter().for_each(|number| bits[number.abs_diff(least) as usize] = true);
+                        Set::Dense(least, bits.into())
+                    }
+                    _ => Set::Integers(set),
+                }
             }
             Some(Value::Text(_)) if data_type.is_string() => {
                 Set::Texts(column.as_string_view().iter().flatten().map(String::from).collect())
@@ -50,6 +62,13 @@ impl Members {
             Set::Few(members) => members.iter().try_fold(BooleanBuffer::new_unset(rows), |found, member| {
                 compare(Comparison::Equal, column, member).map(|equal| &found | equal.values())
             })?,
+            Set::Dense(least, bits) => {
+                let numbers = words::<i64>(column);
+                BooleanBuffer::collect_bool(rows, |row| {
+                    let at = numbers[row].wrapping_sub(*least) as u64;
+                    at < bits.len() as u64 && bits.value(at as usize)
+                })
+            }
             Set::Integers(set) => {
                 let numbers = words::<i64>(column);
                 BooleanBuffer::collect_bool(rows, |row| set.contains(&numbers[row]))

@@ -2,6 +2,9 @@
 //!
 //! The binder builds an [`Expr`] with [`call`], [`cast`], [`compare`] and their like, which insert
 //! every conversion. Rewrites fold and inspect it. A task compiles it to a [`Program`].
+//!
+//! Aggregates stand between two parts of this module: their calls are made of [`tree`] and [`coerce`],
+//! and the table of functions runs them on lists.
 
 mod analyze;
 mod args;
@@ -9,19 +12,24 @@ mod bits;
 mod bounds;
 pub mod calendar;
 mod cast;
-mod coerce;
+pub mod coerce;
 mod display;
 pub mod format;
-mod function;
+pub mod function;
+mod gather;
 mod lambda;
+mod limit;
 mod member;
+mod memo;
 mod order;
 pub mod parse;
 mod program;
+mod projection;
+mod regex;
 #[cfg(test)]
 mod tests;
 mod time_format;
-mod tree;
+pub mod tree;
 pub mod word;
 
 pub use bounds::Bounds;
@@ -29,9 +37,9 @@ pub use cast::cast_column;
 pub use coerce::{cast, common_type, comparable, compare, in_list, unify, without_json};
 #[cfg(test)]
 pub use function::sections;
-pub use function::{
-    Function, aggregate_named, call, call_with_lambda, functions, is_function, seed_random, start_clock, struct_pack,
-};
+pub use function::{Function, call, call_with_lambda, functions, is_function, seed_random, start_clock, struct_pack};
+pub use limit::set_budget;
 pub use program::Program;
+pub use projection::{Projection, repeat_rows, unshare_rows};
 pub use time_format::TimeFormat;
 pub use tree::{Comparison, Expr, SortKey};

@@ -10,9 +10,10 @@ use arrow::compute::SortOptions;
 use arrow::compute::kernels::cmp;
 use arrow::datatypes::*;
 
-use super::args::{Args, broadcast};
+use super::args::Args;
 use super::bits::pairs;
 use super::calendar::{NANOS_PER_DAY, interval_nanos};
+use super::gather::broadcast;
 use super::tree::Comparison;
 use super::word::native;
 use crate::error::Result;

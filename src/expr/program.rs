@@ -1,29 +1,38 @@
 //! Expressions compiled for evaluation.
 //!
 //! A branch of CASE, COALESCE, AND or OR never fails on a row that does not reach it. A subtree
-//! that reads one coded column runs on its dictionary. Memory is a few columns of one batch.
+//! that reads one coded column runs on its dictionary, and a costly one once for each distinct text.
+//! Memory is a few columns, each within the [`limit`].
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, Int32Type, UInt32Type};
 
-use super::args::{Args, broadcast, chain, take};
-use super::function::{self, Kernel};
+use super::args::Args;
+use super::function::{self, Builtin, Kernel};
+use super::gather::{broadcast, chain, holds_lists, is_shared, share, unshare};
 use super::lambda::{Lambda, takes_lambda};
+use super::limit::{self, Slicer};
 use super::member::Members;
+use super::memo::{ByDictionary, ByText};
 use super::tree::{Comparison, Expr};
 use super::{bits, cast, order};
 use crate::data::types::TEXT;
-use crate::data::{Batch, concat, plain};
+use crate::data::views::Substrings;
+use crate::data::{Batch, column_bytes, concat, plain};
 use crate::error::{ErrorKind, Result};
+
+/// The columns of more arguments than this are held to the limit together, and not only each by itself.
+const FEW_ARGUMENTS: usize = 4;
 
 /// An expression over the columns of a batch, by position. Threads may share it.
 pub struct Program {
     root: Node,
     data_type: DataType,
+    slicer: Slicer,
 }
 
 impl Program {
@@ -31,22 +40,59 @@ impl Program {
         Self::unfolded(&expr.clone().fold())
     }
 
-    pub(super) fn unfolded(expr: &Expr) -> Result<Self> {
-        Ok(Self { root: Node::new(expr, false)?, data_type: expr.data_type() })
+    fn unfolded(expr: &Expr) -> Result<Self> {
+        Ok(Self { root: Node::new(expr, false)?, data_type: expr.data_type(), slicer: Slicer::default() })
     }
 
-    /// The value for each row. Text may be coded.
+    /// The one row of an expression that reads no column.
+    pub(super) fn evaluate_constant(expr: &Expr) -> Result<ArrayRef> {
+        Node::new(expr, true)?.evaluate(&Batch::new(Vec::new(), 1))
+    }
+
+    /// The value for each row. Text may be coded. What it is computed from is bounded in size, but the
+    /// result is not: a [`Projection`](super::Projection) bounds that too.
     pub fn evaluate(&self, batch: &Batch) -> Result<ArrayRef> {
-        if batch.rows == 0 {
-            return Ok(new_empty_array(&self.data_type));
+        match self.root.step {
+            _ if batch.rows == 0 => return Ok(new_empty_array(&self.data_type)),
+            Step::Column(at) if !is_shared(&batch.columns[at]) => return Ok(batch.columns[at].clone()),
+            _ => {}
         }
+        let mut slices = Vec::new();
+        self.slicer.run(batch, &|rows| self.evaluate_whole(rows), &mut |_, slice| {
+            slices.push(slice);
+            Ok(())
+        })?;
+        concat(&slices)
+    }
+
+    /// As [`Self::evaluate`], for a caller that cuts the batch if the result is too large.
+    pub(super) fn evaluate_whole(&self, batch: &Batch) -> Result<ArrayRef> {
         broadcast(&self.root.evaluate(batch)?, batch.rows)
     }
 
     /// Whether the condition is true in each row, with no NULLs.
     pub fn select(&self, batch: &Batch) -> Result<BooleanArray> {
-        let all = BooleanBuffer::new_set(batch.rows);
-        Ok(self.root.truth(batch, &all, Nulls::AreFalse)?.true_rows().into())
+        let select = |rows: &Batch| self.root.truth(rows, &BooleanBuffer::new_set(rows.rows), Nulls::AreFalse);
+        let mut selected = BooleanBufferBuilder::new(batch.rows);
+        self.slicer.run(batch, &select, &mut |_, truth| {
+            selected.append_buffer(&truth.true_rows());
+            Ok(())
+        })?;
+        Ok(selected.finish().into())
+    }
+
+    /// A lambda's body, whose results together are the items of lists.
+    fn evaluate_items(&self, items: &Batch) -> Result<ArrayRef> {
+        let (mut slices, mut bytes) = (vec![new_empty_array(&self.data_type)], 0);
+        if items.rows > 0 {
+            slices.clear();
+            self.slicer.run(items, &|rows| self.evaluate_whole(rows), &mut |_, slice| {
+                bytes += column_bytes(&slice);
+                slices.push(slice);
+                limit::check(bytes)
+            })?;
+        }
+        concat(&slices)
     }
 }
 
@@ -57,8 +103,16 @@ struct Node {
     can_fail: bool,
     /// Whether it costs more for a row than picking the row out of its batch does.
     is_costly: bool,
-    /// Whether it is the largest subtree around that depends on one text column and nothing else.
-    per_dictionary: bool,
+    reuse: Reuse,
+}
+
+/// What spares the largest subtree that reads no column, or only one, from running for every row.
+enum Reuse {
+    Nothing,
+    /// A constant that was too large to fold, or that may fail.
+    Constant(OnceLock<ArrayRef>),
+    /// The column is text, or holds lists.
+    Distinct(ByDictionary, Option<Box<ByText>>),
 }
 
 enum Step {
@@ -84,10 +138,10 @@ enum Step {
     Try(Box<Node>, DataType),
     Lambda(Box<Node>, Box<(Lambda, Program)>),
     Call {
+        function: &'static Builtin,
         kernel: Kernel,
         args: Vec<Node>,
         to: DataType,
-        is_volatile: bool,
     },
 }
 
@@ -108,22 +162,38 @@ impl Truth {
 }
 
 impl Node {
-    /// `in_dictionary` says that an ancestor is `per_dictionary`.
-    fn new(expr: &Expr, in_dictionary: bool) -> Result<Self> {
-        let (mut columns, mut all_text, mut is_costly) = (Vec::new(), true, false);
+    /// `is_reused` says that an ancestor has a [`Reuse`].
+    fn new(expr: &Expr, is_reused: bool) -> Result<Self> {
+        let (mut columns, mut column_type, mut is_costly, mut has_costly_call) = (Vec::new(), None, false, false);
         expr.walk(&mut |part| match part {
             Expr::Column(column, data_type) => {
                 columns.push(*column);
-                all_text &= *data_type == TEXT;
+                column_type = Some(data_type.clone());
             }
-            Expr::Call { .. } | Expr::Cast { .. } | Expr::InList { .. } => is_costly = true,
+            Expr::Call { name, .. } => {
+                is_costly = true;
+                has_costly_call |= function::find(name).is_ok_and(|function| function.is_costly);
+            }
+            Expr::Cast { .. } | Expr::InList { .. } => is_costly = true,
             _ => {}
         });
         columns.sort_unstable();
         columns.dedup();
-        let is_bare = matches!(expr, Expr::Column(..));
-        let per_dictionary = !in_dictionary && !is_bare && all_text && columns.len() == 1 && !expr.is_volatile();
-        let child = |child: &Expr| Self::new(child, in_dictionary || per_dictionary);
+        let reuse = match column_type {
+            _ if is_reused || matches!(expr, Expr::Column(..) | Expr::Literal(_)) => Reuse::Nothing,
+            None if expr.is_constant() => Reuse::Constant(OnceLock::new()),
+            Some(input) if columns.len() == 1 && (input == TEXT || holds_lists(&input)) && !expr.is_volatile() => {
+                Reuse::Distinct(ByDictionary::default(), (has_costly_call && input == TEXT).then(Box::default))
+            }
+            _ => Reuse::Nothing,
+        };
+        let child = |child: &Expr| match reuse {
+            Reuse::Nothing | Reuse::Distinct(..) if !columns.is_empty() && child.is_constant() => {
+                Self::new(child, false)
+            }
+            Reuse::Nothing => Self::new(child, is_reused),
+            _ => Self::new(child, true),
+        };
         let children = || expr.children().into_iter().map(child).collect::<Result<Vec<_>>>();
         let step = match expr {
             Expr::Column(column, _) => Step::Column(*column),
@@ -151,16 +221,20 @@ impl Node {
             }
             Expr::Call { name, args, data_type } => {
                 let function = function::find(name)?;
-                let (kernel, is_volatile) = (function.kernel(args)?, function.is_volatile);
-                Step::Call { kernel, args: children()?, to: data_type.clone(), is_volatile }
+                Step::Call { function, kernel: function.kernel(args)?, args: children()?, to: data_type.clone() }
             }
         };
-        Ok(Self { step, columns, can_fail: expr.can_fail_or_overflow(), is_costly, per_dictionary })
+        Ok(Self { step, columns, can_fail: expr.can_fail_or_overflow(), is_costly, reuse })
     }
 
     /// A value for each row of a batch that is not empty, or one for all. Text may be coded.
     fn evaluate(&self, batch: &Batch) -> Result<ArrayRef> {
-        self.on_dictionary(batch).map_or_else(|| self.run(batch), Ok)
+        unshare(self.shared(batch)?)
+    }
+
+    /// As [`Self::evaluate`], and lists may be shared.
+    fn shared(&self, batch: &Batch) -> Result<ArrayRef> {
+        self.reused(batch)?.map_or_else(|| self.run(batch), Ok)
     }
 
     fn plain(&self, batch: &Batch) -> Result<ArrayRef> {
@@ -183,11 +257,24 @@ impl Node {
             Step::Coalesce(parts) => coalesce(parts, batch)?,
             Step::Try(input, to) => input.or_null(batch, to)?,
             Step::Lambda(lists, lambda) => {
-                lambda.0.apply(&lists.evaluate(batch)?, batch, &|items| lambda.1.evaluate(items))?
+                lambda.0.apply(&lists.evaluate(batch)?, batch, &|items| lambda.1.evaluate_items(items))?
             }
-            Step::Call { kernel, args, to, is_volatile } => {
-                let columns = args.iter().map(|arg| arg.plain(batch)).collect::<Result<Vec<_>>>()?;
-                let varies = *is_volatile || columns.iter().any(|column| column.len() > 1);
+            Step::Call { function, kernel, args, to } => {
+                let (mut columns, mut bytes) = (Vec::with_capacity(args.len()), 0);
+                for arg in args {
+                    let column = if function.shares_lists && columns.is_empty() {
+                        arg.shared(batch)
+                    } else {
+                        arg.evaluate(batch)
+                    }?;
+                    let column = if is_shared(&column) { column } else { plain(&column) };
+                    if args.len() > FEW_ARGUMENTS && arg.is_costly && column.len() > 1 {
+                        bytes += column_bytes(&column);
+                        limit::check(bytes)?;
+                    }
+                    columns.push(column);
+                }
+                let varies = function.is_volatile || columns.iter().any(|column| column.len() > 1);
                 kernel(&Args { columns: &columns, rows: if varies { batch.rows } else { 1 }, to })?
             }
         })
@@ -197,7 +284,7 @@ impl Node {
     fn or_null(&self, batch: &Batch, to: &DataType) -> Result<ArrayRef> {
         match self.evaluate(batch) {
             Ok(values) => broadcast(&values, batch.rows),
-            Err(error) if error.kind() == ErrorKind::Internal => Err(error),
+            Err(error) if matches!(error.kind(), ErrorKind::Internal | ErrorKind::Memory) => Err(error),
             Err(_) if batch.rows == 1 => Ok(new_null_array(to, 1)),
             Err(_) => {
                 let halves = [0..batch.rows / 2, batch.rows / 2..batch.rows].map(|rows| {
@@ -212,24 +299,40 @@ impl Node {
         }
     }
 
-    /// The result by way of the dictionary, if that is less work. A failure gives `None` too,
-    /// since no row may use the value that failed.
-    fn on_dictionary(&self, batch: &Batch) -> Option<ArrayRef> {
-        let column = *self.columns.first().filter(|_| self.per_dictionary)?;
-        let coded = batch.columns[column].as_dictionary_opt::<Int32Type>()?;
-        let (mut values, mut codes) = (coded.values().clone(), coded.keys().values().clone());
-        if values.len() >= batch.rows {
-            return None;
+    /// The result from what was computed for other rows, if that is less work.
+    fn reused(&self, batch: &Batch) -> Result<Option<ArrayRef>> {
+        let (by_dictionary, by_text) = match &self.reuse {
+            Reuse::Nothing => return Ok(None),
+            Reuse::Constant(value) => {
+                if value.get().is_none() {
+                    _ = value.set(limit::within(None, || self.run(&Batch::new(Vec::new(), 1)))?);
+                }
+                return Ok(value.get().cloned());
+            }
+            Reuse::Distinct(by_dictionary, by_text) => (by_dictionary, by_text),
+        };
+        let column = &batch.columns[self.columns[0]];
+        let run = |values: ArrayRef| {
+            let mut rows = Batch { columns: batch.columns.clone(), rows: values.len() };
+            rows.columns[self.columns[0]] = values;
+            broadcast(&plain(&unshare(self.run(&rows)?)?), rows.rows)
+        };
+        if let Some(coded) = column.as_dictionary_opt::<Int32Type>() {
+            let (values, is_text) = (coded.values(), !is_shared(column));
+            // Text has its NULLs only in the codes. A failure is passed over, since no row may use its value.
+            let null = || new_null_array(&TEXT, 1);
+            let compute = || run(if is_text { chain(&[values.clone(), null()]).ok()?.0 } else { values.clone() }).ok();
+            if let Some(results) = by_dictionary.results(values, batch.rows, &compute) {
+                let mut codes = coded.keys().values().clone();
+                if let Some(nulls) = coded.nulls().filter(|nulls| is_text && nulls.null_count() > 0) {
+                    let code_of_null = values.len() as i32;
+                    codes =
+                        codes.iter().zip(nulls).map(|(&code, valid)| if valid { code } else { code_of_null }).collect();
+                }
+                return look_up(&results, &UInt32Array::new(codes.into_inner().into(), None)).map(Some);
+            }
         }
-        if let Some(nulls) = coded.nulls().filter(|nulls| nulls.null_count() > 0) {
-            let code_of_null = values.len() as i32;
-            codes = codes.iter().zip(nulls).map(|(&code, valid)| if valid { code } else { code_of_null }).collect();
-            values = chain(&[values, new_null_array(&TEXT, 1)]).ok()?.0;
-        }
-        let mut dictionary = Batch { columns: batch.columns.clone(), rows: values.len() };
-        dictionary.columns[column] = values;
-        let results = broadcast(&plain(&self.run(&dictionary).ok()?), dictionary.rows).ok()?;
-        look_up(&results, &UInt32Array::new(codes.into_inner().into(), None)).ok()
+        by_text.as_ref().map_or(Ok(None), |by_text| by_text.results(&plain(column), &run))
     }
 
     /// The value for just the `wanted` rows, in their order, or one for all. There must be some.
@@ -262,8 +365,8 @@ impl Node {
             let nulls = answers.nulls().map(|nulls| NullBuffer::new(scatter(nulls.inner(), wanted)));
             return Ok(Truth(BooleanArray::new(scatter(answers.values(), wanted), nulls)));
         }
-        Ok(Truth(match (self.on_dictionary(batch), &self.step) {
-            (Some(answers), _) => booleans(&answers),
+        Ok(Truth(match (self.reused(batch)?, &self.step) {
+            (Some(answers), _) => booleans(&broadcast(&answers, batch.rows)?),
             (None, Step::Connective { parts, decisive }) => connect(parts, *decisive, batch, nulls)?,
             (None, _) => booleans(&broadcast(&self.run(batch)?, batch.rows)?),
         }))
@@ -284,7 +387,7 @@ fn scatter(bits: &BooleanBuffer, places: &BooleanBuffer) -> BooleanBuffer {
     BooleanBuffer::new(bytes.into(), 0, places.len())
 }
 
-/// The `values` at `positions`, which hold no NULL. Text is coded if that makes it smaller.
+/// The `values` at `positions`, which hold no NULL. Text is coded, and lists are shared, if that makes them smaller.
 fn look_up(values: &ArrayRef, positions: &PrimitiveArray<UInt32Type>) -> Result<ArrayRef> {
     let flags = |bits: &BooleanBuffer| bits::look_up_bits(bits, positions.values());
     let nulls = || values.nulls().map(|nulls| NullBuffer::new(flags(nulls.inner()))).filter(|n| n.null_count() > 0);
@@ -292,10 +395,14 @@ fn look_up(values: &ArrayRef, positions: &PrimitiveArray<UInt32Type>) -> Result<
         return Ok(Arc::new(BooleanArray::new(flags(answers.values()), nulls())));
     }
     let Some(texts) = values.as_string_view_opt().filter(|texts| 2 * texts.len() <= positions.len()) else {
-        return take(values, positions);
+        return share(values, positions);
     };
     let dictionary = match texts.nulls() {
-        Some(_) => Arc::new(StringViewArray::from_iter_values(texts.iter().map(Option::unwrap_or_default))),
+        Some(_) => {
+            let mut dictionary = Substrings::new(texts, texts.len());
+            (0..texts.len()).for_each(|row| dictionary.push(&dictionary.whole(row), 0..texts.value(row).len()));
+            dictionary.finish(None)
+        }
         None => values.clone(),
     };
     let codes = Int32Array::new(positions.values().inner().clone().into(), nulls());

@@ -107,6 +107,7 @@ impl TaskCursor<'_> {
         let task = queue.next.fetch_update(Relaxed, Relaxed, claim).ok()?;
         self.task.set(Some(task));
         expr::seed_random(queue.seed.wrapping_add(task as u64));
+        expr::set_budget(&queue.context.budget);
         Some(task)
     }
 

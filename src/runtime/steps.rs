@@ -5,9 +5,9 @@ use arrow::datatypes::DataType;
 
 use super::tasks::{FnWorker, Opened};
 use crate::context::Context;
-use crate::data::{Batch, Emit, Operator, Tasks, Value, Worker, column_bytes};
+use crate::data::{Batch, Emit, Operator, Tasks, Value, Worker};
 use crate::error::Result;
-use crate::expr::{Expr, Program};
+use crate::expr::{self, Expr, Program, Projection};
 use crate::job::{Action, Step};
 use crate::memory::Budget;
 
@@ -33,43 +33,6 @@ pub fn programs(exprs: &[Expr]) -> Result<Vec<Program>> {
 
 pub fn evaluate(programs: &[Program], batch: &Batch) -> Result<Vec<ArrayRef>> {
     programs.iter().map(|program| program.evaluate(batch)).collect()
-}
-
-struct Projection {
-    programs: Vec<Program>,
-    /// Those that build text or lists, which may be far larger than their input.
-    builders: Vec<usize>,
-    /// What the others compute for each row.
-    fixed_bytes: usize,
-}
-
-impl Projection {
-    /// The rows from which the size of a batch's result is foreseen.
-    const TRIAL_ROWS: usize = 4;
-
-    fn new(exprs: &[Expr]) -> Result<Self> {
-        let has_fixed_width = |data_type: DataType| data_type.is_primitive() || data_type == DataType::Boolean;
-        let builds = |&at: &usize| !matches!(exprs[at], Expr::Column(..)) && !has_fixed_width(exprs[at].data_type());
-        let computed = exprs.iter().filter(|expr| !matches!(expr, Expr::Column(..)));
-        let fixed_bytes = computed.filter_map(|expr| expr.data_type().primitive_width()).sum();
-        Ok(Self { programs: programs(exprs)?, builders: (0..exprs.len()).filter(builds).collect(), fixed_bytes })
-    }
-
-    /// Passes on the rows and their result, in slices if that would be much larger than a batch may be.
-    fn run(&self, batch: &Batch, budget: &Budget, mut visit: impl FnMut(&Batch, Batch) -> Result<()>) -> Result<()> {
-        let (mut rows, mut row_bytes) = (batch.rows, self.fixed_bytes);
-        if !self.builders.is_empty() && rows > Self::TRIAL_ROWS {
-            let trial = batch.slice(0, Self::TRIAL_ROWS).plain();
-            let bytes = self.builders.iter().map(|&at| Ok(column_bytes(&self.programs[at].evaluate(&trial)?)));
-            row_bytes += bytes.sum::<Result<usize>>()? / Self::TRIAL_ROWS;
-        }
-        if row_bytes * rows > 2 * budget.batch_bytes() {
-            rows = (budget.batch_bytes() / row_bytes).max(1);
-        }
-        batch
-            .chunks(rows)
-            .try_for_each(|slice| visit(&slice, Batch::new(evaluate(&self.programs, &slice)?, slice.rows)))
-    }
 }
 
 impl<'a> Stepped<'a> {
@@ -100,10 +63,12 @@ impl Compiled<'_> {
                 stateless(|batch, emit| emit(batch.select(keep).filter(&predicate.select(&batch)?)?))
             }
             Self::Project(copies) => stateless(|batch, emit| {
-                copies.iter().try_for_each(|copy| copy.run(&batch, budget, |_, result| emit(result)))
+                copies.iter().try_for_each(|copy| copy.run(&batch, budget.batch_bytes(), &mut |_, result| emit(result)))
             }),
             Self::Unnest(lists, keep) => stateless(|batch, emit| {
-                lists.run(&batch, budget, |rows, lists| unnest(&lists.columns, &rows.select(keep), budget, emit))
+                lists.run(&batch, budget.batch_bytes(), &mut |rows, lists| {
+                    unnest(&lists.columns, &rows.select(keep), budget, emit)
+                })
             }),
         })
     }
@@ -177,8 +142,7 @@ fn unnest(lists: &[ArrayRef], kept: &Batch, budget: &Budget, emit: &mut Emit) ->
     loop {
         let (rows, items): (Vec<u32>, Vec<u32>) = pairs.by_ref().take(most_rows).unzip();
         let Some(&first) = rows.first() else { return Ok(()) };
-        let rows = UInt32Array::from(rows);
-        let mut batch = kept.take(&rows)?;
+        let mut batch = expr::repeat_rows(kept, &rows)?;
         for list in &lists {
             batch.columns.push(match list {
                 None => new_null_array(&DataType::Null, batch.rows),
@@ -189,12 +153,12 @@ fn unnest(lists: &[ArrayRef], kept: &Batch, budget: &Budget, emit: &mut Emit) ->
                     let place = |(&row, &item): (&u32, &u32)| {
                         (item < length(list, row as usize)).then(|| array.value_offsets()[row as usize] as u32 + item)
                     };
-                    let places: UInt32Array = rows.values().iter().zip(&items).map(place).collect();
+                    let places: UInt32Array = rows.iter().zip(&items).map(place).collect();
                     arrow::compute::take(array.values(), &places, None)?
                 }
             });
         }
-        emit(batch)?;
+        expr::unshare_rows(batch, emit)?;
     }
 }
 

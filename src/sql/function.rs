@@ -76,13 +76,9 @@ impl Binder<'_> {
         if let Some(ast::Expr::Lambda(lambda)) = lambda {
             return self.lambda_call(name, args, lambda);
         }
-        // The commonest aggregates of a list are scalar functions, and the rest are subqueries.
-        if let Some(aggregate) = of_items.filter(|_| !expr::is_function(name) && !args.is_empty()) {
-            return self.list_aggregate(aggregate, args);
-        } else if let Some(aggregate) = expr::aggregate_named(name, &args).filter(|name| aggregate::is_aggregate(name))
-        {
-            args.remove(1);
-            return self.list_aggregate(&aggregate, args);
+        if let Some(aggregate) = of_items.filter(|_| !expr::is_function(name)) {
+            args.insert(args.len().min(1), Expr::text(aggregate));
+            return self.checked_call("list_aggregate", args);
         }
         self.checked_call(name, args)
     }

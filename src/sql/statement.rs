@@ -76,6 +76,7 @@ const OTHER_STATEMENTS: &str = "ABORT ALTER ANALYZE ATTACH BEGIN CALL CHECKPOINT
 /// It calls `run` for the values of a `PIVOT`, a subquery in `LIMIT`, and each step of a recursive query.
 pub fn bind(text: &str, catalog: &Catalog, context: &Context, run: &Run) -> Result<Statement> {
     crate::expr::start_clock();
+    crate::expr::set_budget(&context.budget);
     Binder::new(catalog, context, run).statement(&mut dialect::parser(tokenize(text)?))
 }
 

@@ -11,7 +11,7 @@ use crate::aggregate;
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
-use crate::plan::{JoinKind, Plan, columns_of, is_null, not, only_if};
+use crate::plan::{JoinKind, Plan, columns_of};
 
 impl Binder<'_> {
     pub fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Expr> {
@@ -39,18 +39,6 @@ impl Binder<'_> {
         Ok(Expr::Coalesce(vec![self.single(Bound { plan, fields: vec![list] })?, empty]))
     }
 
-    /// An aggregate of each list's items, as a subquery over its `unnest`.
-    pub fn list_aggregate(&mut self, name: &str, mut args: Vec<Expr>) -> Result<Expr> {
-        super::location::refuse([(!self.lambdas.is_empty(), &format!("list_{name} in a lambda"))])?;
-        let list = self.reusable(args.remove(0))?;
-        let (item, mut frame) = self.in_frame(vec![], Clause::default(), |binder| binder.items_of(list.clone()))?;
-        let input = Box::new(frame.pending.supply(unit(), columns_of([&item])));
-        let call = aggregate::call(name, [vec![item], args].concat())?;
-        let result = self.fresh_field(name, call.data_type.clone());
-        let plan = Plan::Aggregate { input, keys: vec![], aggregates: vec![(result.column().0, call)] };
-        Ok(only_if(not(is_null(list)), self.single(Bound { plan, fields: vec![result] })?))
-    }
-
     pub fn exists(&mut self, query: &ast::Query) -> Result<Expr> {
         let plan = self.query(query)?.plan;
         self.mark(plan, None)
@@ -63,8 +51,16 @@ impl Binder<'_> {
             ast::Expr::Nested(right) => return self.any(left, op, right),
             _ => {}
         }
-        super::location::refuse([(!self.lambdas.is_empty(), "ANY or ALL in a lambda")])?;
         let (left, list) = (self.expr(left)?, self.expr(right)?);
+        if op == Comparison::Equal
+            && let Expr::Literal(Scalar { value: Value::Nested(items), data_type: DataType::List(item) }) =
+                list.clone().fold()
+            && !items.is_empty()
+        {
+            let typed = |value| expr::cast(Expr::literal(value, item.data_type().clone()), item.data_type(), false);
+            return expr::in_list(left, items.into_iter().map(typed).collect::<Result<_>>()?);
+        }
+        super::location::refuse([(!self.lambdas.is_empty(), "ANY or ALL in a lambda")])?;
         let (left, list) = (self.reusable(left)?, self.reusable(list)?);
         let (item, mut frame) = self.in_frame(vec![], Clause::default(), |binder| binder.items_of(list))?;
         let items = frame.pending.supply(unit(), columns_of([&item]));

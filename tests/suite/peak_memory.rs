@@ -120,3 +120,21 @@ fn long_lists_to_unnest() {
 fn table_output() {
     check_pipeline(["", "--format table", "tail -n 1"], "SELECT id, left(s, 300) FROM t, range(5)", "500,000 rows");
 }
+
+#[test]
+fn an_expression_that_widens_only_its_later_rows() {
+    let sql = "SELECT sum(length(s)) FROM (SELECT reverse(repeat('x', if(range < 9, 1, 30000))) AS s FROM range(8009))";
+    check_pipeline(["", "", "cat"], sql, "240000009");
+}
+
+#[test]
+fn a_list_that_is_built_for_each_row() {
+    check_pipeline(["", "", "cat"], "SELECT sum(len(list_append(range(5000), i))) FROM range(5000) t(i)", "25005000");
+}
+
+#[test]
+fn a_lambda_that_reads_its_rows_list() {
+    let lists = "SELECT list(i ORDER BY i) AS l FROM range(50000) t(i) GROUP BY i % 50";
+    let sql = format!("SELECT sum(list_sum([l[i + 1] - l[i] FOR i IN range(1, len(l))])) FROM ({lists})");
+    check_pipeline(["", "", "cat"], &sql, "2497500");
+}

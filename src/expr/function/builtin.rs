@@ -36,6 +36,10 @@ pub struct Builtin {
     /// Whether a NULL argument makes it NULL.
     pub is_strict: bool,
     pub is_volatile: bool,
+    /// Whether it costs a row several times what looking its text up in a hash table does.
+    pub is_costly: bool,
+    /// Whether its first argument may be a shared list, of which it reads only a part.
+    pub shares_lists: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -61,6 +65,8 @@ pub const fn function(signature: &'static str) -> Builtin {
         can_fail: |_, _| false,
         is_strict: true,
         is_volatile: false,
+        is_costly: false,
+        shares_lists: false,
     }
 }
 
@@ -102,6 +108,14 @@ impl Builtin {
 
     pub const fn volatile(self) -> Self {
         Self { is_volatile: true, ..self }
+    }
+
+    pub const fn costly(self) -> Self {
+        Self { is_costly: true, ..self }
+    }
+
+    pub const fn shares_lists(self) -> Self {
+        Self { shares_lists: true, ..self }
     }
 
     pub fn name(&self) -> &'static str {

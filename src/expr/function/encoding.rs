@@ -18,11 +18,11 @@ const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remov
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
     function("md5(x VARCHAR|BLOB) -> VARCHAR").about("The MD5 digest, in hexadecimal.", "md5('a')", "0cc175b9c0f1b6a831c399e269772661")
-        .runs(digest::<Md5>),
+        .costly().runs(digest::<Md5>),
     function("sha1(x VARCHAR|BLOB) -> VARCHAR").about("The SHA-1 digest.", "left(sha1('a'), 16)", "86f7e437faa5a7fc")
-        .runs(digest::<sha1::Sha1>),
+        .costly().runs(digest::<sha1::Sha1>),
     function("sha256(x VARCHAR|BLOB) -> VARCHAR").about("The SHA-256 digest.", "left(sha256('a'), 16)", "ca978112ca1bbdca")
-        .runs(digest::<sha2::Sha256>),
+        .costly().runs(digest::<sha2::Sha256>),
     function("hex(x VARCHAR|BLOB|BIGINT|UBIGINT) -> VARCHAR").aliases(&["to_hex"])
         .about("An integer or bytes in hexadecimal.", "hex(255)", "FF")
         .runs(|args| in_digits(args, |number, out| write!(out, "{number:X}"), to_hex)),
@@ -54,7 +54,7 @@ pub const TABLE: &[Builtin] = &[
     function("url_encode(text VARCHAR) -> VARCHAR").about("Escapes text for a URL.", "url_encode('a b')", "a%20b")
         .runs(|args| rewrite(args, |text, out| out.extend(utf8_percent_encode(text, URL_ESCAPED)))),
     function("url_decode(text VARCHAR) -> VARCHAR").about("Undoes the `%` escapes of a URL.", "url_decode('a%20b')", "a b")
-        .tries(|args| args.try_write(&mut |row, out| {
+        .costly().tries(|args| args.try_write(&mut |row, out| {
             push_utf8(args, row, &std::borrow::Cow::from(percent_decode_str(args.texts(0).at(row))), out)
         })),
 ];

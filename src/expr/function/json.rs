@@ -18,13 +18,13 @@ pub const TABLE: &[Builtin] = &[
     function("json_extract(json JSON, path VARCHAR|BIGINT|VARCHAR[]) -> JSON").aliases(&["->", "json_extract_path"])
         .about("The JSON at a key, an index from 0, `$.a[0]` or `/a/0`. A `*` in the path, or a list of paths, gives a list.",
             r#"'{"a": [1, "x"]}' -> '$.a[1]'"#, r#""x""#)
-        .binds(bind_extract).tries(|args| extract(args, |json, out| { minify(json, out); true })),
+        .binds(bind_extract).costly().tries(|args| extract(args, |json, out| { minify(json, out); true })),
     function("json_extract_string(json JSON, path VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR").aliases(&["->>", "json_extract_path_text"])
         .about("The same, with a string unquoted and `null` as NULL.", r#"'{"a": "x"}' ->> 'a'"#, "x")
-        .binds(bind_extract_string).tries(|args| extract(args, unquote)),
+        .binds(bind_extract_string).costly().tries(|args| extract(args, unquote)),
     function("json_value(json JSON, path VARCHAR|BIGINT|VARCHAR[]) -> JSON")
         .about("The JSON at a path, if it is a string, a number or a boolean.", r#"json_value('{"a": [1]}', 'a')"#, "NULL")
-        .binds(bind_extract).tries(|args| extract(args, |json, out| { out.push_str(json); !json.starts_with(['[', '{', 'n']) })),
+        .binds(bind_extract).costly().tries(|args| extract(args, |json, out| { out.push_str(json); !json.starts_with(['[', '{', 'n']) })),
     function("json_exists(json JSON, path VARCHAR|BIGINT) -> BOOLEAN")
         .about("Whether the path leads to a value.", r#"json_exists('{"a": null}', 'a')"#, "true")
         .binds(|call| with_path(call)?.finish()).tries(|args| {
@@ -33,7 +33,7 @@ pub const TABLE: &[Builtin] = &[
         }),
     function("json_type(json JSON, path? VARCHAR|BIGINT|VARCHAR[]) -> VARCHAR")
         .about("The kind of value.", "json_type('[1.5]', 0)", "DOUBLE")
-        .binds(bind_extract).tries(|args| extract(args, |json, out| { out.push_str(kind(json)); true })),
+        .binds(bind_extract).costly().tries(|args| extract(args, |json, out| { out.push_str(kind(json)); true })),
     function("json_array_length(json JSON, path? VARCHAR|BIGINT) -> UBIGINT")
         .about("The number of items, or 0 if it is not an array.", "json_array_length('[1, 2]')", "2")
         .binds(|call| with_path(call)?.finish()).tries(|args| {

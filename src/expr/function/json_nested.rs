@@ -18,10 +18,10 @@ pub const TABLE: &[Builtin] = &[
     function("from_json(json JSON, structure VARCHAR) -> ANY").aliases(&["json_transform"])
         .about("The value with the type that `structure` draws, and NULL for each part that does not fit.",
             r#"from_json('{"a": [1, "x"]}', '{"a": ["INTEGER"]}')"#, "{'a': [1, NULL]}")
-        .binds(bind).tries(|args| Decoder { is_strict: false, convert: cast::convert }.decode(args)),
+        .binds(bind).costly().tries(|args| Decoder { is_strict: false, convert: cast::convert }.decode(args)),
     function("from_json_strict(json JSON, structure VARCHAR) -> ANY").aliases(&["json_transform_strict"])
         .about("The same, with an error for a part that does not fit or is missing.", r#"from_json_strict('["1"]', '["INTEGER"]')"#, "[1]")
-        .binds(bind).tries(|args| Decoder { is_strict: true, convert: cast::convert }.decode(args)),
+        .binds(bind).costly().tries(|args| Decoder { is_strict: true, convert: cast::convert }.decode(args)),
 ];
 
 #[rustfmt::skip]

@@ -6,8 +6,9 @@ use serde_json::Value as Json;
 use super::builtin::{Builtin, function};
 use super::json::{members, minify};
 use crate::error::{Error, Result};
-use crate::expr::args::{Args, check_text_bytes};
+use crate::expr::args::Args;
 use crate::expr::cast::json::read;
+use crate::expr::limit;
 
 /// How deep a patch's objects may nest.
 const PATCH_LEVELS: usize = 128;
@@ -96,7 +97,7 @@ fn pretty(json: &str, out: &mut String) -> Result<()> {
             let (opened, closes) = (matches!(previous, '[' | '{'), matches!(next, ']' | '}'));
             depth = depth + usize::from(opened) - usize::from(closes);
             if opened != closes || previous == ',' {
-                check_text_bytes(out.len() + 4 * depth)?;
+                limit::check(out.len() + 4 * depth)?;
                 out.extend(["\n"].into_iter().chain(std::iter::repeat_n("    ", depth)));
             } else if previous == ':' {
                 out.push(' ');

@@ -1,12 +1,13 @@
 //! LIKE and the tests for a fixed part of a text.
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, ByteView};
 use memchr::memmem::Finder;
 
 use super::builtin::{Builtin, Call, Kernel, function};
 use super::text::to_lower;
+use crate::data::views::INLINE_BYTES;
 use crate::error::{Error, Result};
-use crate::expr::args::Args;
+use crate::expr::args::{Args, Texts};
 use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
@@ -40,18 +41,49 @@ pub const TABLE: &[Builtin] = &[
             _ => call.finish(),
         })
         .runs(|args| {
-            let (texts, parts) = (args.texts(0), args.texts(1));
+            let parts = args.texts(1);
             if parts.column.views().len() > 1 {
                 return test(args, |text, part| text.contains(part));
             }
             let finder = Finder::new(parts.at(0));
-            args.test(|row| finder.find(texts.at(row).as_bytes()).is_some())
+            args.test(occurs(args.texts(0), &finder))
         }),
 ];
 
 fn test(args: &Args, holds: impl Fn(&str, &str) -> bool) -> Result<ArrayRef> {
     let (texts, parts) = (args.texts(0), args.texts(1));
     args.test(|row| holds(texts.at(row), parts.at(row)))
+}
+
+/// Tells, for rows in order, whether their text holds a part.
+///
+/// A search costs more to start than to run over a short text. So where texts lie one after another, as
+/// those of a page do, one search runs on through the rows that follow, and answers for all up to its find.
+fn occurs<'a>(texts: Texts<'a>, finder: &'a Finder) -> impl FnMut(usize) -> bool + 'a {
+    const AHEAD_BYTES: usize = 4096;
+    let (views, buffers, length) = (&texts.column.views()[..], texts.column.data_buffers(), finder.needle().len());
+    // The buffer of the last search, the places in it at which no occurrence starts, and whether one follows them.
+    let (mut searched, mut clear, mut is_followed) = (u32::MAX, 0..0, false);
+    let mut last_end = 0;
+    move |row| {
+        let view = ByteView::from(views[texts.index(row)]);
+        let (start, end) = (view.offset as usize, view.offset as usize + view.length as usize);
+        if (view.length as usize) < length {
+            return false;
+        } else if view.length as usize <= INLINE_BYTES {
+            return finder.find(texts.at(row).as_bytes()).is_some();
+        }
+        let is_next = start.wrapping_sub(std::mem::replace(&mut last_end, end)) < AHEAD_BYTES / 16;
+        let is_known = searched == view.buffer_index && (clear.start..=clear.end).contains(&start);
+        if !is_known || !is_followed && clear.end + length <= end {
+            let buffer = &buffers[view.buffer_index as usize];
+            let stop = if is_next { buffer.len().min(end + AHEAD_BYTES) } else { end };
+            let found = finder.find(&buffer[start..stop]);
+            (searched, is_followed) = (view.buffer_index, found.is_some());
+            clear = start..found.map_or(stop + 1 - length, |at| start + at);
+        }
+        is_followed && clear.end + length <= end
+    }
 }
 
 /// The fixed text that every match of a pattern with no escape begins with.
@@ -101,19 +133,65 @@ fn like(args: &[Expr], ignores_case: bool) -> Result<Kernel> {
     let constant = args[1].as_text().map(compile).transpose()?;
     Ok(Box::new(move |args| {
         let (texts, patterns, mut lower) = (args.texts(0), args.texts(1), String::new());
-        let mut matches = |pattern: &Pattern, row: usize| {
-            if !ignores_case {
-                return pattern.matches(texts.at(row));
-            }
+        let mut in_lower = |row: usize, holds: &dyn Fn(&str) -> bool| {
             lower.clear();
             to_lower(texts.at(row), &mut lower);
-            pattern.matches(&lower)
+            holds(&lower)
         };
-        match &constant {
-            Some(pattern) => args.test(|row| matches(pattern, row)),
-            None => args.try_test(&mut |row| Ok(matches(&compile(patterns.at(row))?, row))),
+        match (&constant, ignores_case) {
+            (Some(pattern), true) => args.test(|row| in_lower(row, &|text| pattern.matches(text))),
+            (Some(pattern), false) if let Some((part, is_enough)) = pattern.longest_inner_part() => {
+                let mut occurs = occurs(texts, part);
+                args.test(|row| occurs(row) && (is_enough || pattern.matches(texts.at(row))))
+            }
+            (Some(pattern), false) => args.test(|row| pattern.matches(texts.at(row))),
+            (None, false) if escape.is_none() => args.test(|row| matches_once(texts.at(row), patterns.at(row))),
+            (None, true) if escape.is_none() => {
+                let mut pattern = String::new();
+                args.test(|row| {
+                    pattern.clear();
+                    to_lower(patterns.at(row), &mut pattern);
+                    in_lower(row, &|text| matches_once(text, &pattern))
+                })
+            }
+            (None, _) => args.try_test(&mut |row| {
+                let pattern = compile(patterns.at(row))?;
+                Ok(if ignores_case {
+                    in_lower(row, &|text| pattern.matches(text))
+                } else {
+                    pattern.matches(texts.at(row))
+                })
+            }),
         }
     }))
+}
+
+/// LIKE with no escape, for a pattern that is not worth compiling. Only the last `%` is ever tried again.
+#[inline]
+fn matches_once(text: &str, pattern: &str) -> bool {
+    let (bytes, pattern) = (text.as_bytes(), pattern.as_bytes());
+    let (mut at, mut next, mut last_any) = (0, 0, None);
+    loop {
+        match (bytes.get(at), pattern.get(next)) {
+            (_, Some(b'%')) if next + 1 == pattern.len() => return true,
+            (_, Some(b'%')) => {
+                next += 1;
+                last_any = Some((at, next));
+            }
+            (Some(_), Some(b'_')) => (at, next) = (text.ceil_char_boundary(at + 1), next + 1),
+            (Some(byte), Some(wanted)) if byte == wanted => (at, next) = (at + 1, next + 1),
+            (None, wanted) => return wanted.is_none(),
+            (Some(_), _) => {
+                let Some((taken, after)) = last_any else { return false };
+                (at, next) = (text.ceil_char_boundary(taken + 1), after);
+                if !matches!(pattern[next], b'_' | b'%') {
+                    let Some(skipped) = memchr::memchr(pattern[next], &bytes[at..]) else { return false };
+                    at += skipped;
+                }
+                last_any = Some((at, next));
+            }
+        }
+    }
 }
 
 /// What lies between the `%`s of a pattern. The first must start the text and the last must end
@@ -142,6 +220,16 @@ impl Pattern {
         }
         segments.push(Segment::new(current));
         Ok(Self(segments))
+    }
+
+    /// Fixed text that every match has, away from its ends, and whether to have it is to match.
+    fn longest_inner_part(&self) -> Option<(&Finder<'static>, bool)> {
+        let [first, middle @ .., last] = &self.0[..] else { return None };
+        let is_empty = |end: &Segment| matches!(end, Segment::Fixed(finder) if finder.needle().is_empty());
+        let parts =
+            middle.iter().filter_map(|part| if let Segment::Fixed(finder) = part { Some(&**finder) } else { None });
+        let longest = parts.max_by_key(|finder| finder.needle().len())?;
+        is_empty(first).then(|| (longest, middle.len() == 1 && is_empty(last)))
     }
 
     #[inline]
@@ -214,9 +302,27 @@ mod tests {
         #[test]
         fn like_agrees_with_a_regular_expression(pattern in "[aé%_]{0,6}", texts in prop::collection::vec("[aéb]{0,6}", 20)) {
             let model = regex::Regex::new(&format!("^{}$", pattern.replace('%', ".*").replace('_', "."))).unwrap();
-            let pattern = Pattern::new(&pattern, None, false).unwrap();
+            let compiled = Pattern::new(&pattern, None, false).unwrap();
             for text in texts {
-                prop_assert_eq!(pattern.matches(&text), model.is_match(&text));
+                prop_assert_eq!([compiled.matches(&text), matches_once(&text, &pattern)], [model.is_match(&text); 2]);
+            }
+        }
+
+        #[test]
+        fn a_search_through_neighbours_answers_for_each_text_alone(
+            part in "[ab]{0,6}",
+            texts in prop::collection::vec("[ab]{0,30}", 2..200),
+            skips in prop::collection::vec(0..3usize, 0..30),
+        ) {
+            let rows = (0..texts.len()).chain(skips.iter().scan(0, |row, skip| {
+                *row = (*row + skip) % texts.len();
+                Some(*row)
+            }));
+            let column: ArrayRef = std::sync::Arc::new(arrow::array::StringViewArray::from_iter_values(&texts));
+            let finder = Finder::new(&part);
+            let mut occurs = occurs(Args::of(&column, &arrow::datatypes::DataType::Boolean).texts(0), &finder);
+            for row in rows {
+                prop_assert_eq!(occurs(row), texts[row].contains(&part));
             }
         }
     }

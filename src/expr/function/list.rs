@@ -8,16 +8,17 @@ use arrow::datatypes::DataType;
 
 use super::builtin::{Builtin, Call, function, integer};
 use super::chars::{chars_between, count_chars};
+use super::list_search::Searcher;
+use crate::data::Value;
 use crate::data::types::{self, TEXT, item_type};
 use crate::error::{Error, Result};
-use crate::expr::args::{Args, chain};
+use crate::expr::args::{Args, check_items};
 use crate::expr::coerce::{adapted, cast, common_type, unify};
+use crate::expr::gather::chain;
+use crate::expr::limit;
 use crate::expr::order::comparator;
 use crate::expr::tree::Expr;
 use crate::expr::word::primitive;
-
-/// The most items that `range` makes for one batch.
-const MAX_RANGE_ITEMS: usize = 1 << 27;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -30,15 +31,15 @@ pub const TABLE: &[Builtin] = &[
         .sees_nulls().runs(list_value),
     function("list_extract(whole ANY, index ANY) -> ANY").aliases(&["list_element", "array_extract"])
         .about("`whole[index]`: an item or NULL, a character, a field or a map's value.", "[4, 5, 6][-1]", "6")
-        .binds(bind_extract).runs(extract),
+        .binds(bind_extract).shares_lists().runs(extract),
     function("list_slice(whole LIST|VARCHAR, first BIGINT, last BIGINT, step? BIGINT) -> whole").aliases(&["array_slice"])
         .about("`whole[first:last]`, with both ends included.", "[4, 5, 6][2:3]", "[5, 6]")
         .binds(|mut call| match call.args.len() {
             4 if call.data_type == TEXT => Err(call.mismatch()),
-            4 if call.constant(3)? == crate::data::Value::Integer(0) => Err(Error::invalid("the step of a slice cannot be 0")),
+            4 if call.constant(3)? == Value::Integer(0) => Err(Error::invalid("the step of a slice cannot be 0")),
             _ => call.finish(),
         })
-        .runs(slice),
+        .shares_lists().runs(slice),
     function("list_transform(list LIST, lambda ANY) -> LIST").aliases(&["list_apply", "array_transform", "array_apply", "apply"])
         .about("The lambda's value for each item. A second parameter is the index.", "list_transform([1, 2], lambda x: 10 * x)", "[10, 20]")
         .binds(|call| {
@@ -57,8 +58,8 @@ pub const TABLE: &[Builtin] = &[
         .binds(|call| with("list_extract", call, integer(-1))),
     function("list_contains(list LIST, item ANY) -> BOOLEAN").aliases(&["list_has", "array_contains", "array_has"])
         .about("Whether the list holds the item.", "list_contains([1, 2], 2)", "true")
-        .binds(bind_with_item).sees_nulls().runs(|args| {
-            let (position, lists) = (position(args)?, args.lists(0));
+        .binds(bind_contains).sees_nulls().shares_lists().runs(|args| {
+            let (mut position, lists) = (position(args)?, args.lists(0));
             // As with IN, nothing is in an empty list, not even NULL.
             let is_known = |row: usize| !args.is_null(0, row) && (!args.is_null(1, row) || lists.at(row).is_empty());
             let answers = (0..args.rows).map(|row| is_known(row).then(|| position(row).is_some()));
@@ -66,8 +67,8 @@ pub const TABLE: &[Builtin] = &[
         }),
     function("list_position(list LIST, item ANY) -> INTEGER").aliases(&["list_indexof", "array_position", "array_indexof"])
         .about("Where the item first is, or NULL.", "list_position([4, 5], 5)", "2")
-        .binds(bind_with_item).sees_nulls().runs(|args| {
-            let position = position(args)?;
+        .binds(bind_with_item).sees_nulls().shares_lists().runs(|args| {
+            let mut position = position(args)?;
             args.only(0..1).try_map(|row| Ok(position(row).map(|at| at as i32 + 1)))
         }),
     function("list_has_any(list LIST, items LIST) -> BOOLEAN").aliases(&["array_has_any", "&&"])
@@ -129,9 +130,9 @@ pub const TABLE: &[Builtin] = &[
         })
         .runs(|args| {
             let (lists, others) = (args.lists(0), args.lists(1));
-            let order = comparator(lists.items(), others.items())?;
+            let mut searcher = Searcher::new(others.items(), lists.items())?;
             args.gather(lists.items(), &mut |row, out| {
-                out.extend(lists.at(row).filter(|&at| others.at(row).any(|other| order(at, other).is_eq())).map(|at| at as u32));
+                out.extend(lists.at(row).filter(|&at| searcher.find(others.at(row), at).is_some()).map(|at| at as u32));
             })
         }),
     function("flatten(lists LIST) -> LIST").about("Joins a list's lists.", "flatten([[1], [2, 3]])", "[1, 2, 3]")
@@ -158,7 +159,10 @@ pub const TABLE: &[Builtin] = &[
                 let mut valid = lists.at(row).filter(|&at| items.column.is_valid(at)).map(|at| items.at(at));
                 let Some(first) = valid.next() else { return Ok(lists.at(row).is_empty()) };
                 out.push_str(first);
-                valid.for_each(|item| out.extend([separators.at(row), item]));
+                valid.try_for_each(|item| {
+                    out.extend([separators.at(row), item]);
+                    limit::check(out.len())
+                })?;
                 Ok(true)
             })
         }),
@@ -190,6 +194,22 @@ pub fn bind_alike(call: Call) -> Result<Expr> {
     let call = bind_lists(call)?;
     let to = call.type_of(0);
     call.returns(to)
+}
+
+/// A constant list is a set, as after `IN`.
+fn bind_contains(call: Call) -> Result<Expr> {
+    let mut bound = bind_with_item(call)?;
+    if let Expr::Call { args, .. } = &mut bound
+        && let Expr::Literal(list) = args[0].clone().fold()
+    {
+        let mut values: Vec<_> = list.value.items().iter().filter(|item| **item != Value::Null).cloned().collect();
+        values.sort_unstable();
+        values.dedup();
+        if !values.is_empty() {
+            return Ok(Expr::InList { input: args.remove(1).into(), values: values.into() });
+        }
+    }
+    Ok(bound)
 }
 
 fn bind_with_item(mut call: Call) -> Result<Expr> {
@@ -269,10 +289,10 @@ fn slice(args: &Args) -> Result<ArrayRef> {
 }
 
 /// Where in each row's list its item is.
-fn position<'a>(args: &Args<'a>) -> Result<impl Fn(usize) -> Option<usize> + use<'a>> {
+fn position<'a>(args: &Args<'a>) -> Result<impl FnMut(usize) -> Option<usize> + use<'a>> {
     let (lists, wanted) = (args.lists(0), args.any(1));
-    let order = comparator(lists.items(), wanted.column)?;
-    Ok(move |row| lists.at(row).position(|at| order(at, wanted.index(row)).is_eq()))
+    let mut searcher = Searcher::new(lists.items(), wanted.column)?;
+    Ok(move |row| searcher.find(lists.at(row), wanted.index(row)))
 }
 
 /// Tells whether an item is not NULL, in a column of untyped NULLs too.
@@ -283,9 +303,9 @@ pub fn validity(items: &ArrayRef) -> impl Fn(&usize) -> bool + use<> {
 
 fn overlap(args: &Args, needs_all: bool) -> Result<ArrayRef> {
     let (lists, wanted) = (args.lists(0), args.lists(1));
-    let (order, is_valid) = (comparator(lists.items(), wanted.items())?, validity(wanted.items()));
+    let (mut searcher, is_valid) = (Searcher::new(lists.items(), wanted.items())?, validity(wanted.items()));
     args.test(|row| {
-        let mut found = wanted.at(row).filter(&is_valid).map(|item| lists.at(row).any(|at| order(at, item).is_eq()));
+        let mut found = wanted.at(row).filter(&is_valid).map(|item| searcher.find(lists.at(row), item).is_some());
         if needs_all { found.all(|found| found) } else { found.any(|found| found) }
     })
 }
@@ -353,13 +373,17 @@ fn range(args: &Args, includes_stop: bool) -> Result<ArrayRef> {
             Ordering::Equal => includes_stop && direction.is_ne(),
             side => side == direction,
         };
-        items.extend(
-            std::iter::successors(Some(start), after).take_while(goes_on).take(MAX_RANGE_ITEMS + 1 - items.len()),
-        );
-        if items.len() > MAX_RANGE_ITEMS {
-            return Err(
-                Error::data("a range is too long to be a list").with_hint("put it in FROM, where it is a table")
-            );
+        let too_long = |error: Error| error.with_hint("a range in FROM is a table, which may be of any length");
+        if spans.is_none() && goes_on(&start) {
+            let (distance, step) = (stops.at(row).abs_diff(start), steps.at(row));
+            let count = ((distance - u64::from(!includes_stop)) / step.unsigned_abs()).saturating_add(1) as usize;
+            check_items(items.len().saturating_add(count)).map_err(too_long)?;
+            items.extend((0..count as i64).map(|at| start.wrapping_add(at.wrapping_mul(step))));
+        } else {
+            for moment in std::iter::successors(Some(start), after).take_while(goes_on) {
+                check_items(items.len()).map_err(too_long)?;
+                items.push(moment);
+            }
         }
         Ok(items.len())
     })?;

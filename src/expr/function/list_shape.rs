@@ -9,11 +9,10 @@ use super::builtin::{Builtin, Call, function};
 use crate::data::types::item_type;
 use crate::data::{Value, types};
 use crate::error::{Error, Result};
-use crate::expr::args::{Args, ListEnds, chain, take};
+use crate::expr::args::{Args, ListEnds};
+use crate::expr::gather::{chain, take};
+use crate::expr::limit;
 use crate::expr::tree::Expr;
-
-/// The most items that `list_resize` makes for one batch.
-const MOST_RESIZED_ITEMS: usize = 1 << 27;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -102,9 +101,10 @@ fn resize(args: &Args) -> Result<ArrayRef> {
     let (items, starts) = chain(&[lists.items().clone(), fills.column.clone()])?;
     gather_or_null(&args.only(0..1), &items, &mut |row, out| {
         let length = usize::try_from(if args.is_null(1, row) { 0 } else { lengths.at(row) }).ok();
-        let length = length.filter(|length| out.len() + length <= MOST_RESIZED_ITEMS);
+        let length = length.ok_or_else(|| args.out_of_range("list_resize", row))?;
+        limit::check(out.len().saturating_add(length).saturating_mul(size_of::<Option<usize>>()))?;
         let positions = lists.at(row).chain(std::iter::repeat(starts[1] + fills.index(row)));
-        out.extend(positions.take(length.ok_or_else(|| args.out_of_range("list_resize", row))?).map(Some));
+        out.extend(positions.take(length).map(Some));
         Ok(())
     })
 }

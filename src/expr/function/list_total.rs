@@ -2,14 +2,20 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, UInt32Array};
 use arrow::datatypes::DataType;
 
-use super::builtin::{Builtin, Call, function};
+use super::builtin::{Builtin, Call, Kernel, function};
 use super::list::validity;
+use crate::aggregate::accumulator::Accumulator;
+use crate::aggregate::bind;
+use crate::aggregate::call::AggregateCall;
+use crate::data::Batch;
 use crate::data::types::{self, item_type};
 use crate::error::{Error, Result};
-use crate::expr::args::Args;
+use crate::expr::args::{Args, check_items};
+use crate::expr::cast;
+use crate::expr::gather::{broadcast, take};
 use crate::expr::order::comparator;
 use crate::expr::tree::Expr;
 use crate::expr::word::{Exact, native};
@@ -28,9 +34,9 @@ pub const TABLE: &[Builtin] = &[
     function("list_avg(list LIST) -> DOUBLE").about("The mean of the items.", "list_avg([1, 2])", "1.5")
         .binds(|Call { args, call, .. }| call("/", vec![call("list_sum", args.clone())?, call("list_count", args)?])),
     function("list_aggregate(list LIST, name VARCHAR, others... ANY) -> ANY")
-        .aliases(AGGREGATE_ALIASES)
+        .aliases(&["list_aggr", "array_aggregate", "array_aggr", "aggregate"])
         .about("Applies an aggregate to the items. `list_median(list)`, and so on for each, is the same.", "list_aggregate([1, 2], 'sum')", "3")
-        .binds(bind_aggregate),
+        .binds(bind_aggregate).prepares(aggregate),
     function("list_dot_product(a DOUBLE[], b DOUBLE[]) -> DOUBLE").aliases(&["list_inner_product"])
         .about("The sum of the items' products. The lists have one length, and no NULL.", "list_dot_product([1, 2], [3, 4])", "11.0")
         .tries(|args| of_vectors(args, dot)),
@@ -44,15 +50,8 @@ pub const TABLE: &[Builtin] = &[
         .tries(|args| of_vectors(args, |a, b| 1.0 - cosine(a, b))),
 ];
 
-const AGGREGATE_ALIASES: &[&str] = &["list_aggr", "array_aggregate", "array_aggr", "aggregate"];
+/// The aggregates that a kernel of their own computes faster.
 const SCALAR_AGGREGATES: [&str; 8] = ["count", "min", "max", "sum", "avg", "first", "last", "string_agg"];
-
-/// The aggregate that a call of `list_aggregate` names, if no scalar function computes it.
-pub fn aggregate_named(function: &str, args: &[Expr]) -> Option<String> {
-    let name = args.get(1)?.as_text()?.to_ascii_lowercase();
-    let is_it = function == "list_aggregate" || AGGREGATE_ALIASES.contains(&function);
-    (is_it && !SCALAR_AGGREGATES.contains(&name.as_str())).then_some(name)
-}
 
 fn of_vectors(args: &Args, measure: fn(&[f64], &[f64]) -> f64) -> Result<ArrayRef> {
     let sides = [0, 1].map(|at| (args.lists(at), native::<f64>(args.lists(at).items())));
@@ -92,13 +91,53 @@ fn bind_sum(mut call: Call) -> Result<Expr> {
 
 fn bind_aggregate(mut bound: Call) -> Result<Expr> {
     bound.constant(1)?;
-    let name = bound.args.remove(1).as_text().unwrap_or("NULL").to_ascii_lowercase();
+    let name = bound.args[1].as_text().unwrap_or("NULL").to_ascii_lowercase();
     if !SCALAR_AGGREGATES.contains(&name.as_str()) {
-        return Err(Error::invalid(format!("there is no aggregate named {name:?}")));
-    } else if name == "string_agg" && bound.args.len() == 1 {
+        let to = aggregate_call(&bound.args)?.data_type;
+        return bound.returns(to);
+    }
+    bound.args.remove(1);
+    if name == "string_agg" && bound.args.len() == 1 {
         bound.args.push(Expr::text(","));
     }
     bound.delegate(&format!("list_{name}"))
+}
+
+/// The call over the items, whose columns are numbered as the arguments of `list_aggregate` are.
+fn aggregate_call(args: &[Expr]) -> Result<AggregateCall> {
+    let others = args.iter().zip(0..).skip(2);
+    let others =
+        others.map(|(arg, at)| if arg.is_constant() { arg.clone() } else { Expr::Column(at, arg.data_type()) });
+    let item = Expr::Column(0, item_type(&args[0].data_type()));
+    let name = args[1].as_text().unwrap_or("NULL").to_ascii_lowercase();
+    let call = bind::call(&name, [item].into_iter().chain(others).collect())?;
+    if call.required_order().is_empty() { Ok(call) } else { Err(Error::unsupported(format!("this {name} of a list"))) }
+}
+
+/// Each list is a group.
+fn aggregate(args: &[Expr]) -> Result<Kernel> {
+    let calls = [aggregate_call(args)?];
+    Ok(Box::new(move |args| {
+        let (lists, mut positions, mut rows) = (args.lists(0), Vec::new(), Vec::new());
+        for row in 0..args.rows {
+            check_items(positions.len() + lists.at(row).len())?;
+            positions.extend(lists.at(row).map(|at| at as u32));
+            rows.resize(positions.len(), row as u32);
+        }
+        let (positions, rows) = (UInt32Array::from(positions), UInt32Array::from(rows));
+        let source = |input: &Expr| match *input {
+            Expr::Column(0, _) => take(lists.items(), &positions),
+            Expr::Column(at, _) => take(&broadcast(&args.columns[at], args.rows)?, &rows),
+            _ => input.constant()?.repeat(rows.len()),
+        };
+        let mut accumulator = Accumulator::new(&calls)?;
+        let inputs = accumulator.inputs().iter().map(|input| match input {
+            Expr::Cast { input, to, or_null } => cast::convert(&source(input)?, to, *or_null),
+            _ => source(input),
+        });
+        accumulator.update(&Batch::new(inputs.collect::<Result<_>>()?, rows.len()), rows.values(), args.rows)?;
+        args.only(0..1).pick(&accumulator.take_results()?.columns[0], &mut Some)
+    }))
 }
 
 fn extreme(args: &Args, wanted: Ordering) -> Result<ArrayRef> {

@@ -4,7 +4,7 @@
 //! call whose arguments have the types that its kernel reads.
 
 mod arithmetic;
-mod builtin;
+pub mod builtin;
 mod chars;
 mod encoding;
 mod general;
@@ -13,6 +13,7 @@ mod json_nested;
 mod json_whole;
 mod like;
 mod list;
+mod list_search;
 mod list_shape;
 mod list_total;
 mod number;
@@ -29,12 +30,10 @@ mod time_part;
 
 use std::sync::LazyLock;
 
-use builtin::Builtin;
-pub use builtin::{Function, Kernel};
+pub use builtin::{Builtin, Function, Kernel};
 use foldhash::HashMap;
 pub use general::{seed_random, start_clock};
 pub(super) use like::like_prefix;
-pub use list_total::aggregate_named;
 pub use record::struct_pack;
 
 use super::lambda::{self, Body};

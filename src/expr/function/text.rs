@@ -12,7 +12,8 @@ use crate::data::Value;
 use crate::data::types::{BLOB, TEXT};
 use crate::data::views::Substrings;
 use crate::error::{Error, Result};
-use crate::expr::args::{Args, check_text_bytes};
+use crate::expr::args::Args;
+use crate::expr::limit;
 use crate::expr::tree::Expr;
 
 #[rustfmt::skip]
@@ -35,7 +36,7 @@ pub const TABLE: &[Builtin] = &[
         .binds(bind_separated).sees_nulls().runs(|args| join(args, 1)),
     function("length(x VARCHAR|LIST) -> BIGINT").aliases(&["len", "char_length", "character_length", "array_length"])
         .about("The characters of a text, or the items of a list.", "length('café')", "4")
-        .runs(|args| if *args.data_type(0) == TEXT {
+        .shares_lists().runs(|args| if *args.data_type(0) == TEXT {
             let texts = args.texts(0);
             args.map(|row| count_chars(texts.at(row)))
         } else {
@@ -97,7 +98,7 @@ pub const TABLE: &[Builtin] = &[
             let (texts, counts) = (args.texts(0), args.values::<i64>(1));
             args.try_write(&mut |row, out| {
                 let count = counts.at(row).max(0) as usize;
-                check_text_bytes(texts.at(row).len().saturating_mul(count))?;
+                limit::check(texts.at(row).len().saturating_mul(count))?;
                 *out = texts.at(row).repeat(count);
                 Ok(true)
             })
@@ -107,13 +108,15 @@ pub const TABLE: &[Builtin] = &[
     function("replace(text VARCHAR, old VARCHAR, new VARCHAR) -> VARCHAR")
         .about("Replaces every `old` with `new`.", "replace('a-b-c', '-', '+')", "a+b+c").runs(|args| {
             let (texts, olds, news) = (args.texts(0), args.texts(1), args.texts(2));
-            args.write(&mut |row, out| {
+            args.try_write(&mut |row, out| {
                 let (text, old, mut start) = (texts.at(row), olds.at(row), 0);
                 while let Some(at) = find(&text[start..], old).filter(|_| !old.is_empty()) {
                     out.extend([&text[start..start + at], news.at(row)]);
+                    limit::check(out.len())?;
                     start += at + old.len();
                 }
                 out.push_str(&text[start..]);
+                Ok(true)
             })
         }),
     function("overlay(text VARCHAR, new VARCHAR, start BIGINT, length? BIGINT) -> VARCHAR")
@@ -128,7 +131,7 @@ pub const TABLE: &[Builtin] = &[
         }),
     function("translate(text VARCHAR, old VARCHAR, new VARCHAR) -> VARCHAR")
         .about("Swaps each character of `old` for its match in `new`, or drops it.", "translate('abc', 'ab', 'x')", "xc")
-        .runs(|args| args.write(&mut |row, out| {
+        .costly().runs(|args| args.write(&mut |row, out| {
             let [text, old, new] = [0, 1, 2].map(|at| args.texts(at).at(row));
             out.extend(text.chars().filter_map(|next| old.chars().position(|c| c == next).map_or(Some(next), |at| new.chars().nth(at))));
         })),
@@ -163,10 +166,10 @@ pub const TABLE: &[Builtin] = &[
     }),
     function("levenshtein(a VARCHAR, b VARCHAR) -> BIGINT").aliases(&["editdist3"])
         .about("The fewest edits of one character that make `a` into `b`.", "levenshtein('kitten', 'sitting')", "3")
-        .runs(|args| args.map(|row| strsim::levenshtein(args.texts(0).at(row), args.texts(1).at(row)) as i64)),
+        .costly().runs(|args| args.map(|row| strsim::levenshtein(args.texts(0).at(row), args.texts(1).at(row)) as i64)),
     function("damerau_levenshtein(a VARCHAR, b VARCHAR) -> BIGINT")
         .about("The same, with a swap of neighbours as one edit.", "damerau_levenshtein('ab', 'ba')", "1")
-        .runs(|args| args.map(|row| strsim::damerau_levenshtein(args.texts(0).at(row), args.texts(1).at(row)) as i64)),
+        .costly().runs(|args| args.map(|row| strsim::damerau_levenshtein(args.texts(0).at(row), args.texts(1).at(row)) as i64)),
     function("hamming(a VARCHAR, b VARCHAR) -> BIGINT").aliases(&["mismatches"])
         .about("The places at which texts of one length differ.", "hamming('abc', 'abd')", "1")
         .tries(|args| args.try_map(|row| match strsim::hamming(args.texts(0).at(row), args.texts(1).at(row)) {
@@ -180,10 +183,10 @@ pub const TABLE: &[Builtin] = &[
         })),
     function("jaro_similarity(a VARCHAR, b VARCHAR) -> DOUBLE")
         .about("The Jaro similarity, from 0 to 1.", "jaro_similarity('ab', 'ab')", "1.0")
-        .runs(|args| args.map(|row| strsim::jaro(args.texts(0).at(row), args.texts(1).at(row)))),
+        .costly().runs(|args| args.map(|row| strsim::jaro(args.texts(0).at(row), args.texts(1).at(row)))),
     function("jaro_winkler_similarity(a VARCHAR, b VARCHAR) -> DOUBLE")
         .about("The same, with more weight on a shared prefix.", "round(jaro_winkler_similarity('duck', 'duckdb'), 2)", "0.93")
-        .runs(|args| args.map(|row| strsim::jaro_winkler(args.texts(0).at(row), args.texts(1).at(row)))),
+        .costly().runs(|args| args.map(|row| strsim::jaro_winkler(args.texts(0).at(row), args.texts(1).at(row)))),
 ];
 
 fn find(text: &str, part: &str) -> Option<usize> {
@@ -301,7 +304,7 @@ fn pad(args: &Args, on_left: bool) -> Result<ArrayRef> {
     args.try_write(&mut |row, out| {
         let text = &texts.at(row)[..after_chars(texts.at(row), widths.at(row))];
         let missing = (widths.at(row).max(0) - count_chars(text)) as usize;
-        check_text_bytes(missing)?;
+        limit::check(missing)?;
         if missing > 0 && fills(row).is_empty() {
             return Err(Error::data(format!("cannot pad {} with an empty text", args.show(0, row))));
         }

@@ -45,10 +45,10 @@ pub const TABLE: &[Builtin] = &[
     function("strptime(text VARCHAR, format VARCHAR|VARCHAR[]) -> TIMESTAMP")
         .about("Parses with the same fields, by the first format that fits. `%z` makes it a TIMESTAMPTZ.",
             "strptime('09/03/2024', '%d/%m/%Y')", "2024-03-09 00:00:00")
-        .binds(bind_strptime).prepares(|args| strptime(args, false)),
+        .binds(bind_strptime).costly().prepares(|args| strptime(args, false)),
     function("try_strptime(text VARCHAR, format VARCHAR|VARCHAR[]) -> TIMESTAMP")
         .about("The same, with NULL for text that does not fit.", "try_strptime('soon', '%Y')", "NULL")
-        .binds(bind_strptime).prepares(|args| strptime(args, true)).fails_if(|_, _| false),
+        .binds(bind_strptime).costly().prepares(|args| strptime(args, true)).fails_if(|_, _| false),
     function("dayname(x DATE|TIMESTAMP) -> VARCHAR").about("The day's English name.", "dayname(DATE '2024-03-09')", "Saturday")
         .binds(on_date).runs(|args| name(args, |days| DAY_NAMES[weekday(days) as usize])),
     function("monthname(x DATE|TIMESTAMP) -> VARCHAR").about("The month's English name.", "monthname(DATE '2024-03-09')", "March")
