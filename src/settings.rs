@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::zone_names;
 use crate::error::{Error, Result};
 use crate::memory::{self, MIB};
 
@@ -12,8 +13,8 @@ pub(crate) const MAX_REDUCERS: usize = 100_000;
 const MAX_THREADS: usize = 4096;
 
 /// Every setting's name, in the manual's order.
-pub(crate) const NAMES: [&str; 7] =
-    ["threads", "memory_limit", "temp_directory", "reducers", "combiner", "partition_hash", "merge_factor"];
+pub(crate) const NAMES: [&str; 8] =
+    ["threads", "memory_limit", "temp_directory", "TimeZone", "reducers", "combiner", "partition_hash", "merge_factor"];
 
 /// The hash that places a key in a reducer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +30,8 @@ pub struct Settings {
     pub(crate) threads: usize,
     pub(crate) memory_limit_bytes: usize,
     pub(crate) temp_directory: PathBuf,
+    /// The IANA name of the zone in which a TIMESTAMPTZ is read and shown.
+    pub(crate) time_zone: String,
     pub(crate) reducers: Option<usize>,
     pub(crate) combiner: bool,
     pub(crate) partition_hash: PartitionHash,
@@ -41,6 +44,7 @@ impl Default for Settings {
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             memory_limit_bytes: memory::default_limit_bytes(),
             temp_directory: std::env::temp_dir(),
+            time_zone: "UTC".into(),
             reducers: None,
             combiner: true,
             partition_hash: PartitionHash::Fast,
@@ -70,6 +74,7 @@ impl Settings {
                 let in_home = value.strip_prefix("~/").zip(std::env::home_dir());
                 self.temp_directory = in_home.map_or(value.into(), |(rest, home)| home.join(rest));
             }
+            ("TimeZone", _) => self.time_zone = zone_names::canonical(value)?,
             ("reducers", "auto") => self.reducers = None,
             ("reducers", _) => self.reducers = Some(count(1, MAX_REDUCERS)?),
             ("combiner", "true" | "on" | "1") => self.combiner = true,
@@ -99,6 +104,7 @@ impl Settings {
             }
             "memory_limit" => format!("{}B", self.memory_limit_bytes),
             "temp_directory" => self.temp_directory.display().to_string(),
+            "TimeZone" => self.time_zone.clone(),
             "reducers" => count(self.reducers),
             "combiner" => self.combiner.to_string(),
             "partition_hash" => format!("{:?}", self.partition_hash).to_lowercase(),

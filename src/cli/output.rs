@@ -128,7 +128,12 @@ impl Destination for Printer {
         let mut out: Box<dyn Write + Send> = Box::new(self.writer.clone());
         let format = match self.format {
             Format::Table | Format::Line => {
-                return Ok(Box::new(ConsumerSink::new(Table::new(out, columns, self.look))));
+                return Ok(Box::new(ConsumerSink::new(Table::new(
+                    out,
+                    columns,
+                    self.look,
+                    &context.settings.time_zone,
+                ))));
             }
             Format::Csv => StreamFormat::Csv,
             Format::Tsv => StreamFormat::Tsv,

@@ -42,6 +42,7 @@ pub struct Table {
     out: BufWriter<Box<dyn Write + Send>>,
     columns: Vec<Column>,
     look: Look,
+    time_zone: String,
     /// Set when writing starts.
     grid: Option<Grid>,
     head: Vec<Row>,
@@ -52,11 +53,12 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(out: Box<dyn Write + Send>, columns: &[Column], look: Look) -> Self {
+    pub fn new(out: Box<dyn Write + Send>, columns: &[Column], look: Look, time_zone: &str) -> Self {
         Self {
             out: BufWriter::new(out),
             columns: columns.to_vec(),
             look,
+            time_zone: time_zone.into(),
             grid: None,
             head: Vec::new(),
             head_bytes: 0,
@@ -189,6 +191,7 @@ pub fn spell_rows(columns: &[ArrayRef], rows: usize) -> impl Iterator<Item = Vec
 
 impl Consumer for Table {
     fn take(&mut self, batch: Batch) -> Result<()> {
+        let batch = crate::expr::in_zone(batch, &self.time_zone)?;
         self.rows += batch.rows as u64;
         if let Some(max_rows) = self.look.max_rows {
             self.keep_ends(&batch, max_rows);

@@ -13,6 +13,7 @@ pub mod types;
 mod value;
 #[allow(dead_code, reason = "substrings and segments have yet to move here")]
 pub mod views;
+pub mod zone_names;
 
 pub use batch::{Batch, column_bytes, compact, concat, plain};
 pub use partitioning::PartitionerKind;

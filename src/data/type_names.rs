@@ -71,9 +71,14 @@ pub fn bind(written: &ast::DataType) -> Result<DataType> {
         | Sql::CharacterVarying(_)
         | Sql::CharVarying(_)
         | Sql::Nvarchar(_) => TEXT,
-        Sql::Timestamp(None | Some(4..=6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIMESTAMP,
-        Sql::Timestamp(Some(7..=9), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => NANOSECONDS,
-        Sql::Timestamp(None | Some(6), _) => types::timestamp_tz(),
+        Sql::Timestamp(digits @ (None | Some(0..=9)), zone) => {
+            match (digits.unwrap_or(6), matches!(zone, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)) {
+                (..=6, true) => TIMESTAMP,
+                (_, true) => NANOSECONDS,
+                (..=6, false) => types::timestamp_tz(),
+                (_, false) => types::timestamp_tz_ns(),
+            }
+        }
         Sql::Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME,
         Sql::Array(ArrayElemTypeDef::SquareBracket(item, None) | ArrayElemTypeDef::Qualified(item, None)) => {
             types::list(bind(item)?)
@@ -103,12 +108,30 @@ pub fn bind(written: &ast::DataType) -> Result<DataType> {
             "JSON" => types::json(),
             "BLOB" | "BYTEA" | "BINARY" | "VARBINARY" => BLOB,
             "DATE" => DataType::Date32,
-            "DATETIME" | "TIMESTAMP_US" => TIMESTAMP,
+            "DATETIME" | "TIMESTAMP_S" | "TIMESTAMP_MS" | "TIMESTAMP_US" => TIMESTAMP,
             "TIMESTAMP_NS" => NANOSECONDS,
+            "TIMESTAMPTZ_NS" => types::timestamp_tz_ns(),
             "INTERVAL" => INTERVAL,
             _ => return Err(refusal()),
         },
     })
+}
+
+/// The unit that a cast to this type rounds to, if that is coarser than the TIMESTAMP that holds the result.
+pub fn coarse_unit(written: &ast::DataType) -> Option<TimeUnit> {
+    match written {
+        ast::DataType::Timestamp(Some(digits), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => match digits {
+            0 => Some(TimeUnit::Second),
+            1..=3 => Some(TimeUnit::Millisecond),
+            _ => None,
+        },
+        ast::DataType::Custom(name, _) => match name.to_string().to_ascii_uppercase().as_str() {
+            "TIMESTAMP_S" => Some(TimeUnit::Second),
+            "TIMESTAMP_MS" => Some(TimeUnit::Millisecond),
+            _ => None,
+        },
+        _ => None,
+    }
 }
 
 fn decimal(precision: u64, scale: i64) -> Result<DataType> {

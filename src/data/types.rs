@@ -6,7 +6,8 @@
 //! | DECIMAL | `Decimal64` up to 18 digits, then `Decimal128`; HUGEINT is DECIMAL(38, 0) |
 //! | VARCHAR, BLOB | `Utf8View`, `BinaryView` |
 //! | DATE, TIME, INTERVAL | `Date32`, `Time64` in microseconds, `Interval(MonthDayNano)` |
-//! | TIMESTAMP, TIMESTAMP_NS, TIMESTAMPTZ | `Timestamp` in micro- or nanoseconds; the only zone is UTC |
+//! | TIMESTAMP, TIMESTAMP_NS | `Timestamp` with no zone. A coarser unit is only a step of a cast that rounds |
+//! | TIMESTAMPTZ, TIMESTAMPTZ_NS | `Timestamp` in UTC. Another zone only tells a kernel or a writer which clocks to use |
 //! | JSON | A marked `Struct` of one `Utf8View`: see [`json`](super::json) |
 //! | lists, structs, maps | `List`, `Struct`, `Map` of these types |
 //! | an untyped NULL | `Null` |
@@ -45,8 +46,23 @@ pub struct Order {
     pub nulls_first: bool,
 }
 
+/// What Arrow's types call UTC.
+pub const UTC: &str = "+00:00";
+
 pub fn timestamp_tz() -> DataType {
-    DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into()))
+    DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into()))
+}
+
+pub fn timestamp_tz_ns() -> DataType {
+    DataType::Timestamp(TimeUnit::Nanosecond, Some(UTC.into()))
+}
+
+/// The type with this zone for each timestamp, at any depth, that has one.
+pub fn in_zone(data_type: &DataType, zone: &str) -> DataType {
+    map_leaves(data_type, &|leaf| match leaf {
+        DataType::Timestamp(unit, Some(_)) => DataType::Timestamp(*unit, Some(zone.into())),
+        _ => leaf.clone(),
+    })
 }
 
 pub fn decimal(precision: u8, scale: i8) -> DataType {
@@ -159,7 +175,8 @@ pub fn position_of(fields: &Fields, name: &str) -> Option<usize> {
 pub fn simple() -> impl Iterator<Item = DataType> {
     use DataType::*;
     let numbers = [Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64, Float32, Float64];
-    let times = [Date32, TIME, TIMESTAMP, Timestamp(TimeUnit::Nanosecond, None), timestamp_tz(), INTERVAL];
+    let nanoseconds = Timestamp(TimeUnit::Nanosecond, None);
+    let times = [Date32, TIME, TIMESTAMP, nanoseconds, timestamp_tz(), timestamp_tz_ns(), INTERVAL];
     numbers.into_iter().chain(times).chain([Null, Boolean, TEXT, BLOB, json()])
 }
 
@@ -198,6 +215,9 @@ pub fn name(data_type: &DataType) -> String {
         Date32 => "DATE",
         Time64(_) => "TIME",
         Interval(_) => "INTERVAL",
+        Timestamp(TimeUnit::Nanosecond, Some(_)) => "TIMESTAMPTZ_NS",
+        Timestamp(TimeUnit::Second, None) => "TIMESTAMP_S",
+        Timestamp(TimeUnit::Millisecond, None) => "TIMESTAMP_MS",
         Timestamp(_, Some(_)) => "TIMESTAMP WITH TIME ZONE",
         Timestamp(TimeUnit::Nanosecond, None) => "TIMESTAMP_NS",
         Timestamp(..) => "TIMESTAMP",

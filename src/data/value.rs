@@ -78,6 +78,8 @@ macro_rules! match_integer {
             DataType::Date32 => $body!(Date32Type),
             DataType::Time64(_) => $body!(Time64MicrosecondType),
             DataType::Timestamp(TimeUnit::Nanosecond, _) => $body!(TimestampNanosecondType),
+            DataType::Timestamp(TimeUnit::Millisecond, _) => $body!(TimestampMillisecondType),
+            DataType::Timestamp(TimeUnit::Second, _) => $body!(TimestampSecondType),
             DataType::Timestamp(..) => $body!(TimestampMicrosecondType),
             _ => $other,
         }

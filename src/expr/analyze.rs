@@ -6,6 +6,7 @@ use super::calendar::{INFINITE_MICROS, MICROS_PER_DAY};
 use super::program::Program;
 use super::tree::{Comparison, Expr};
 use super::word::{Exact, pow10};
+use super::zone::Zone;
 use super::{cast, function, lambda, limit};
 use crate::data::{Scalar, Value, column_bytes};
 use crate::error::{Error, Result};
@@ -131,7 +132,9 @@ impl Expr {
 
 /// What a cast multiplies stored values by, if that is all it does, and the values that it does so for.
 fn widening(from: &DataType, to: &DataType) -> Option<(i128, Exact)> {
-    if let (DataType::Date32, DataType::Timestamp(TimeUnit::Microsecond, _)) = (from, to) {
+    if let (DataType::Date32, DataType::Timestamp(TimeUnit::Microsecond, _)) = (from, to)
+        && Zone::of(to).is_utc()
+    {
         let max = i128::from(INFINITE_MICROS / MICROS_PER_DAY - 1);
         return Some((MICROS_PER_DAY.into(), Exact { min: -max, max, digits: 9, scale: 0 }));
     }

@@ -1,6 +1,6 @@
 //! The proleptic Gregorian calendar in UTC, over the whole range of DATE and TIMESTAMP.
 
-use arrow::datatypes::IntervalMonthDayNano;
+use arrow::datatypes::{IntervalMonthDayNano, TimeUnit};
 
 pub type Interval = IntervalMonthDayNano;
 
@@ -127,6 +127,18 @@ pub fn split(micros: i64) -> (i32, i64) {
     (micros.div_euclid(MICROS_PER_DAY) as i32, micros.rem_euclid(MICROS_PER_DAY))
 }
 
+/// A timestamp of any unit as microseconds since 1970, and the nanoseconds past them.
+#[inline]
+pub fn split_micros(ticks: i64, unit: TimeUnit) -> (i64, i64) {
+    let scaled = |factor: i64| (ticks.saturating_mul(factor).max(-INFINITE_MICROS), 0);
+    match unit {
+        TimeUnit::Nanosecond if is_finite(ticks) => (ticks.div_euclid(1000), ticks.rem_euclid(1000)),
+        TimeUnit::Nanosecond | TimeUnit::Microsecond => (ticks, 0),
+        TimeUnit::Millisecond => scaled(1000),
+        TimeUnit::Second => scaled(MICROS_PER_SECOND),
+    }
+}
+
 /// The days since 1970 and the nanoseconds since midnight.
 #[inline]
 pub fn split_ticks(ticks: i64, in_nanos: bool) -> (i32, i64) {
@@ -193,7 +205,10 @@ pub enum Part {
     Era,
     Epoch,
     Julian,
+    /// Seconds east of UTC, their whole hours, and the minutes past those.
     Offset,
+    OffsetHour,
+    OffsetMinute,
 }
 
 /// The length of a [`Part`] that is a unit.
@@ -233,7 +248,9 @@ impl Part {
             "era" => Self::Era,
             "epoch" => Self::Epoch,
             "julian" | "jd" => Self::Julian,
-            "timezone" | "timezone_hour" | "timezone_minute" => Self::Offset,
+            "timezone" => Self::Offset,
+            "timezone_hour" => Self::OffsetHour,
+            "timezone_minute" => Self::OffsetMinute,
             _ => return None,
         })
     }

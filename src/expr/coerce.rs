@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 
+use super::statement::in_session_zone;
 use super::tree::{Comparison, Expr};
 use super::word::{Exact, is_integer};
 use crate::data::Value;
 use crate::data::json::parts;
-use crate::data::types::{self, HUGEINT, TEXT, TIMESTAMP, is_tuple, position_of};
+use crate::data::types::{self, HUGEINT, TEXT, is_tuple, position_of};
 use crate::error::{Error, Result};
 
 /// `CAST`, or `TRY_CAST` with `or_null`. A literal stays under its cast, and so no longer adapts.
@@ -21,7 +22,23 @@ pub fn cast(input: Expr, to: &DataType, or_null: bool) -> Result<Expr> {
         return Ok(input);
     }
     super::cast::check(&from, to)?;
-    Ok(Expr::Cast { input: input.into(), to: to.clone(), or_null })
+    let zoned = in_session_zone(to);
+    let is_zoned = from != *to && !from.is_null() && (zoned != *to || in_session_zone(&from) != from);
+    if !is_zoned {
+        return Ok(Expr::Cast { input: input.into(), to: to.clone(), or_null });
+    }
+    Ok(relabel(Expr::Cast { input: zoned_value(input).into(), to: zoned, or_null }, to))
+}
+
+/// The value with a type that differs at most in its time zones.
+pub(super) fn relabel(value: Expr, to: &DataType) -> Expr {
+    if value.data_type() == *to { value } else { Expr::Cast { input: value.into(), to: to.clone(), or_null: false } }
+}
+
+/// The value, for a kernel that is to read each TIMESTAMPTZ in it on the clocks of the session's zone.
+pub(super) fn zoned_value(value: Expr) -> Expr {
+    let zoned = in_session_zone(&value.data_type());
+    relabel(value, &zoned)
 }
 
 /// An implicit cast. That of a literal is made at once if it succeeds.
@@ -57,7 +74,9 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
         }
         (Date32, Timestamp(..)) => right.clone(),
         (Timestamp(..), Date32) => left.clone(),
-        (Timestamp(_, None), Timestamp(_, None)) => Timestamp(TimeUnit::Nanosecond, None),
+        (Timestamp(a, None), Timestamp(b, None)) => Timestamp(*a.max(b), None),
+        (Timestamp(TimeUnit::Nanosecond, Some(_)), Timestamp(..)) => left.clone(),
+        (Timestamp(..), Timestamp(TimeUnit::Nanosecond, Some(_))) => right.clone(),
         (Timestamp(..), Timestamp(..)) => types::timestamp_tz(),
         (List(a), List(b)) => types::list(common_type(a.data_type(), b.data_type())?),
         (Map(a, _), Map(b, _)) => Map(field(a.name(), common_type(a.data_type(), b.data_type())?, false), false),
@@ -173,7 +192,7 @@ pub(super) fn is_implicit(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         (DataType::Null, _) => true,
         (_, &TEXT) => types::is_json(from),
-        (DataType::Date32 | DataType::Timestamp(..), &TIMESTAMP | DataType::Timestamp(_, Some(_))) => true,
+        (DataType::Date32 | DataType::Timestamp(..), DataType::Timestamp(TimeUnit::Microsecond, _)) => true,
         (DataType::List(from), DataType::List(to)) => from == to || is_implicit(from.data_type(), to.data_type()),
         _ => is_integer(from) && is_integer(to) || from.is_numeric() && *to == DataType::Float64,
     }

@@ -21,6 +21,11 @@ impl Expr {
         match self {
             Self::Column(column, _) => name(*column),
             Self::Literal(scalar) => literal(scalar),
+            Self::Cast { input, to, .. }
+                if types::name(to) == types::name(&input.data_type()) && *to != input.data_type() =>
+            {
+                input.to_sql(name)
+            }
             Self::Cast { input, to, or_null } => {
                 format!("{}CAST({} AS {})", if *or_null { "TRY_" } else { "" }, input.to_sql(name), types::name(to))
             }

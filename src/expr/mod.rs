@@ -26,20 +26,24 @@ pub mod parse;
 mod program;
 mod projection;
 mod regex;
+mod statement;
 #[cfg(test)]
 mod tests;
 mod time_format;
 pub mod tree;
 pub mod word;
+mod zone;
 
 pub use bounds::Bounds;
-pub use cast::cast_column;
+pub use cast::{cast_column, in_zone};
 pub use coerce::{cast, common_type, comparable, compare, in_list, unify, without_json};
 #[cfg(test)]
 pub use function::sections;
-pub use function::{Function, call, call_with_lambda, functions, is_function, seed_random, start_clock, struct_pack};
+pub use function::{Function, call, call_with_lambda, functions, is_function, seed_random, struct_pack};
 pub use limit::set_budget;
 pub use program::Program;
 pub use projection::{Projection, repeat_rows, unshare_rows};
+pub use statement::begin_statement;
 pub use time_format::TimeFormat;
 pub use tree::{Comparison, Expr, SortKey};
+pub use zone::Zone;

@@ -50,7 +50,7 @@ proptest! {
     fn a_formatted_moment_parses_back(days in -700_000..2_900_000, seconds in 0..86_400i64, at in 0..5usize) {
         let formats = ["%c", "%A %d %B %Y, %I:%M:%S %p", "%Y %j %X", "%G-W%V-%u %X", "%Y %U %w %X"];
         let (format, mut formatted) = (TimeFormat::new(formats[at])?, String::new());
-        format.write(days, seconds * 1_000_000_000, "", &mut formatted);
+        format.write(days, seconds * 1_000_000_000, ("", 0), &mut formatted);
         let micros = format.parse(formatted.as_bytes()).map(|moment| moment.micros);
         prop_assert_eq!(micros, Some(i64::from(days) * MICROS_PER_DAY + seconds * 1_000_000), "{}", formatted);
     }

@@ -1,7 +1,8 @@
 //! The formats of `strptime` and `strftime`.
 
 use super::calendar::{self, DAY_NAMES, Date, MICROS_PER_SECOND, MONTH_NAMES};
-use super::parse::{self, Cursor, Moment};
+use super::format;
+use super::parse::{self, Cursor, Moment, WrittenZone};
 use crate::error::{Error, Result};
 
 /// A format such as `%d/%m/%Y`.
@@ -29,7 +30,7 @@ struct Fields {
     /// The letter that gave the week, and its number.
     week: Option<(char, i64)>,
     weekday: Option<i64>,
-    offset: Option<i32>,
+    zone: Option<WrittenZone>,
 }
 
 impl TimeFormat {
@@ -78,7 +79,7 @@ impl TimeFormat {
             day_of_year: None,
             week: None,
             weekday: None,
-            offset: None,
+            zone: None,
         };
         let mut cursor = Cursor(text.trim_ascii());
         for item in &self.0 {
@@ -93,11 +94,11 @@ impl TimeFormat {
             Some(_) => return None,
             None => fields.hour,
         };
-        Moment::new(fields.days().filter(|_| cursor.is_done())?, hour * 3_600_000_000_000 + fields.nanos, fields.offset)
+        Moment::new(fields.days().filter(|_| cursor.is_done())?, hour * 3_600_000_000_000 + fields.nanos, fields.zone)
     }
 
-    /// Appends the moment that is `nanos` into a finite day.
-    pub(super) fn write(&self, days: i32, nanos: i64, zone: &str, out: &mut String) {
+    /// Appends the moment that is `nanos` into a finite day, on the clocks of a zone that is so many seconds `east` of UTC.
+    pub(super) fn write(&self, days: i32, nanos: i64, (zone, east): (&str, i32), out: &mut String) {
         let (date, seconds) = (Date::of(days), nanos / 1000 / MICROS_PER_SECOND);
         let (hour, fraction) = (seconds / 3600, nanos % 1_000_000_000);
         let (day_name, month_name) =
@@ -123,7 +124,11 @@ impl TimeFormat {
                 'b' | 'h' => out.push_str(&month_name[..3]),
                 'B' => out.push_str(month_name),
                 'p' => out.push_str(if hour < 12 { "AM" } else { "PM" }),
-                'z' => out.push_str("+00"),
+                'z' => {
+                    let mut offset = Vec::new();
+                    format::time::offset(east, &mut offset);
+                    out.extend(offset.into_iter().map(char::from));
+                }
                 'Z' => out.push_str(zone),
                 'Y' => number(out, date.year, 4),
                 'y' => number(out, date.year.abs() % 100, 2),
@@ -172,7 +177,7 @@ impl Fields {
             'a' | 'A' => self.weekday = Some(name(cursor, &DAY_NAMES, letter == 'A')?),
             'b' | 'h' | 'B' => self.date.month = name(cursor, &MONTH_NAMES, letter == 'B')? + 1,
             'p' => self.is_afternoon = Some(name(cursor, &["AM", "PM"], true)? == 1),
-            _ => self.offset = Some(parse::offset(cursor)?),
+            _ => self.zone = Some(parse::zone(cursor)?),
         }
         Some(())
     }

@@ -1,4 +1,4 @@
-//! `CAST`, also to UUID, which is text inside the engine.
+//! `CAST`, also to UUID, which is text inside the engine, and to the coarse timestamps, which are TIMESTAMP.
 
 use arrow::datatypes::DataType;
 use sqlparser::ast;
@@ -10,7 +10,9 @@ use crate::expr::{self, Expr};
 /// `CAST`, or `TRY_CAST` with `or_null`.
 pub fn bind(value: Expr, written: &ast::DataType, or_null: bool) -> Result<Expr> {
     let to = type_names::bind(written)?;
-    if *written != ast::DataType::Uuid {
+    if let Some(unit) = type_names::coarse_unit(written) {
+        return expr::cast(expr::cast(value, &DataType::Timestamp(unit, None), or_null)?, &to, false);
+    } else if *written != ast::DataType::Uuid {
         return expr::cast(value, &to, or_null);
     }
     let checked = expr::call("as uuid", vec![expr::cast(value, &to, false)?])?;

@@ -19,6 +19,9 @@ const POWER: u8 = 45;
 const SIGN: u8 = 46;
 const TIME_ZONE: u8 = 47;
 
+/// The types that may stand before a literal, and that the parser does not know.
+const NAMED_TYPES: [&str; 4] = ["timestamp_s", "timestamp_ms", "timestamp_ns", "timestamptz_ns"];
+
 #[derive(Debug)]
 pub struct Grammar;
 
@@ -121,7 +124,7 @@ impl Dialect for Grammar {
             {
                 return Some(parser.expected_ref("an expression", parser.peek_token_ref()));
             }
-            word if super::token_tree::is_word(word, "timestamp_ns")
+            word if NAMED_TYPES.iter().any(|name| super::token_tree::is_word(word, name))
                 && matches!(parser.peek_nth_token_ref(1).token, Token::SingleQuotedString(_)) =>
             {
                 let typed = parser.parse_data_type().and_then(|data_type| {

@@ -67,6 +67,8 @@ pub enum ExplainMode {
     Compare,
 }
 
+const TIME_ZONE: &str = "TimeZone";
+
 /// First words of the statements that DuckDB has and mrsql has not.
 const OTHER_STATEMENTS: &str = "ABORT ALTER ANALYZE ATTACH BEGIN CALL CHECKPOINT COMMENT COMMIT DEALLOCATE DELETE DETACH \
     END EXECUTE EXPORT IMPORT INSTALL LOAD MERGE PREPARE ROLLBACK START TRUNCATE UPDATE USE VACUUM";
@@ -75,8 +77,8 @@ const OTHER_STATEMENTS: &str = "ABORT ALTER ANALYZE ATTACH BEGIN CALL CHECKPOINT
 ///
 /// It calls `run` for the values of a `PIVOT`, a subquery in `LIMIT`, and each step of a recursive query.
 pub fn bind(text: &str, catalog: &Catalog, context: &Context, run: &Run) -> Result<Statement> {
-    crate::expr::start_clock();
     crate::expr::set_budget(&context.budget);
+    crate::expr::begin_statement(crate::expr::Zone::named(&context.settings.time_zone)?);
     Binder::new(catalog, context, run).statement(&mut dialect::parser(tokenize(text)?))
 }
 
@@ -140,10 +142,10 @@ impl Binder<'_> {
     fn set(&mut self, parser: &mut Parser) -> Result<Statement> {
         let name = setting_name(parser)?;
         self.context.settings.get(&name.value).near(&name)?;
-        if !parser.parse_keyword(TO) {
+        if !parser.parse_keyword(TO) && !parser.consume_token(&Token::Eq) && name.value != TIME_ZONE {
             parser.expect_token(&Token::Eq)?;
         }
-        if parser.parse_keyword(DEFAULT) {
+        if parser.parse_one_of_keywords(&[DEFAULT, LOCAL]).is_some() {
             return expect_end(parser).map(|()| Statement::Reset { name: name.value });
         }
         let written = parser.parse_expr()?;
@@ -294,7 +296,7 @@ fn setting_name(parser: &mut Parser) -> Result<Ident> {
     }
     // A session is all that there is.
     let _ = parser.parse_one_of_keywords(&[SESSION, GLOBAL]);
-    Ok(parser.parse_identifier()?)
+    Ok(if parser.parse_keywords(&[TIME, ZONE]) { Ident::new(TIME_ZONE) } else { parser.parse_identifier()? })
 }
 
 fn refuse_constraint(parser: &Parser) -> Error {

@@ -6,6 +6,7 @@
 pub mod json;
 mod nested;
 mod number;
+pub mod time;
 
 use std::sync::Arc;
 
@@ -13,17 +14,28 @@ use arrow::array::*;
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::args::Args;
-use super::calendar::{self, INFINITE_DAYS, NANOS_PER_DAY};
+use super::calendar;
 use super::format::{self, Formatter};
 use super::parse;
-use super::word::{Exact, divide_rounding, from_words, native};
-use crate::data::plain;
+use super::word::{Exact, from_words, native};
+use super::zone::Zone;
 use crate::data::types::{self, BLOB, TEXT};
+use crate::data::{Batch, plain};
 use crate::error::{Error, Result};
 
 /// `CAST` of every row. Text may arrive coded, and stays so if it is cast to text.
 pub fn cast_column(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     convert(column, to, false)
+}
+
+/// The batch with its TIMESTAMPTZs in this zone, so that they are formatted as its clocks show them.
+pub fn in_zone(mut batch: Batch, zone: &str) -> Result<Batch> {
+    if zone != "UTC" {
+        for column in &mut batch.columns {
+            *column = cast_column(column, &types::in_zone(column.data_type(), zone))?;
+        }
+    }
+    Ok(batch)
 }
 
 /// Fails unless some values of type `from` convert to `to`.
@@ -52,14 +64,21 @@ pub fn can_fail(from: &DataType, to: &DataType) -> bool {
         (Null, ..) | (_, Utf8View, ..) | (_, Float32, Some(_), _) => false,
         _ if types::is_json(to) => *from == TEXT,
         (_, Float64 | Boolean, ..) => *from == TEXT || types::is_json(from),
-        (Date32 | Timestamp(..), Date32 | Timestamp(TimeUnit::Microsecond, _), ..) => false,
+        (
+            Date32 | Timestamp(..),
+            Date32 | Timestamp(TimeUnit::Second | TimeUnit::Millisecond | TimeUnit::Microsecond, _),
+            ..,
+        ) => false,
         _ => from != to,
     }
 }
 
 /// Whether a greater value never converts to a lesser one.
 pub fn keeps_order(from: &DataType, to: &DataType) -> bool {
-    let is_moment = |data_type: &DataType| matches!(data_type, DataType::Date32 | DataType::Timestamp(..));
+    // A zone's clocks may go back.
+    let is_moment = |data_type: &DataType| {
+        matches!(data_type, DataType::Date32 | DataType::Timestamp(..)) && Zone::of(data_type).is_utc()
+    };
     from.is_numeric() && to.is_numeric() || is_moment(from) && is_moment(to)
 }
 
@@ -82,7 +101,7 @@ pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayR
         (from, _) if types::is_json(from) => return json::Decoder { is_strict: !or_null, convert }.decode(&args),
         (_, nested) if nested.is_nested() => nested::convert(&column, to, or_null, convert)?,
         (&TEXT, _) => from_text(&args)?,
-        (from, _) if from.is_temporal() => between_times(&args)?,
+        (from, _) if from.is_temporal() => time::convert(&args)?,
         _ => number::convert(&column, to),
     };
     if or_null || converted.logical_null_count() == column.null_count() {
@@ -131,13 +150,12 @@ fn from_text(args: &Args) -> Result<ArrayRef> {
             let of_timestamp = || parse::timestamp(text(row)).map(|moment| calendar::split(moment.local_micros()).1);
             Ok(parse::time(text(row)).or_else(of_timestamp))
         }),
-        DataType::Timestamp(unit, zone) => args.try_map(|row| {
-            Ok(parse::timestamp(text(row)).and_then(|moment| match (unit, zone) {
-                (TimeUnit::Nanosecond, _) => to_nanos(moment.local_micros())?.checked_add(moment.nanos.into()),
-                (_, Some(_)) => Some(moment.micros),
-                (_, None) => Some(moment.local_micros()),
-            }))
-        }),
+        DataType::Timestamp(unit, has_zone) => {
+            let zone = has_zone.is_some().then(|| Zone::of(args.to));
+            args.try_map(|row| {
+                Ok(parse::timestamp(text(row)).and_then(|moment| time::of_moment(moment, *unit, zone.as_ref())))
+            })
+        }
         exact => {
             let range = Exact::of(exact).ok_or_else(|| Error::unsupported(format!("the type {exact}")))?;
             let is_integer = exact.is_integer();
@@ -151,32 +169,5 @@ fn from_text(args: &Args) -> Result<ArrayRef> {
             })?;
             Ok(from_words(native::<i128>(&numbers), numbers.nulls().cloned(), exact))
         }
-    }
-}
-
-fn to_nanos(micros: i64) -> Option<i64> {
-    if calendar::is_finite(micros) { micros.checked_mul(1000) } else { Some(micros) }
-}
-
-fn between_times(args: &Args) -> Result<ArrayRef> {
-    let is_in_nanos = |data_type: &DataType| matches!(data_type, DataType::Timestamp(TimeUnit::Nanosecond, _));
-    let (from_date, from_nanos) = (*args.data_type(0) == DataType::Date32, is_in_nanos(args.data_type(0)));
-    let ticks = args.words::<i64>(0);
-    let micros = |row: usize| match ticks.at(row) {
-        days if from_date => calendar::join(days as i32, 0),
-        nanos if from_nanos && calendar::is_finite(nanos) => Some(divide_rounding(nanos, 1000)),
-        micros => Some(micros),
-    };
-    match args.to {
-        DataType::Date32 => args.map(|row| match ticks.at(row) {
-            infinite if !calendar::is_finite(infinite) => infinite.signum() as i32 * INFINITE_DAYS,
-            nanos if from_nanos => nanos.div_euclid(NANOS_PER_DAY) as i32,
-            micros => calendar::split(micros).0,
-        }),
-        DataType::Time64(_) => {
-            args.try_map(|row| Ok(micros(row).filter(|&at| calendar::is_finite(at)).map(|at| calendar::split(at).1)))
-        }
-        to if is_in_nanos(to) => args.try_map(|row| Ok(micros(row).and_then(to_nanos))),
-        _ => args.try_map(|row| Ok(micros(row))),
     }
 }

@@ -3,7 +3,7 @@
 pub(super) mod call;
 pub mod json;
 mod number;
-mod time;
+pub(super) mod time;
 
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
@@ -11,6 +11,7 @@ use arrow::datatypes::*;
 
 use super::calendar::Interval;
 use super::word::{native, words};
+use super::zone::Zone;
 use crate::data::json::parts;
 use crate::data::types::{self, JsonKind, is_tuple};
 use crate::data::{Scalar, Value};
@@ -40,7 +41,7 @@ enum Values<'a> {
     Blob(&'a BinaryViewArray),
     Date(ScalarBuffer<i32>),
     Time(ScalarBuffer<i64>),
-    Timestamp { ticks: ScalarBuffer<i64>, in_nanos: bool, has_zone: bool },
+    Timestamp { ticks: ScalarBuffer<i64>, unit: TimeUnit, zone: Option<Zone> },
     Interval(ScalarBuffer<Interval>),
     List(&'a [i32], Box<Formatter<'a>>),
     Map(&'a [i32], Box<[Formatter<'a>; 2]>),
@@ -74,8 +75,8 @@ impl<'a> Formatter<'a> {
             Time64(_) => Values::Time(native(column)),
             Timestamp(unit, zone) => Values::Timestamp {
                 ticks: native(column),
-                in_nanos: *unit == TimeUnit::Nanosecond,
-                has_zone: zone.is_some(),
+                unit: *unit,
+                zone: zone.is_some().then(|| Zone::of(column.data_type())),
             },
             Interval(_) => Values::Interval(native(column)),
             List(_) => {
@@ -119,7 +120,7 @@ impl<'a> Formatter<'a> {
             Values::Blob(blobs) => blob(blobs.value(row), out),
             Values::Date(days) => time::date(days[row], out),
             Values::Time(micros) => time::clock(micros[row].unsigned_abs().wrapping_mul(1000), out),
-            Values::Timestamp { ticks, in_nanos, has_zone } => time::timestamp(ticks[row], *in_nanos, *has_zone, out),
+            Values::Timestamp { ticks, unit, zone } => time::timestamp(ticks[row], *unit, zone.as_ref(), out),
             Values::Interval(spans) => time::interval(spans[row], out),
             Values::List(..) | Values::Map(..) | Values::Struct(..) => self.write_nested(row, out),
         }

@@ -1,7 +1,10 @@
 //! Dates, times and intervals.
 
+use arrow::datatypes::TimeUnit;
+
 use super::number::{integer, padded, unsigned};
 use crate::expr::calendar::{self, Date, Interval};
+use crate::expr::zone::Zone;
 
 fn infinity(is_negative: bool, out: &mut Vec<u8>) {
     out.extend_from_slice(if is_negative { b"-infinity" } else { b"infinity" });
@@ -46,16 +49,30 @@ pub fn clock(nanos: u64, out: &mut Vec<u8>) {
     }
 }
 
-pub fn timestamp(ticks: i64, in_nanos: bool, has_zone: bool, out: &mut Vec<u8>) {
-    if !calendar::is_finite(ticks) {
+pub fn timestamp(ticks: i64, unit: TimeUnit, zone: Option<&Zone>, out: &mut Vec<u8>) {
+    let (micros, nanos) = calendar::split_micros(ticks, unit);
+    if !calendar::is_finite(micros) {
         return infinity(ticks < 0, out);
     }
-    let (days, nanos) = calendar::split_ticks(ticks, in_nanos);
+    let east = zone.map(|zone| zone.offset(micros));
+    let (days, micros) =
+        calendar::split(micros.saturating_add(i64::from(east.unwrap_or(0)) * calendar::MICROS_PER_SECOND));
     date(days, out);
     out.push(b' ');
-    clock(nanos as u64, out);
-    if has_zone {
-        out.extend_from_slice(b"+00");
+    clock((1000 * micros + nanos) as u64, out);
+    if let Some(east) = east {
+        offset(east, out);
+    }
+}
+
+/// Seconds east of UTC as `+02`, `-03:30` or `+00:19:32`.
+pub fn offset(east: i32, out: &mut Vec<u8>) {
+    let seconds = u64::from(east.unsigned_abs());
+    out.push(if east < 0 { b'-' } else { b'+' });
+    out.extend(pair(seconds / 3600));
+    for unit in [3600, 60].into_iter().filter(|unit| seconds % unit != 0) {
+        out.push(b':');
+        out.extend(pair(seconds % unit / (unit / 60)));
     }
 }
 

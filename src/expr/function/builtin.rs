@@ -7,8 +7,9 @@ use super::signature;
 use crate::data::{Value, types};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
-use crate::expr::coerce::coerce;
+use crate::expr::coerce::{coerce, relabel, zoned_value};
 use crate::expr::format;
+use crate::expr::statement::in_session_zone;
 use crate::expr::tree::Expr;
 
 /// What users are told of a function.
@@ -186,6 +187,12 @@ impl Call {
         let scalar = self.args[at].constant()?;
         self.args[at] = Expr::Literal(scalar.clone());
         Ok(scalar.value)
+    }
+
+    /// As [`Self::finish`], for a kernel that reads or makes a TIMESTAMPTZ on the clocks of the session's zone.
+    pub fn in_zone(self) -> Result<Expr> {
+        let (to, args) = (self.data_type, self.args.into_iter().map(zoned_value).collect());
+        Ok(relabel(Self { args, data_type: in_session_zone(&to), ..self }.finish()?, &to))
     }
 
     /// The call of another function with the same arguments.

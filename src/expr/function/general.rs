@@ -17,6 +17,7 @@ use crate::expr::calendar;
 use crate::expr::coerce::{cast, compare, unify};
 use crate::expr::gather::{broadcast, chain};
 use crate::expr::order::comparator;
+use crate::expr::statement::{now, session_zone};
 use crate::expr::tree::{Comparison, Expr};
 use crate::expr::word::primitive;
 
@@ -74,21 +75,20 @@ pub const TABLE: &[Builtin] = &[
         .about("When the statement began.", "now() > DATE '2020-01-01'", "true")
         .binds(|call| Ok(Expr::literal(Value::Integer(now().into()), call.data_type))),
     function("localtimestamp() -> TIMESTAMP").aliases(&["current_localtimestamp"])
-        .about("When the statement began, in UTC.", "localtimestamp = now()", "true")
-        .binds(|call| Ok(Expr::literal(Value::Integer(now().into()), call.data_type))),
+        .about("When the statement began, on the clocks of the session's zone.", "localtimestamp = now()", "true")
+        .binds(|call| Ok(Expr::literal(Value::Integer(local_now().into()), call.data_type))),
     function("today() -> DATE").aliases(&["current_date"])
-        .about("The day on which the statement began, in UTC.", "today() = now()::DATE", "true")
-        .binds(|call| Ok(Expr::literal(Value::Integer(calendar::split(now()).0.into()), call.data_type))),
+        .about("The day on which the statement began, in the session's zone.", "today() = now()::DATE", "true")
+        .binds(|call| Ok(Expr::literal(Value::Integer(calendar::split(local_now()).0.into()), call.data_type))),
     function("localtime() -> TIME").aliases(&["current_time", "get_current_time", "current_localtime"])
-        .about("The time of day at which the statement began, in UTC.", "hour(localtime) < 24", "true")
-        .binds(|call| Ok(Expr::literal(Value::Integer(calendar::split(now()).1.into()), call.data_type))),
+        .about("The time of day at which the statement began, in the session's zone.", "hour(localtime) < 24", "true")
+        .binds(|call| Ok(Expr::literal(Value::Integer(calendar::split(local_now()).1.into()), call.data_type))),
     function("version() -> VARCHAR").about("The version of mrsql.", "version() LIKE 'v%'", "true")
         .binds(|_| Ok(Expr::text(concat!("v", env!("CARGO_PKG_VERSION"))))),
 ];
 
 thread_local! {
     static RANDOM: Cell<u64> = Cell::new(RandomState::new().hash_one(0));
-    static STATEMENT_START: Cell<Option<i64>> = const { Cell::new(None) };
 }
 
 /// Restarts this thread's `random()` sequence, so that a task that runs twice gives the same rows.
@@ -108,13 +108,8 @@ fn mix(bits: u64) -> u64 {
     bits ^ bits >> 31
 }
 
-/// Begins a statement: every `now()` that this thread binds until the next call is the same moment.
-pub fn start_clock() {
-    STATEMENT_START.set(Some(jiff::Timestamp::now().as_microsecond()));
-}
-
-fn now() -> i64 {
-    STATEMENT_START.get().unwrap_or_else(|| jiff::Timestamp::now().as_microsecond())
+fn local_now() -> i64 {
+    session_zone().to_local(now()).unwrap_or_default()
 }
 
 fn bind_alike(call: Call) -> Result<Expr> {

@@ -51,7 +51,7 @@ pub const TABLE: &[Builtin] = &[
         .binds(|Call { mut args, call, .. }| call("json_extract", vec![args.remove(0), Expr::text("$")])),
     function("to_json(value ANY) -> JSON").aliases(&["json_quote", "row_to_json", "array_to_json"])
         .about("Any value as JSON.", "to_json({'a': [1, NULL]})", r#"{"a":[1,null]}"#)
-        .runs(cast::json::format),
+        .binds(Call::in_zone).runs(cast::json::format),
     function("json_array(values... ANY) -> JSON").about("An array of these values.", "json_array(1, 'a')", r#"[1,"a"]"#)
         .binds(|call| bind_parts(call, false)).sees_nulls().runs(|args| enclose(args, "[,,]")),
     function("json_object(keys_and_values... ANY) -> JSON")

@@ -54,7 +54,7 @@ fn drawn_type(structure: Json) -> Result<DataType> {
 fn bind(mut call: Call) -> Result<Expr> {
     call.constant(1)?;
     let to = drawn_type(serde_json::from_str(call.args[1].as_text().unwrap_or_default()).unwrap_or_default())?;
-    call.returns(to)
+    Call { data_type: to, ..call }.in_zone()
 }
 
 fn entries(args: &Args) -> Result<ArrayRef> {

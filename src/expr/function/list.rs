@@ -13,12 +13,14 @@ use crate::data::Value;
 use crate::data::types::{self, TEXT, item_type};
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, check_items};
+use crate::expr::calendar::Interval;
 use crate::expr::coerce::{adapted, cast, common_type, unify};
 use crate::expr::gather::chain;
 use crate::expr::limit;
 use crate::expr::order::comparator;
 use crate::expr::tree::Expr;
 use crate::expr::word::primitive;
+use crate::expr::zone::Zone;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -167,13 +169,15 @@ pub const TABLE: &[Builtin] = &[
             })
         }),
     function("range(stop BIGINT) -> BIGINT[]; range(start BIGINT, stop BIGINT, step? BIGINT) -> BIGINT[]; \
-              range(start TIMESTAMP, stop TIMESTAMP, step INTERVAL) -> TIMESTAMP[]")
+              range(start TIMESTAMP, stop TIMESTAMP, step INTERVAL) -> TIMESTAMP[]; \
+              range(start TIMESTAMPTZ, stop TIMESTAMPTZ, step INTERVAL) -> TIMESTAMPTZ[]")
         .about("The values from `start`, or 0, up to but not including `stop`.", "range(1, 7, 2)", "[1, 3, 5]")
-        .tries(|args| range(args, false)),
+        .binds(Call::in_zone).tries(|args| range(args, false)),
     function("generate_series(stop BIGINT) -> BIGINT[]; generate_series(start BIGINT, stop BIGINT, step? BIGINT) -> BIGINT[]; \
-              generate_series(start TIMESTAMP, stop TIMESTAMP, step INTERVAL) -> TIMESTAMP[]")
+              generate_series(start TIMESTAMP, stop TIMESTAMP, step INTERVAL) -> TIMESTAMP[]; \
+              generate_series(start TIMESTAMPTZ, stop TIMESTAMPTZ, step INTERVAL) -> TIMESTAMPTZ[]")
         .about("The same, but including `stop`.", "generate_series(1, 3)", "[1, 2, 3]")
-        .tries(|args| range(args, true)),
+        .binds(Call::in_zone).tries(|args| range(args, true)),
 ];
 
 /// Calls `name` with one more argument.
@@ -359,14 +363,15 @@ fn distinct(args: &Args) -> Result<ArrayRef> {
 }
 
 fn range(args: &Args, includes_stop: bool) -> Result<ArrayRef> {
-    use crate::expr::calendar::{Interval, add_interval};
+    let zone = Zone::of(args.data_type(0));
     let spans = args.data_type(0).is_temporal().then(|| args.values::<Interval>(2));
     let (starts, stops) = (args.values::<i64>(0), args.values::<i64>(args.count().min(2) - 1));
     let (steps, mut items) = (args.only(0..args.count() - usize::from(spans.is_some())).integers_or(2, 1), Vec::new());
     let ends = args.list_ends(&mut |row| {
         let start = if args.count() == 1 { 0 } else { starts.at(row) };
-        let after =
-            |&at: &i64| spans.as_ref().map_or(at.checked_add(steps.at(row)), |spans| add_interval(at, spans.at(row)));
+        let after = |&at: &i64| {
+            spans.as_ref().map_or(at.checked_add(steps.at(row)), |spans| zone.add_interval(at, spans.at(row)))
+        };
         let direction =
             if spans.is_some() { start.cmp(&after(&start).unwrap_or(start)) } else { 0.cmp(&steps.at(row)) };
         let goes_on = |at: &i64| match at.cmp(&stops.at(row)) {

@@ -32,7 +32,7 @@ use std::sync::LazyLock;
 
 pub use builtin::{Builtin, Function, Kernel};
 use foldhash::HashMap;
-pub use general::{seed_random, start_clock};
+pub use general::seed_random;
 pub(super) use like::like_prefix;
 pub use record::struct_pack;
 

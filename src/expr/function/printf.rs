@@ -64,7 +64,7 @@ fn bind(mut call: Call) -> Result<Expr> {
             call.coerce(at, &DataType::Float64)?;
         }
     }
-    call.finish()
+    call.in_zone()
 }
 
 impl Field {

@@ -44,18 +44,22 @@ fn convert(arg: &Expr, wanted: &str) -> Option<(usize, DataType)> {
         }
         ("STRUCT", _) if types::is_struct(&own) => Some((0, own)),
         ("JSON", _) if types::is_json(&own) => Some((0, own)),
-        ("JSON", _) => Some((3, types::json())),
+        ("JSON", _) => Some((4, types::json())),
         ("NUMBER", number) if number.is_numeric() => Some((0, own)),
         ("NUMBER", DataType::Null) => Some((1, DataType::Int64)),
-        ("NUMBER", _) => arg.as_text().map(|_| (2, DataType::Float64)),
+        ("NUMBER", _) => arg.as_text().map(|_| (3, DataType::Float64)),
         ("LIST", DataType::Null) => Some((1, types::list(DataType::Null))),
         ("MAP", DataType::Null) => Some((1, types::map(DataType::Null, DataType::Null))),
         _ => match named(wanted)? {
             to if to == own => Some((0, to)),
-            to if is_implicit(&own, &to) => Some((1, to)),
-            to => arg.as_text().map(|_| (2, to)),
+            to if is_implicit(&own, &to) => Some((1 + usize::from(has_zone(&own) != has_zone(&to)), to)),
+            to => arg.as_text().map(|_| (3, to)),
         },
     }
+}
+
+fn has_zone(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Timestamp(_, Some(_)))
 }
 
 fn named(name: &str) -> Option<DataType> {
@@ -75,6 +79,7 @@ fn named(name: &str) -> Option<DataType> {
         "TIMESTAMP" => types::TIMESTAMP,
         "TIMESTAMP_NS" => DataType::Timestamp(arrow::datatypes::TimeUnit::Nanosecond, None),
         "TIMESTAMPTZ" => types::timestamp_tz(),
+        "TIMESTAMPTZ_NS" => types::timestamp_tz_ns(),
         "INTERVAL" => types::INTERVAL,
         _ => types::list(named(name.strip_suffix("[]")?)?),
     })

@@ -2,19 +2,20 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
-use jiff::Timestamp;
-use jiff::tz::AmbiguousOffset::{Fold, Gap, Unambiguous};
-use jiff::tz::TimeZone;
 
 use super::builtin::{Builtin, Call, Kernel, function};
 use crate::data::types::{self, INTERVAL, TEXT, TIMESTAMP};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
 use crate::expr::calendar::{self, *};
+use crate::expr::cast::time::of_moment;
 use crate::expr::coerce::cast;
+use crate::expr::parse;
+use crate::expr::statement::session_zone;
 use crate::expr::time_format::TimeFormat;
 use crate::expr::tree::Expr;
 use crate::expr::word::{divide_rounding, is_integer};
+use crate::expr::zone::Zone;
 
 /// Buckets of days and less start from Monday, 3 January 2000, and those of months from that January.
 const BUCKET_ORIGIN_MICROS: i64 = 10_959 * MICROS_PER_DAY;
@@ -30,8 +31,8 @@ macro_rules! span {
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
-    function("strftime(x TIMESTAMP|DATE|TIMESTAMPTZ|TIMESTAMP_NS, format VARCHAR) -> VARCHAR; \
-              strftime(format VARCHAR, x TIMESTAMP|DATE|TIMESTAMPTZ|TIMESTAMP_NS) -> VARCHAR")
+    function("strftime(x TIMESTAMP|DATE|TIMESTAMPTZ|TIMESTAMP_NS|TIMESTAMPTZ_NS, format VARCHAR) -> VARCHAR; \
+              strftime(format VARCHAR, x TIMESTAMP|DATE|TIMESTAMPTZ|TIMESTAMP_NS|TIMESTAMPTZ_NS) -> VARCHAR")
         .about("Formats with `%Y %y %m %d %j %a %A %b %B %H %I %p %M %S %g %f %n %z %Z %G %V %U %W %u %w`. `%-d` drops the padding.",
             "strftime(DATE '2024-03-09', '%a %-d %b %Y')", "Sat 9 Mar 2024")
         .binds(|mut call| {
@@ -39,11 +40,11 @@ pub const TABLE: &[Builtin] = &[
                 call.args.swap(0, 1);
             }
             call.constant(1)?;
-            call.finish()
+            call.in_zone()
         })
         .prepares(strftime).fails_if(|_, _| false),
     function("strptime(text VARCHAR, format VARCHAR|VARCHAR[]) -> TIMESTAMP")
-        .about("Parses with the same fields, by the first format that fits. `%z` makes it a TIMESTAMPTZ.",
+        .about("Parses with the same fields, by the first format that fits. `%z`, an offset, or `%Z`, a zone's name, makes it a TIMESTAMPTZ.",
             "strptime('09/03/2024', '%d/%m/%Y')", "2024-03-09 00:00:00")
         .binds(bind_strptime).costly().prepares(|args| strptime(args, false)),
     function("try_strptime(text VARCHAR, format VARCHAR|VARCHAR[]) -> TIMESTAMP")
@@ -80,20 +81,20 @@ pub const TABLE: &[Builtin] = &[
             let (ends, starts) = (args.values::<i64>(0), args.values::<i64>(1));
             args.map_or_null(|row| age(ends.at(row), starts.at(row)))
         }),
-    function("time_bucket(width INTERVAL, x TIMESTAMP|DATE|TIMESTAMPTZ, origin? TIMESTAMP|INTERVAL) -> x")
+    function("time_bucket(width INTERVAL, x TIMESTAMP|DATE|TIMESTAMPTZ, origin? TIMESTAMP|TIMESTAMPTZ|INTERVAL|VARCHAR) -> x")
         .about("The start of the bucket that holds `x`. Buckets count from 2000, and weeks from a Monday, unless \
-                `origin` or an offset is given.", "time_bucket(INTERVAL 15 MINUTE, TIMESTAMP '2024-03-09 14:25')", "2024-03-09 14:15:00")
-        .binds(|mut call| {
-            let to = std::mem::replace(&mut call.data_type, TIMESTAMP);
-            call.coerce(1, &TIMESTAMP)?;
-            cast(call.finish()?, &to, false)
-        })
-        .tries(time_bucket),
-    function("timezone(zone VARCHAR, x TIMESTAMP|TIMESTAMPTZ) -> ANY")
-        .about("`x AT TIME ZONE zone`: the time on that zone's clocks, or the moment at which they show `x`.",
+                `origin` or an offset is given. Days start in UTC, unless a zone's name is given in that place.",
+            "time_bucket(INTERVAL 15 MINUTE, TIMESTAMP '2024-03-09 14:25')", "2024-03-09 14:15:00")
+        .binds(bind_bucket).tries(time_bucket),
+    function("timezone(zone VARCHAR, x TIMESTAMP|TIMESTAMPTZ) -> ANY; timezone(x TIMESTAMP|TIMESTAMPTZ) -> BIGINT")
+        .about("`x AT TIME ZONE zone`: the time on that zone's clocks, or the moment at which they show `x`. With no zone, the seconds east of UTC.",
             "timezone('Asia/Tokyo', TIMESTAMPTZ '2024-03-09 00:00:00Z')", "2024-03-09 09:00:00")
-        .binds(|call| {
-            call.args[0].as_text().map(zone_named).transpose()?;
+        .binds(|mut call| {
+            if call.args.len() == 1 {
+                call.args.insert(0, Expr::text("timezone"));
+                return call.delegate("date_part");
+            }
+            call.args[0].as_text().map(Zone::named).transpose()?;
             let to = if call.type_of(1) == TIMESTAMP { types::timestamp_tz() } else { TIMESTAMP };
             call.returns(to)
         })
@@ -117,10 +118,12 @@ pub const TABLE: &[Builtin] = &[
             let (date, time) = (dates(args), times(&args.only(3..6)));
             args.checked("make_timestamp", |row| calendar::join(date(row)?, time(row)?))
         }),
-    function("make_timestamptz(year BIGINT, month BIGINT, day BIGINT, hour BIGINT, minute BIGINT, seconds DOUBLE, zone? VARCHAR) -> TIMESTAMPTZ")
-        .about("The moment at which a zone's clocks, or UTC's, show these fields.", "make_timestamptz(2024, 3, 9, 9, 0, 0, 'Asia/Tokyo')", "2024-03-09 00:00:00+00")
+    function("make_timestamptz(year BIGINT, month BIGINT, day BIGINT, hour BIGINT, minute BIGINT, seconds DOUBLE, zone? VARCHAR) -> TIMESTAMPTZ; \
+              make_timestamptz(microseconds BIGINT) -> TIMESTAMPTZ")
+        .about("The moment at which a zone's clocks, or the session's, show these fields.", "make_timestamptz(2024, 3, 9, 9, 0, 0, 'Asia/Tokyo')", "2024-03-09 00:00:00+00")
         .binds(|Call { mut args, call, .. }| {
-            let zone = args.split_off(6).pop().unwrap_or(Expr::text("UTC"));
+            let default = if args.len() == 1 { Zone::UTC } else { session_zone() };
+            let zone = args.split_off(args.len().min(6)).pop().unwrap_or(Expr::text(default.name()));
             call("timezone", vec![zone, call("make_timestamp", args)?])
         }),
     function("make_timestamp_ms(milliseconds BIGINT) -> TIMESTAMP")
@@ -135,14 +138,14 @@ pub const TABLE: &[Builtin] = &[
             let seconds = args.values::<f64>(0);
             args.checked("to_timestamp", |row| whole((seconds.at(row) * 1e6).round_ties_even()))
         }),
-    function("epoch_ms(x TIMESTAMP|TIME|INTERVAL) -> BIGINT; epoch_ms(milliseconds BIGINT) -> TIMESTAMP")
+    function("epoch_ms(x TIMESTAMP|TIMESTAMPTZ|TIME|INTERVAL) -> BIGINT; epoch_ms(milliseconds BIGINT) -> TIMESTAMP")
         .about("Milliseconds since 1970, to or from a timestamp.", "epoch_ms(DATE '1970-01-02')", "86400000")
         .binds(|bound| if is_integer(&bound.type_of(0)) { bound.delegate("make_timestamp_ms") } else { bound.finish() })
         .tries(|args| to_epoch("epoch_ms", args, 1_000_000)),
-    function("epoch_us(x TIMESTAMP|TIME|INTERVAL) -> BIGINT")
+    function("epoch_us(x TIMESTAMP|TIMESTAMPTZ|TIME|INTERVAL) -> BIGINT")
         .about("Microseconds since 1970.", "epoch_us(TIME '00:00:01')", "1000000")
         .tries(|args| to_epoch("epoch_us", args, 1000)),
-    function("epoch_ns(x TIMESTAMP|TIMESTAMP_NS|TIME|INTERVAL) -> BIGINT")
+    function("epoch_ns(x TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ|TIMESTAMPTZ_NS|TIME|INTERVAL) -> BIGINT")
         .about("Nanoseconds since 1970.", "epoch_ns(TIME '00:00:01')", "1000000000")
         .tries(|args| to_epoch("epoch_ns", args, 1)),
     span!("millennia", "BIGINT", "2000 years"),
@@ -177,14 +180,20 @@ fn strftime(args: &[Expr]) -> Result<Kernel> {
     let format = TimeFormat::new(args[1].as_text().unwrap_or_default())?;
     Ok(Box::new(move |args| {
         let (ticks, from) = (args.words::<i64>(0), args.data_type(0));
-        let zone = if matches!(from, DataType::Timestamp(_, Some(_))) { "UTC" } else { "" };
+        let zone = Zone::of(from);
+        let name = if matches!(from, DataType::Timestamp(_, Some(_))) { zone.name() } else { "" };
         args.write(&mut |row, out| {
-            let finite = match ticks.at(row) {
-                days if *from == DataType::Date32 => finite_days(days).map(|days| (days, 0)),
-                ticks => is_finite(ticks).then(|| split_ticks(ticks, is_in_nanos(from))),
+            let finite = match (ticks.at(row), from) {
+                (ticks, DataType::Timestamp(unit, _)) => {
+                    let (micros, nanos) = split_micros(ticks, *unit);
+                    let east = zone.offset(micros);
+                    let (days, time) = split(micros.saturating_add(i64::from(east) * MICROS_PER_SECOND));
+                    is_finite(micros).then_some((days, 1000 * time + nanos, east))
+                }
+                (days, _) => finite_days(days).map(|days| (days, 0, 0)),
             };
             match finite {
-                Some((days, nanos)) => format.write(days, nanos, zone, out),
+                Some((days, nanos, east)) => format.write(days, nanos, (name, east), out),
                 None => out.push_str(if ticks.at(row) < 0 { "-infinity" } else { "infinity" }),
             }
         })
@@ -199,11 +208,12 @@ fn bind_strptime(mut call: Call) -> Result<Expr> {
         call.args.extend((call.args.len() == 1).then(|| Expr::text("")));
     }
     let formats = formats(&call.args)?;
-    call.returns(match () {
+    call.data_type = match () {
         () if formats.iter().any(|format| format.has_field("zZ")) => types::timestamp_tz(),
         () if formats.iter().any(|format| format.has_field("n")) => DataType::Timestamp(TimeUnit::Nanosecond, None),
         () => TIMESTAMP,
-    })
+    };
+    call.in_zone()
 }
 
 fn formats(args: &[Expr]) -> Result<Vec<TimeFormat>> {
@@ -214,12 +224,13 @@ fn strptime(args: &[Expr], or_null: bool) -> Result<Kernel> {
     let formats = formats(args)?;
     Ok(Box::new(move |args| {
         let texts = args.texts(0);
+        let DataType::Timestamp(unit, zone) = args.to else {
+            return Err(Error::internal("strptime gives no timestamp"));
+        };
+        let zone = zone.is_some().then(|| Zone::of(args.to));
         args.try_map(|row| {
             let moment = formats.iter().find_map(|format| format.parse(texts.at(row).as_bytes()));
-            let ticks = moment.and_then(|moment| match is_in_nanos(args.to) {
-                true => moment.micros.checked_mul(1000)?.checked_add(moment.nanos.into()),
-                false => Some(moment.micros),
-            });
+            let ticks = moment.and_then(|moment| of_moment(moment, *unit, zone.as_ref()));
             if ticks.is_none() && !or_null {
                 return Err(Error::data(format!(
                     "{} does not fit the format {}",
@@ -250,10 +261,43 @@ fn age(end: i64, start: i64) -> Option<Interval> {
     )
 }
 
+/// Leaves timestamps in microseconds, or a zone's name as the third argument.
+fn bind_bucket(mut call: Call) -> Result<Expr> {
+    let (to, third) = (call.data_type.clone(), call.args.get(2).map(Expr::data_type));
+    let names_zone = third == Some(TEXT)
+        && call.args[2].as_text().is_none_or(|text| {
+            parse::timestamp(text.as_bytes()).is_none() && parse::interval(text.as_bytes()).is_none()
+        });
+    call.data_type = if names_zone || to == types::timestamp_tz() { types::timestamp_tz() } else { TIMESTAMP };
+    let moments = call.data_type.clone();
+    call.coerce(1, &moments)?;
+    match call.args.get(2).map(Expr::as_text) {
+        Some(name) if names_zone => return name.map(Zone::named).transpose().and_then(|_| call.finish()),
+        Some(Some(text)) if parse::timestamp(text.as_bytes()).is_none() => call.coerce(2, &INTERVAL)?,
+        Some(_) if third != Some(INTERVAL) => call.coerce(2, &moments)?,
+        _ => {}
+    }
+    cast(call.finish()?, &to, false)
+}
+
+/// The zone that each row of an argument names.
+fn zones<'a>(args: &Args<'a>, at: usize) -> impl FnMut(usize) -> Result<Zone> + use<'a> {
+    let (names, mut last) = (args.texts(at), ("UTC", Zone::UTC));
+    move |row| {
+        if names.at(row) != last.0 {
+            last = (names.at(row), Zone::named(names.at(row))?);
+        }
+        Ok(last.1.clone())
+    }
+}
+
 fn time_bucket(args: &Args) -> Result<ArrayRef> {
     let (widths, moments) = (args.values::<Interval>(0), args.values::<i64>(1));
     let offsets = (args.count() > 2 && *args.data_type(2) == INTERVAL).then(|| args.values::<Interval>(2));
-    let origins = args.only(0..if offsets.is_some() { 2 } else { args.count() }).integers_or(2, BUCKET_ORIGIN_MICROS);
+    let mut zones = (args.count() > 2 && *args.data_type(2) == TEXT).then(|| zones(args, 2));
+    let origins = args
+        .only(0..if offsets.is_some() || zones.is_some() { 2 } else { args.count() })
+        .integers_or(2, BUCKET_ORIGIN_MICROS);
     args.try_map(|row| {
         let (width, origin) = (widths.at(row), origins.at(row));
         if interval_nanos(width) <= 0 || width.months != 0 && (width.days, width.nanoseconds) != (0, 0) {
@@ -263,6 +307,7 @@ fn time_bucket(args: &Args) -> Result<ArrayRef> {
         let start = match offsets.as_ref().map(|offsets| offsets.at(row)) {
             Some(offset) => (offset.checked_neg())
                 .and_then(|back| add_interval(bucket(width, add_interval(moments.at(row), back)?, origin)?, offset)),
+            None if let Some(zones) = &mut zones => bucket_in_zone(width, moments.at(row), origin, &zones(row)?),
             None => bucket(width, moments.at(row), origin),
         };
         start.map(Some).ok_or_else(|| args.out_of_range("time_bucket", row))
@@ -281,37 +326,18 @@ fn bucket(width: Interval, micros: i64, origin: i64) -> Option<i64> {
     calendar::join(Date { day: 1, ..date }.in_month(months).days()?, 0)
 }
 
-fn zone_named(name: &str) -> Result<TimeZone> {
-    TimeZone::get(name).ok().filter(|zone| !zone.is_unknown()).ok_or_else(|| {
-        Error::invalid(format!("there is no time zone named {name:?}"))
-            .with_hint("use an IANA name, such as Europe/Paris or UTC")
-    })
+/// Days and months go by the zone's calendar. Shorter buckets are all of one length.
+fn bucket_in_zone(width: Interval, micros: i64, origin: i64, zone: &Zone) -> Option<i64> {
+    if width.nanoseconds != 0 {
+        return bucket(width, micros, zone.to_moment(origin)?);
+    }
+    zone.to_moment(bucket(width, zone.to_local(micros)?, origin)?)
 }
 
-/// A time that clocks skip or show twice is the later of the two moments that it may be.
 fn shift_zone(args: &Args) -> Result<ArrayRef> {
-    let (names, moments, mut name, mut zone) = (args.texts(0), args.values::<i64>(1), "UTC", TimeZone::UTC);
-    args.try_map(|row| {
-        if names.at(row) != name {
-            (name, zone) = (names.at(row), zone_named(names.at(row))?);
-        }
-        let micros = moments.at(row);
-        // Beyond the years that the library knows, a zone keeps its last offset.
-        let seconds =
-            micros.div_euclid(MICROS_PER_SECOND).clamp(Timestamp::MIN.as_second(), Timestamp::MAX.as_second());
-        let moment = Timestamp::from_second(seconds).map_err(Error::internal)?;
-        let shift = match *args.to {
-            _ if !is_finite(micros) => 0,
-            TIMESTAMP => zone.to_offset(moment).seconds(),
-            _ => match zone.to_ambiguous_timestamp(TimeZone::UTC.to_datetime(moment)).offset() {
-                Unambiguous { offset } | Gap { before: offset, .. } | Fold { after: offset, .. } => -offset.seconds(),
-            },
-        };
-        micros
-            .checked_add(i64::from(shift) * MICROS_PER_SECOND)
-            .map(Some)
-            .ok_or_else(|| args.out_of_range("timezone", row))
-    })
+    let (mut zones, moments) = (zones(args, 0), args.values::<i64>(1));
+    let shift = if *args.to == TIMESTAMP { Zone::to_local } else { Zone::to_moment };
+    args.try_map(|row| shift(&zones(row)?, moments.at(row)).map(Some).ok_or_else(|| args.out_of_range("timezone", row)))
 }
 
 /// The dates whose fields are the first three arguments.

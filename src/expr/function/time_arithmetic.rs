@@ -5,13 +5,14 @@ use arrow::datatypes::{DataType, TimeUnit};
 
 use super::arithmetic::{Op, failure};
 use super::builtin::Call;
-use crate::data::types::{INTERVAL, TIME, TIMESTAMP};
+use crate::data::types::{self, INTERVAL, TIME, TIMESTAMP};
 use crate::error::Result;
 use crate::expr::args::Args;
-use crate::expr::calendar::{self, Interval, MICROS_PER_DAY, add_interval, finite_days, is_finite};
+use crate::expr::calendar::{self, Interval, MICROS_PER_DAY, finite_days, is_finite};
 use crate::expr::parse;
 use crate::expr::tree::Expr;
 use crate::expr::word::is_integer;
+use crate::expr::zone::Zone;
 
 /// Leaves the date, the time or the interval on the left.
 pub fn bind(op: Op, mut call: Call) -> Result<Expr> {
@@ -27,6 +28,7 @@ pub fn bind(op: Op, mut call: Call) -> Result<Expr> {
         (Some(text), _, Date32) if text.parse::<i32>().is_ok() => Int32,
         (Some(text), ..) if parse::interval(text.as_bytes()).is_some() => INTERVAL,
         (Some(text), ..) if parse::date(text.as_bytes()).is_some() => Date32,
+        (Some(_), _, other @ Timestamp(_, Some(_))) => other,
         (Some(_), ..) => TIMESTAMP,
         (_, Null, Date32) => Int32,
         (_, Null, _) => INTERVAL,
@@ -49,7 +51,11 @@ pub fn bind(op: Op, mut call: Call) -> Result<Expr> {
         (Op::Add | Op::Subtract, moved, Interval(_)) if moved.is_temporal() => (left.clone(), INTERVAL, left),
         (Op::Add, Date32, Time64(_)) => (Date32, TIME, TIMESTAMP),
         (Op::Subtract, Date32, Date32) => (Date32, Date32, Int64),
-        (Op::Subtract, Date32 | Timestamp(..), Date32 | Timestamp(..)) => (TIMESTAMP, TIMESTAMP, INTERVAL),
+        (Op::Subtract, Date32 | Timestamp(..), Date32 | Timestamp(..)) => {
+            let has_zone = [&left, &right].iter().any(|side| matches!(side, Timestamp(_, Some(_))));
+            let both = if has_zone { types::timestamp_tz() } else { TIMESTAMP };
+            (both.clone(), both, INTERVAL)
+        }
         (Op::Multiply, Interval(_), factor) if is_integer(factor) => (INTERVAL, Int64, INTERVAL),
         (Op::Multiply | Op::Divide, Interval(_), factor) if factor.is_numeric() => (INTERVAL, Float64, INTERVAL),
         _ => return Err(call.mismatch()),
@@ -57,7 +63,7 @@ pub fn bind(op: Op, mut call: Call) -> Result<Expr> {
     call.args.swap(0, usize::from(is_mirrored));
     call.coerce(0, &left)?;
     call.coerce(1, &right)?;
-    call.returns(result)
+    Call { data_type: result, ..call }.in_zone()
 }
 
 pub fn compute(op: Op, args: &Args) -> Result<ArrayRef> {
@@ -74,6 +80,7 @@ pub fn compute(op: Op, args: &Args) -> Result<ArrayRef> {
         let spans = args.values::<Span>(0);
         return args.checked("-", |row| spans.at(row).checked_neg());
     }
+    let zone = Zone::of(args.data_type(0));
     let signed = |span: Span| if op == Op::Subtract { span.checked_neg() } else { Some(span) };
     match (args.data_type(0), args.data_type(1)) {
         (Date32, Date32) => each!(|a: i32, b: i32| Some(i64::from(a) - i64::from(b))),
@@ -83,14 +90,15 @@ pub fn compute(op: Op, args: &Args) -> Result<ArrayRef> {
                 finite_days(i64::from(date).checked_add(if op == Op::Add { days } else { days.checked_neg()? })?),
             None => Some(date),
         }),
-        (Timestamp(..), Timestamp(..)) => each!(|a: i64, b: i64| {
-            let micros = a.checked_sub(b).filter(|_| is_finite(a) && is_finite(b))?;
-            calendar::interval(0, micros / MICROS_PER_DAY, micros % MICROS_PER_DAY)
-        }),
+        (Timestamp(..), Timestamp(..)) => {
+            each!(|a: i64, b: i64| zone.difference(a, b).filter(|_| is_finite(a) && is_finite(b)))
+        }
         (Timestamp(TimeUnit::Nanosecond, _), _) => each!(|nanos: i64, span: Span| {
-            add_interval(nanos.div_euclid(1000), signed(span)?)?.checked_mul(1000)?.checked_add(nanos.rem_euclid(1000))
+            zone.add_interval(nanos.div_euclid(1000), signed(span)?)?
+                .checked_mul(1000)?
+                .checked_add(nanos.rem_euclid(1000))
         }),
-        (Timestamp(..), _) => each!(|micros: i64, span: Span| add_interval(micros, signed(span)?)),
+        (Timestamp(..), _) => each!(|micros: i64, span: Span| zone.add_interval(micros, signed(span)?)),
         (Time64(_), _) => {
             each!(|micros: i64, span: Span| Some(
                 (micros + signed(span)?.nanoseconds / 1000).rem_euclid(MICROS_PER_DAY)

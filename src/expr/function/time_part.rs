@@ -4,12 +4,15 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
 
 use super::builtin::{Builtin, Call, function};
-use crate::data::types::{INTERVAL, TIME};
+use super::record::struct_pack;
+use crate::data::Value;
+use crate::data::types::{INTERVAL, TEXT, TIME};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
 use crate::expr::calendar::{self, *};
 use crate::expr::cast::cast_column;
 use crate::expr::tree::Expr;
+use crate::expr::zone::Zone;
 
 /// The Julian day of 1 January 1970.
 const EPOCH_JULIAN_DAY: f64 = 2_440_588.0;
@@ -22,7 +25,7 @@ macro_rules! field {
             .binds(bind_field)
     };
     (clock $name:literal, $description:literal, $result:literal) => {
-        function(concat!($name, "(x TIMESTAMP|TIMESTAMP_NS|TIME|INTERVAL) -> BIGINT"))
+        function(concat!($name, "(x TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ|TIMESTAMPTZ_NS|TIME|INTERVAL) -> BIGINT"))
             .about($description, concat!($name, "(TIME '14:05:06.5')"), $result)
             .binds(bind_field)
     };
@@ -30,8 +33,9 @@ macro_rules! field {
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
-    function("date_part(part VARCHAR, x TIMESTAMP|DATE|TIMESTAMP_NS|TIME|INTERVAL) -> BIGINT").aliases(&["datepart"])
-        .about("`EXTRACT(part FROM x)`. Each function below names a part.", "date_part('dow', DATE '2024-03-09')", "6")
+    function("date_part(part VARCHAR, x TIMESTAMP|DATE|TIMESTAMP_NS|TIMESTAMPTZ|TIMESTAMPTZ_NS|TIME|INTERVAL) -> BIGINT; \
+              date_part(parts VARCHAR[], x ANY) -> STRUCT").aliases(&["datepart"])
+        .about("`EXTRACT(part FROM x)`. Each function below names a part. A list of parts gives a struct.", "date_part('dow', DATE '2024-03-09')", "6")
         .binds(bind_part).runs(date_part).fails_if(|args, _| args[0].as_text().is_none()),
     field!("millennium", "The millennium. The third began in 2001.", "3"),
     field!("century", "The century.", "21"),
@@ -53,20 +57,26 @@ pub const TABLE: &[Builtin] = &[
     field!(clock "millisecond", "The milliseconds past the minute.", "6500"),
     field!(clock "microsecond", "The microseconds past the minute.", "6500000"),
     field!(clock "nanosecond", "The nanoseconds past the minute.", "6500000000"),
-    function("epoch(x TIMESTAMP|DATE|TIME|INTERVAL) -> DOUBLE")
+    function("epoch(x TIMESTAMP|DATE|TIMESTAMPTZ|TIME|INTERVAL) -> DOUBLE")
         .about("The seconds since 1970, since midnight or in an interval.", "epoch(DATE '1970-01-02')", "86400.0")
         .binds(bind_field),
+    function("timezone_hour(x TIMESTAMP|TIMESTAMPTZ) -> BIGINT")
+        .about("The whole hours by which the session's zone is ahead of UTC.", "timezone_hour(now())", "0").binds(bind_field),
+    function("timezone_minute(x TIMESTAMP|TIMESTAMPTZ) -> BIGINT")
+        .about("The minutes past those hours.", "timezone_minute(now())", "0").binds(bind_field),
     function("julian(x TIMESTAMP|DATE) -> DOUBLE").about("The Julian day.", "julian(DATE '1970-01-01')", "2440588.0")
         .binds(bind_field),
     function("date_trunc(part VARCHAR, x TIMESTAMP|TIMESTAMPTZ|INTERVAL) -> x").aliases(&["datetrunc"])
         .about("The start of the year, week, hour and so on.", "date_trunc('month', DATE '2024-03-09')", "2024-03-01 00:00:00")
         .binds(bind_unit).runs(date_trunc).fails_if(|args, _| args[0].as_text().is_none()),
     function("date_diff(part VARCHAR, start TIMESTAMP, end TIMESTAMP) -> BIGINT; \
+              date_diff(part VARCHAR, start TIMESTAMPTZ, end TIMESTAMPTZ) -> BIGINT; \
               date_diff(part VARCHAR, start TIME, end TIME) -> BIGINT").aliases(&["datediff"])
         .about("How many boundaries of the part lie between the two, or how many whole weeks.",
             "date_diff('year', DATE '2023-12-31', DATE '2024-01-01')", "1")
         .binds(bind_unit).tries(|args| difference("date_diff", args, boundaries)),
     function("date_sub(part VARCHAR, start TIMESTAMP, end TIMESTAMP) -> BIGINT; \
+              date_sub(part VARCHAR, start TIMESTAMPTZ, end TIMESTAMPTZ) -> BIGINT; \
               date_sub(part VARCHAR, start TIME, end TIME) -> BIGINT").aliases(&["datesub"])
         .about("How many whole parts lie between the two.", "date_sub('year', DATE '2023-12-31', DATE '2024-01-01')", "0")
         .binds(bind_unit).tries(|args| difference("date_sub", args, |_, length, start, end| whole_units(length, start, end))),
@@ -115,15 +125,29 @@ fn bind_part(mut call: Call) -> Result<Expr> {
     if call.args[0].is_constant() {
         call.constant(0)?;
     }
-    match call.args[0].as_text().map(|name| part_of(name, &call.type_of(1))).transpose()? {
-        Some(Part::Epoch | Part::Julian) | None => call.returns(DataType::Float64),
-        _ => call.finish(),
+    if call.type_of(0) != TEXT {
+        let field = |part: &Value| match part {
+            Value::Text(name) => {
+                Ok((name.clone(), (call.call)("date_part", vec![Expr::text(name), call.args[1].clone()])?))
+            }
+            _ => Err(Error::invalid("a part of a date cannot be NULL")),
+        };
+        let parts = call.args[0].constant()?.value;
+        let fields = struct_pack(parts.items().iter().map(field).collect::<Result<_>>()?)?;
+        let null = (Expr::IsNull(call.args.remove(1).into()), Expr::literal(Value::Null, fields.data_type()));
+        return Ok(Expr::Case { branches: vec![null], otherwise: fields.into() });
     }
+    if let Some(Part::Epoch | Part::Julian) | None =
+        call.args[0].as_text().map(|name| part_of(name, &call.type_of(1))).transpose()?
+    {
+        call.data_type = DataType::Float64;
+    }
+    call.in_zone()
 }
 
 fn bind_unit(call: Call) -> Result<Expr> {
     call.args[0].as_text().map(unit_named).transpose()?;
-    call.finish()
+    call.in_zone()
 }
 
 /// Runs `kernel` with the name of the part: once if it is constant, and else for each row.
@@ -147,8 +171,28 @@ fn date_part(args: &Args) -> Result<ArrayRef> {
         let (part, values) = (part_of(name, args.data_type(1))?, args.only(1..2));
         let has_fraction = matches!(part, Part::Epoch | Part::Julian);
         let values = Args { to: if has_fraction { &DataType::Float64 } else { &DataType::Int64 }, ..values };
-        let fields =
-            if *args.data_type(1) == INTERVAL { of_intervals(part, &values) } else { of_moments(part, &values) };
+        let fields = match (args.data_type(1), part) {
+            (&INTERVAL, _) => of_intervals(part, &values),
+            (zoned @ DataType::Timestamp(unit, Some(_)), Part::Offset | Part::OffsetHour | Part::OffsetMinute) => {
+                let (zone, ticks) = (Zone::of(zoned), values.values::<i64>(0));
+                values.map_or_null(|row| {
+                    let east = i64::from(zone.offset(split_micros(ticks.at(row), *unit).0));
+                    let east = match part {
+                        Part::OffsetHour => east / 3600,
+                        Part::OffsetMinute => east / 60 % 60,
+                        _ => east,
+                    };
+                    is_finite(ticks.at(row)).then_some(east)
+                })
+            }
+            (zoned @ DataType::Timestamp(unit, _), _) if part != Part::Epoch && !Zone::of(zoned).is_utc() => {
+                of_moments(
+                    part,
+                    &Args { columns: &[cast_column(&args.columns[1], &DataType::Timestamp(*unit, None))?], ..values },
+                )
+            }
+            _ => of_moments(part, &values),
+        };
         cast_column(&fields?, args.to)
     })
 }
@@ -253,8 +297,11 @@ fn date_trunc(args: &Args) -> Result<ArrayRef> {
                 }
             });
         }
-        let moments = args.values::<i64>(1);
-        args.checked("date_trunc", |row| truncate(moments.at(row), part, length))
+        let (moments, zone) = (args.values::<i64>(1), Zone::of(args.to));
+        if zone.is_utc() {
+            return args.checked("date_trunc", |row| truncate(moments.at(row), part, length));
+        }
+        args.checked("date_trunc", |row| truncate_in_zone(moments.at(row), part, length, &zone))
     })
 }
 
@@ -281,6 +328,13 @@ fn truncate(micros: i64, part: Part, length: Length) -> Option<i64> {
     calendar::join(first, 0)
 }
 
+/// An hour that the clocks show twice is two hours, so a short unit keeps the moment's offset.
+fn truncate_in_zone(micros: i64, part: Part, length: Length, zone: &Zone) -> Option<i64> {
+    let local = zone.to_local(micros)?;
+    let first = truncate(local, part, length)?;
+    if let Length::Micros(_) = length { micros.checked_sub(local - first) } else { zone.to_moment(first) }
+}
+
 /// `count` gives the parts from one finite moment to another, if a BIGINT holds them.
 fn difference(name: &str, args: &Args, count: fn(Part, Length, i64, i64) -> Option<i64>) -> Result<ArrayRef> {
     by_part(args, &|unit, args| {
@@ -288,9 +342,16 @@ fn difference(name: &str, args: &Args, count: fn(Part, Length, i64, i64) -> Opti
         if *args.data_type(1) == TIME {
             part_of(unit, &TIME)?;
         }
+        let zone = Zone::of(args.data_type(1));
+        // Days go by the zone's calendar. Hours are time that passes, from the start of one on its clocks.
+        let local = |start: i64, end: i64| {
+            let first = zone.to_local(start)?;
+            let last = if let Length::Micros(_) = length { end.checked_add(first - start) } else { zone.to_local(end) };
+            count(part, length, first, last?)
+        };
         args.try_map(|row| match (starts.at(row), ends.at(row)) {
             (start, end) if !is_finite(start) || !is_finite(end) => Ok(None),
-            (start, end) => count(part, length, start, end).map(Some).ok_or_else(|| args.out_of_range(name, row)),
+            (start, end) => local(start, end).map(Some).ok_or_else(|| args.out_of_range(name, row)),
         })
     })
 }

@@ -12,7 +12,7 @@ pub(super) use nested::{Item, entries, items};
 pub use number::{boolean, decimal, double};
 pub(super) use number::{float, integer};
 pub use time::{Moment, date, time, timestamp};
-pub(super) use time::{date_of_timestamp, offset};
+pub(super) use time::{WrittenZone, date_of_timestamp, zone};
 
 /// The bytes that ASCII text with `\xAB` escapes stands for.
 pub(super) fn blob(text: &[u8]) -> Option<Vec<u8>> {

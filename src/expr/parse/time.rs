@@ -2,11 +2,12 @@
 
 use super::cursor::Cursor;
 use crate::expr::calendar::{self, Date, INFINITE_DAYS, MICROS_PER_DAY, MICROS_PER_SECOND};
+use crate::expr::zone::Zone;
 
 /// A timestamp as it was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Moment {
-    /// Microseconds since 1970, in UTC if the text gave an offset.
+    /// Microseconds since 1970, in UTC if the text gave a zone.
     pub micros: i64,
     /// The nanoseconds past `micros`, below 1000.
     pub nanos: u16,
@@ -14,9 +15,20 @@ pub struct Moment {
     pub offset: Option<i32>,
 }
 
+pub enum WrittenZone {
+    /// Seconds east of UTC.
+    Offset(i32),
+    Named(Zone),
+}
+
 impl Moment {
     /// The time on the writer's clock, `nanos` into the day.
-    pub(in crate::expr) fn new(days: i32, nanos: i64, offset: Option<i32>) -> Option<Self> {
+    pub(in crate::expr) fn new(days: i32, nanos: i64, zone: Option<WrittenZone>) -> Option<Self> {
+        let offset = match zone {
+            None => None,
+            Some(WrittenZone::Offset(seconds)) => Some(seconds),
+            Some(WrittenZone::Named(zone)) => Some(zone.offset_of_local(calendar::join(days, nanos / 1000)?)),
+        };
         let micros = calendar::join(days, nanos / 1000 - i64::from(offset.unwrap_or(0)) * MICROS_PER_SECOND)?;
         Some(Self { micros, nanos: (nanos % 1000) as u16, offset })
     }
@@ -44,7 +56,7 @@ pub fn time(text: &[u8]) -> Option<i64> {
     Some(read_clock(Cursor(text.trim_ascii()))?.0 / 1000)
 }
 
-/// A date, with or without a time and an offset.
+/// A date, with or without a time and a zone.
 #[inline]
 pub fn timestamp(text: &[u8]) -> Option<Moment> {
     let mut cursor = Cursor(text.trim_ascii());
@@ -56,8 +68,8 @@ pub fn timestamp(text: &[u8]) -> Option<Moment> {
         cursor.expect(b' ')?;
         cursor.skip_spaces();
     }
-    let (nanos, offset) = read_clock(cursor).filter(|_| calendar::finite_days(days.into()).is_some())?;
-    Moment::new(days, nanos, offset)
+    let (nanos, zone) = read_clock(cursor).filter(|_| calendar::finite_days(days.into()).is_some())?;
+    Moment::new(days, nanos, zone)
 }
 
 /// The number that ASCII digits spell.
@@ -95,9 +107,9 @@ fn read_date(cursor: &mut Cursor) -> Option<i32> {
     Date { year, month, day }.days()
 }
 
-/// The nanoseconds since midnight and the offset, which must be all that is left.
+/// The nanoseconds since midnight and the zone, which must be all that is left.
 #[inline]
-fn read_clock(mut cursor: Cursor) -> Option<(i64, Option<i32>)> {
+fn read_clock(mut cursor: Cursor) -> Option<(i64, Option<WrittenZone>)> {
     let hour = cursor.number(1..=2)?;
     cursor.expect(b':')?;
     let minute = cursor.number(1..=2).filter(|&minute| minute < 60)?;
@@ -110,21 +122,37 @@ fn read_clock(mut cursor: Cursor) -> Option<(i64, Option<i32>)> {
     }
     let nanos = ((60 * hour + minute) * 60 + second) * 1_000_000_000 + fraction;
     cursor.skip_spaces();
-    let offset = if cursor.is_done() { None } else { Some(offset(&mut cursor)?) };
+    let offset = if cursor.is_done() { None } else { Some(zone(&mut cursor)?) };
     (cursor.is_done() && nanos <= 1000 * MICROS_PER_DAY).then_some((nanos, offset))
 }
 
-/// Seconds east of UTC: `Z`, `UTC`, `+02`, `-0330` or `+05:45`.
-pub fn offset(cursor: &mut Cursor) -> Option<i32> {
-    if ["Z", "UTC", "GMT"].iter().any(|name| cursor.eat_word(name)) {
-        return Some(0);
+/// `Z`, `+02`, `-0330`, `+05:45`, `UTC+2` or a name such as `Europe/Oslo`.
+pub fn zone(cursor: &mut Cursor) -> Option<WrittenZone> {
+    let mut ahead = *cursor;
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_-+".contains(byte);
+    if !cursor.peek()?.is_ascii_alphabetic() {
+        return offset(cursor, 2);
+    } else if cursor.eat_word("UTC") || cursor.eat_word("GMT") {
+        let has_offset = matches!(cursor.0, [b'+' | b'-', b'0'..=b'9', ..]);
+        return if has_offset { offset(cursor, 1) } else { Some(WrittenZone::Offset(0)) };
     }
+    let name = str::from_utf8(ahead.take_while(is_in_name)).ok()?;
+    match Some(name).filter(|name| name.len() > 1).and_then(Zone::find) {
+        Some(zone) => {
+            *cursor = ahead;
+            Some(WrittenZone::Named(zone))
+        }
+        None => cursor.eat_word("Z").then_some(WrittenZone::Offset(0)),
+    }
+}
+
+fn offset(cursor: &mut Cursor, least_digits: usize) -> Option<WrittenZone> {
     let sign = if cursor.eat(b'-') { -1 } else { cursor.expect(b'+').map(|()| 1)? };
-    let mut seconds = 3600 * cursor.number(2..=2)?;
+    let mut seconds = 3600 * cursor.number(least_digits..=2)?;
     for unit in [60, 1] {
         if cursor.eat(b':') || cursor.peek().is_some_and(|next| next.is_ascii_digit()) {
             seconds += unit * cursor.number(2..=2)?;
         }
     }
-    Some(sign * seconds as i32)
+    Some(WrittenZone::Offset(sign * seconds as i32))
 }

@@ -40,6 +40,7 @@ pub struct TextFormat {
     columns: Vec<Column>,
     escaper: Escaper,
     punctuation: Punctuation,
+    time_zone: String,
     block_bytes: usize,
     shared: Arc<Shared>,
 }
@@ -76,7 +77,16 @@ impl TextFormat {
             most_spare: SPARE_BUFFERS_PER_WORKER * context.budget.workers,
         });
         let block_bytes = (context.budget.encoder_bytes() / 8).min(MIB);
-        Ok(Self { options: options.clone(), columns: columns.to_vec(), escaper, punctuation, block_bytes, shared })
+        let time_zone = context.settings.time_zone.clone();
+        Ok(Self {
+            options: options.clone(),
+            columns: columns.to_vec(),
+            escaper,
+            punctuation,
+            time_zone,
+            block_bytes,
+            shared,
+        })
     }
 
     fn buffer(&self) -> Vec<u8> {
@@ -118,6 +128,7 @@ struct TextEncoder<'a> {
 impl BlockEncoder for TextEncoder<'_> {
     fn push(&mut self, batch: Batch, emit: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
         let format = self.format;
+        let batch = crate::expr::in_zone(batch, &format.time_zone)?;
         let as_json = matches!(format.options.syntax, Syntax::Json { .. });
         let sources: Vec<_> = batch.columns.iter().map(|column| Source::new(column, as_json)).collect();
         let row_bytes = batch.bytes() / batch.rows.max(1) + format.punctuation.row_bytes();
