@@ -13,8 +13,8 @@ pub(crate) const MAX_REDUCERS: usize = 100_000;
 const MAX_THREADS: usize = 4096;
 
 /// Every setting's name, in the manual's order.
-pub(crate) const NAMES: [&str; 8] =
-    ["threads", "memory_limit", "temp_directory", "TimeZone", "reducers", "combiner", "partition_hash", "merge_factor"];
+pub(crate) const NAMES: [&str; 9] =
+    ["threads", "memory_limit", "temp_directory", "TimeZone", "reducers", "combiner", "partition_hash", "merge_factor", "durable"];
 
 /// The hash that places a key in a reducer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +36,8 @@ pub struct Settings {
     pub(crate) combiner: bool,
     pub(crate) partition_hash: PartitionHash,
     pub(crate) merge_factor: Option<usize>,
+    /// Whether output is synced before its commit. Unless this says, it is if it replaces or adds to stored data.
+    pub(crate) durable: Option<bool>,
 }
 
 impl Default for Settings {
@@ -49,6 +51,7 @@ impl Default for Settings {
             combiner: true,
             partition_hash: PartitionHash::Fast,
             merge_factor: None,
+            durable: None,
         }
     }
 }
@@ -83,6 +86,10 @@ impl Settings {
             ("partition_hash", "fast") => self.partition_hash = PartitionHash::Fast,
             ("partition_hash", "hadoop") => self.partition_hash = PartitionHash::Hadoop,
             ("partition_hash", _) => return Err(refuse("'fast' or 'hadoop'")),
+            ("durable", "auto") => self.durable = None,
+            ("durable", "true" | "on" | "1") => self.durable = Some(true),
+            ("durable", "false" | "off" | "0") => self.durable = Some(false),
+            ("durable", _) => return Err(refuse("true, false or 'auto'")),
             (_, "auto") => self.merge_factor = None,
             _ => self.merge_factor = Some(count(2, u32::MAX as usize)?),
         }
@@ -108,6 +115,7 @@ impl Settings {
             "reducers" => count(self.reducers),
             "combiner" => self.combiner.to_string(),
             "partition_hash" => format!("{:?}", self.partition_hash).to_lowercase(),
+            "durable" => self.durable.map_or("auto".into(), |durable| durable.to_string()),
             _ => count(self.merge_factor),
         })
     }

@@ -19,7 +19,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NoReturn
@@ -37,6 +37,20 @@ DEFAULTS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.python.task.killTimeout": "200ms",
 }
+# What names a file, an address or a role of one machine. An executor has its own.
+LOCAL_VARIABLES = re.compile(
+    r"AWS_(.*_FILE|CONTAINER_.*|ROLE_.*|(DEFAULT_)?PROFILE|CA_BUNDLE|EC2_METADATA_.*|METADATA_.*|IMDSV1_.*|PROXY_.*"
+    r"|EXECUTION_ENV|LAMBDA_.*|BATCH_.*|ENDPOINT_URL_STS)"
+)
+KEY_VARIABLES = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_TOKEN"}
+
+
+def shared_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    """The caller's AWS_* variables that mean the same on every machine."""
+    names = (name for name in environment if name.startswith("AWS_") and not LOCAL_VARIABLES.fullmatch(name))
+    shared = {name: environment[name] for name in names if environment[name].strip()}
+    # Keys come as a set, so that an executor's own token is never sent with the caller's keys.
+    return dict.fromkeys(KEY_VARIABLES, "") | shared if "AWS_ACCESS_KEY_ID" in shared else shared
 
 
 def read_frame(stream: IO[bytes]) -> tuple[int, bytes] | None:
@@ -184,8 +198,7 @@ class Application:
             self.attachments[feed] = self.broadcast(self.blocks.pop(feed, []))
         attachments = [self.attachments[feed] for feed in plan["attachments"]]
         # In the closure, they are in no setting, command line or page of Spark's.
-        wanted = os.environ.items() if plan["needs_credentials"] else ()
-        credentials = {name: value for name, value in wanted if name.startswith("AWS_")}
+        credentials = shared_variables(os.environ) if plan["needs_credentials"] else {}
         shared = self.broadcast(assignment)
         task = Task(self.program.name, self.flag, shared, attachments, credentials, self.reports, bool(inputs))
         source = self.shuffles[inputs] if inputs else self.context.parallelize(range(tasks), tasks)

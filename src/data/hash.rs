@@ -8,6 +8,9 @@ use arrow::buffer::NullBuffer;
 
 use super::key::{ByteKeys, KeyColumn, KeyValues};
 
+/// Folders record it. It must rise with any change to where [`hash_rows`] and [`share`] send a key.
+pub const VERSION: u32 = 1;
+
 // Odd numbers with no pattern: the leading digits of pi and of the golden ratio.
 const SEED: u64 = 0x243f_6a88_85a3_08d3;
 const LOW: u64 = 0x1319_8a2e_0370_7345;

@@ -11,14 +11,14 @@ use super::rows::{Ids, OrderedBy, Rows, ids_of};
 use super::{
     Exchange, Input, Job, JoinBuild, JoinSpec, Pipeline, Stage, StageId, TopStage, Work, dynamic_filters, grouped,
 };
-use crate::data::{Order, PartitionerKind, Scalar};
+use crate::data::{Order, PartitionerKind, Scalar, hash};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
 use crate::plan::{self, ColumnId, Distribution, Join, JoinKind, Names, Plan, Query};
 use crate::settings::{PartitionHash, Settings};
 use crate::shuffle::SortColumn;
 use crate::shuffle::sizing::{self, Volume};
-use crate::sink::{Layout, SortedBy};
+use crate::sink::{HashedBy, Layout, SortedBy};
 use crate::table::source::{Scan, Table};
 
 /// Past this many rows, a full sort beats keeping the best ones.
@@ -139,12 +139,19 @@ impl<'a> Compiler<'a> {
         let (partitioner, parts) = self.ending.take().unwrap_or_else(map_only);
         let noted = rows.order.iter().filter(|_| rows.carries_order && self.shape.partition_by.is_empty());
         report_with_readers(&mut self.stages, &rows.pipeline);
-        let partitioner = partitioner.name().into();
+        let hashed: Option<Vec<_>> = rows.hashed.iter().map(|&id| rows.position(id).filter(|&at| at < width)).collect();
+        let hashed_by = hashed.filter(|columns| partitioner == PartitionerKind::Hash && !columns.is_empty());
+        let function = match self.settings.partition_hash {
+            PartitionHash::Fast => format!("fast-{}", hash::VERSION),
+            PartitionHash::Hadoop => "hadoop".into(),
+        };
+        let (partitioner, hashed_by) =
+            (partitioner.name().into(), hashed_by.map(|columns| HashedBy { function, columns }));
         Ok(Job {
             width,
             part_column: rows.part.and_then(|id| rows.position(id)),
             key_columns: noted.filter_map(|key| Some((rows.position(key.id)?, key.order))).collect(),
-            layout: Layout { parts, partitioner, sort_keys: rows.order.iter().map(sorted_by).collect() },
+            layout: Layout { parts, partitioner, sort_keys: rows.order.iter().map(sorted_by).collect(), hashed_by },
             stages: self.stages,
             output: rows.pipeline,
             seed: RandomState::new().hash_one(0),

@@ -247,6 +247,9 @@ impl Compiler<'_> {
         let id = self.add_stage(Work::Shuffle(Box::new(exchange)), kind, phases);
         let mut rows = Rows { part, ..Rows::new(Input::Stage(id), columns) };
         if requirement.is_last {
+            let width = rows.ids.len() - usize::from(emits_part);
+            let hashed = requirement.args().iter().map(|arg| rows.ids[..width].get(position(arg).ok()?).copied());
+            rows.hashed = hashed.collect::<Option<_>>().unwrap_or_default();
             // Buckets of a hash are each sorted, but not the reducer that they make up.
             let is_ordered = is_sorted && (requirement.is_explicit || self.shape.folder) && !requirement.needs_part;
             let order = requirement.keys.iter().zip(keys.iter().map(|key| key.0));

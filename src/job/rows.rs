@@ -40,6 +40,8 @@ pub struct Rows {
     pub order: Vec<OrderedBy>,
     /// Whether every step passes on the columns of `order` too.
     pub carries_order: bool,
+    /// The columns that the statement's last shuffle hashed, if its keys are all columns.
+    pub hashed: Vec<ColumnId>,
 }
 
 pub struct OrderedBy {
@@ -57,6 +59,7 @@ impl Rows {
             part: None,
             order: Vec::new(),
             carries_order: false,
+            hashed: Vec::new(),
         }
     }
 
@@ -100,9 +103,9 @@ impl Rows {
     pub fn project(mut self, exprs: &[(ColumnId, Expr)], text: String) -> Result<Self> {
         let mut positioned = self.positioned(exprs.iter().map(|(_, expr)| expr))?;
         let mut columns: Vec<_> = exprs.iter().map(|(id, expr)| (*id, expr.data_type())).collect();
-        for key in &mut self.order {
-            let alias = exprs.iter().find(|(_, expr)| matches!(expr, Expr::Column(id, _) if *id == key.id));
-            key.id = alias.map_or(key.id, |alias| alias.0);
+        for key in self.order.iter_mut().map(|key| &mut key.id).chain(&mut self.hashed) {
+            let alias = exprs.iter().find(|(_, expr)| matches!(expr, Expr::Column(id, _) if id == key));
+            *key = alias.map_or(*key, |alias| alias.0);
         }
         for id in self.carried().into_iter().filter(|id| !exprs.iter().any(|(emitted, _)| emitted == id)) {
             let at = self.position(id).ok_or_else(|| Error::internal("a carried column was lost"))?;

@@ -1,4 +1,4 @@
-//! Runs a job into a sink. Workers encode their own tasks' rows, and the chunks are written in task order.
+//! Runs a job into a sink. Workers encode and write their own tasks' rows, which are placed in task order.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -41,15 +41,11 @@ impl Runtime<'_> {
         let parts = if is_map_only { job.layout.parts.min(tasks) } else { job.layout.parts };
         let part_of = |task: usize| if is_map_only && parts > 1 { task * parts / tasks } else { 0 };
         sink.begin(&Layout { parts, ..job.layout.clone() })?;
-        let write = |chunk: Chunk| (chunk.write)();
-        let sequencer = Sequencer::new(budget, &write);
+        let sequencer = Sequencer::new(budget);
         let work = |cursor: &TaskCursor| {
             let (mut worker, mut encoder, mut stretch) = (input.worker(), sink.encoder(), None);
             while let Some(task) = cursor.next() {
-                let mut emit = |chunk: Chunk| {
-                    let bytes = chunk.bytes;
-                    sequencer.push(cursor, task, chunk, bytes)
-                };
+                let mut emit = |chunk: Chunk| sequencer.push(cursor, task, chunk);
                 cursor.run(&mut *worker, task, &mut |batch| {
                     metrics.records.map_output_records.add(batch.rows);
                     for_each_part(batch, job.part_column, part_of(task), &mut |part, mut rows| {

@@ -101,7 +101,7 @@ impl PartStatistics {
             (*total, known.last) = (*total + rows, range.last);
             Ok(())
         };
-        emit(Chunk { bytes, write: Box::new(write) })
+        emit(Chunk::in_order(bytes, write))
     }
 
     /// Once every chunk has been written.

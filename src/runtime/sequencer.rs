@@ -1,7 +1,8 @@
 //! Puts what parallel tasks produce back in task order.
 //!
-//! Whichever worker finds that the next item is ready writes it, outside the lock. Items that are
-//! early wait here. Once they pass the limit, their workers wait too.
+//! Whichever worker finds that the next chunk is ready places it, outside the lock. Placing may write the chunk, or
+//! only reserve its place and leave the write to any worker, so that several write at once. Chunks that are early or
+//! unwritten wait here. Once they pass the limit, their workers wait too.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -11,43 +12,52 @@ use super::scheduler::TaskCursor;
 use crate::context::lock;
 use crate::error::{Error, Result, catch_panic};
 use crate::memory::{Budget, MIB};
+use crate::sink::{Chunk, PendingWrite};
 
-/// What an item or a finished task costs while it waits, beside its own bytes.
+/// What a chunk or a finished task costs while it waits, beside its own bytes.
 const ENTRY_BYTES: usize = 256;
 /// How often a waiting worker looks for a cancellation or another's failure.
 const PATIENCE: Duration = Duration::from_millis(10);
 
-pub struct Sequencer<'a, T> {
-    write: &'a (dyn Fn(T) -> Result<()> + Sync),
+pub struct Sequencer {
     limit_bytes: usize,
-    state: Mutex<State<T>>,
+    state: Mutex<State>,
     progress: Condvar,
 }
 
-struct State<T> {
-    /// The task whose items are due.
+struct State {
+    /// The task whose chunks are due.
     head: usize,
-    /// Each task's items with their bytes, and then `None` for its end.
-    waiting: BTreeMap<usize, VecDeque<(Option<T>, usize)>>,
+    /// Each task's chunks with their bytes, and then `None` for its end.
+    waiting: BTreeMap<usize, VecDeque<(Option<Chunk>, usize)>>,
+    /// The writes of chunks that have their places, with their bytes.
+    pending: VecDeque<(PendingWrite, usize)>,
     bytes: usize,
-    is_writing: bool,
+    is_placing: bool,
     failure: Option<Error>,
 }
 
-impl<'a, T> Sequencer<'a, T> {
-    pub fn new(budget: &Budget, write: &'a (dyn Fn(T) -> Result<()> + Sync)) -> Self {
-        let state = State { head: 0, waiting: BTreeMap::new(), bytes: 0, is_writing: false, failure: None };
+impl Sequencer {
+    pub fn new(budget: &Budget) -> Self {
+        let state = State {
+            head: 0,
+            waiting: BTreeMap::new(),
+            pending: VecDeque::new(),
+            bytes: 0,
+            is_placing: false,
+            failure: None,
+        };
         let limit_bytes = budget.workers * (budget.worker_bytes / 6).min(64 * MIB);
-        Self { write, limit_bytes, state: Mutex::new(state), progress: Condvar::new() }
+        Self { limit_bytes, state: Mutex::new(state), progress: Condvar::new() }
     }
 
-    pub fn push(&self, cursor: &TaskCursor, task: usize, item: T, bytes: usize) -> Result<()> {
-        self.add(cursor, task, Some(item), bytes)
+    pub fn push(&self, cursor: &TaskCursor, task: usize, chunk: Chunk) -> Result<()> {
+        self.add(cursor, task, Some(chunk))
     }
 
-    /// Says that the task has no more items.
+    /// Says that the task has no more chunks.
     pub fn finish(&self, cursor: &TaskCursor, task: usize) -> Result<()> {
-        self.add(cursor, task, None, 0)
+        self.add(cursor, task, None)
     }
 
     /// The outcome of the whole, given that of the tasks. A failed write comes first: every task that
@@ -56,11 +66,12 @@ impl<'a, T> Sequencer<'a, T> {
         lock(&self.state).failure.clone().map_or(of_tasks, Err)
     }
 
-    fn add(&self, cursor: &TaskCursor, task: usize, item: Option<T>, bytes: usize) -> Result<()> {
+    fn add(&self, cursor: &TaskCursor, task: usize, chunk: Option<Chunk>) -> Result<()> {
+        let bytes = chunk.as_ref().map_or(0, |chunk| chunk.bytes);
         let mut state = lock(&self.state);
-        state.waiting.entry(task).or_default().push_back((item, bytes + ENTRY_BYTES));
+        state.waiting.entry(task).or_default().push_back((chunk, bytes + ENTRY_BYTES));
         state.bytes += bytes + ENTRY_BYTES;
-        if !state.is_writing {
+        if !state.is_placing {
             state = self.drain(state);
         }
         loop {
@@ -68,8 +79,17 @@ impl<'a, T> Sequencer<'a, T> {
                 cursor.abandon_from(0);
                 return Err(failure.clone());
             }
+            if let Some((write, bytes)) = state.pending.pop_front() {
+                drop(state);
+                let written = catch_panic(write);
+                state = lock(&self.state);
+                state.failure = state.failure.take().or(written.err());
+                state.bytes -= bytes;
+                self.progress.notify_all();
+                continue;
+            }
             // The task that is due must go on, or nothing would.
-            if state.bytes <= self.limit_bytes || task <= state.head && !state.is_writing {
+            if state.bytes <= self.limit_bytes || task <= state.head && !state.is_placing {
                 return Ok(());
             }
             cursor.check()?;
@@ -77,17 +97,20 @@ impl<'a, T> Sequencer<'a, T> {
         }
     }
 
-    /// Writes all that is due.
-    fn drain<'s>(&'s self, mut state: MutexGuard<'s, State<T>>) -> MutexGuard<'s, State<T>> {
-        state.is_writing = true;
+    /// Places all that is due.
+    fn drain<'s>(&'s self, mut state: MutexGuard<'s, State>) -> MutexGuard<'s, State> {
+        state.is_placing = true;
         while state.failure.is_none() {
             let head = state.head;
-            let Some((item, bytes)) = state.waiting.get_mut(&head).and_then(VecDeque::pop_front) else { break };
-            if let Some(item) = item {
+            let Some((chunk, mut bytes)) = state.waiting.get_mut(&head).and_then(VecDeque::pop_front) else { break };
+            if let Some(chunk) = chunk {
                 drop(state);
-                let written = catch_panic(|| (self.write)(item));
+                let placed = catch_panic(|| chunk.place());
                 state = lock(&self.state);
-                state.failure = written.err();
+                match placed {
+                    Ok(Some(write)) => state.pending.push_back((write, std::mem::take(&mut bytes))),
+                    placed => state.failure = state.failure.take().or(placed.err()),
+                }
             } else {
                 state.waiting.remove(&head);
                 state.head += 1;
@@ -95,7 +118,7 @@ impl<'a, T> Sequencer<'a, T> {
             state.bytes -= bytes;
             self.progress.notify_all();
         }
-        state.is_writing = false;
+        state.is_placing = false;
         self.progress.notify_all();
         state
     }

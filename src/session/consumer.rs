@@ -48,7 +48,7 @@ impl Sink for ConsumerSink {
 impl Encoder for ConsumerSink {
     fn push(&mut self, _: usize, batch: Batch, emit: &mut EmitChunk) -> Result<()> {
         let (consumer, batch) = (self.0.clone(), batch.compact()?);
-        emit(Chunk { bytes: batch.bytes(), write: Box::new(move || lock(&consumer).take(batch)) })
+        emit(Chunk::in_order(batch.bytes(), move || lock(&consumer).take(batch)))
     }
 
     fn flush(&mut self, _: &mut EmitChunk) -> Result<()> {

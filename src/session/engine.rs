@@ -17,7 +17,7 @@ use crate::memory::{self, KIB, MIB, PLAN_STACK_BYTES};
 use crate::plan::Query;
 use crate::runtime;
 use crate::settings::Settings;
-use crate::sink::{self, KeyRange, Layout, Sink, SpoolSink};
+use crate::sink::{self, Chunk, KeyRange, Layout, Sink, SpoolSink};
 use crate::spill::spool::{Spool, SpoolFile};
 use crate::sql::{self, Catalog, Definition, ExplainMode, Piece, Statement, Target};
 use crate::table::SessionTable;
@@ -242,8 +242,8 @@ fn spool(query: Query, context: &Context) -> Result<Spool> {
 fn deliver(rows: Batch, sink: &dyn Sink) -> Result<()> {
     sink.begin(&Layout { parts: 1, partitioner: "none".into(), ..Layout::default() })?;
     let mut encoder = sink.encoder();
-    encoder.push(0, rows, &mut |chunk| (chunk.write)())?;
-    encoder.flush(&mut |chunk| (chunk.write)())?;
+    encoder.push(0, rows, &mut Chunk::write)?;
+    encoder.flush(&mut Chunk::write)?;
     sink.commit(&[])
 }
 

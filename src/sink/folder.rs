@@ -8,55 +8,59 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use super::columns::with_unique_names;
+use super::description::Description;
 use super::options::CopyOptions;
 use super::parts::Parts;
 use super::protocol::{Encoder, KeyRange, Layout, Sink};
 use crate::context::Context;
 use crate::data::Column;
-use crate::dataset::committer::{Destination, Draft};
-use crate::dataset::local;
+use crate::dataset::committer::{Committer, TaskOutput};
 use crate::dataset::manifest::Part;
+use crate::dataset::{self, Mode};
 use crate::error::Result;
 
 /// A job's claim on a folder. Dropping it before the commit leaves nothing behind.
 pub struct Folder {
     parts: Parts,
-    destination: Arc<dyn Destination>,
+    committer: Arc<dyn Committer>,
+    /// Whether the user has chosen the reducers, and so expects files for each.
+    fixes_reducers: bool,
 }
 
 /// A task's leave to write parts. It holds no credentials.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ticket {
-    options: CopyOptions,
-    columns: Vec<Column>,
+    description: Description,
     shared: String,
 }
 
 /// The parts that one attempt wrote.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Receipt {
-    draft: String,
+    output: String,
     parts: Vec<Part>,
 }
 
 impl Folder {
-    /// Fails at once if the folder is occupied or out of reach.
+    /// Fails at once if the folder is out of reach, or the output that is there is in the way.
     pub fn claim(options: &CopyOptions, columns: &[Column], context: &Context) -> Result<Self> {
-        let destination: Arc<dyn Destination> = match options.path.as_str() {
-            #[cfg(feature = "s3")]
-            path if crate::storage::s3::is_address(path) => {
-                Arc::new(crate::dataset::s3::Prefix::claim(&options.target(), context)?)
-            }
-            _ => Arc::new(local::Directory::claim(&options.target(), context)?),
-        };
-        let parts = Parts::new(options, with_unique_names(columns), destination.clone(), context);
-        Ok(Self { parts, destination })
+        let (committer, existing) = dataset::claim(&options.target(), context)?;
+        let description = Description::new(options, columns, &existing, context)?;
+        let fixes_reducers = options.has_splits || context.settings.reducers.is_some();
+        Ok(Self { parts: Parts::new(description, committer.clone(), context), committer, fixes_reducers })
     }
 
     pub fn ticket(&self) -> Ticket {
-        let Parts { options, columns, .. } = &self.parts;
-        Ticket { options: options.clone(), columns: columns.clone(), shared: self.destination.share() }
+        Ticket { description: self.parts.description.clone(), shared: self.committer.share() }
+    }
+
+    fn publish(&self, parts: Vec<Part>) -> Result<()> {
+        let options = &self.parts.description.options;
+        // The one partition that the path names is replaced only if there are rows for it.
+        if parts.is_empty() && options.mode == Mode::OverwritePartitions && options.partition_by.is_empty() {
+            return Ok(());
+        }
+        self.committer.commit(self.parts.manifest(parts, &*self.committer)?)
     }
 
     /// Takes one receipt for each task, in task order. All rows of a file must have come from one task.
@@ -64,10 +68,10 @@ impl Folder {
         self.parts.begin(layout)?;
         let mut parts = Vec::new();
         for receipt in receipts.into_iter().filter(|receipt| !receipt.parts.is_empty()) {
-            self.destination.adopt(&receipt.draft, &receipt.parts)?;
+            self.committer.adopt(&receipt.output, &receipt.parts)?;
             parts.extend(receipt.parts);
         }
-        self.destination.publish(&self.parts.manifest(parts)?)
+        self.publish(parts)
     }
 }
 
@@ -76,7 +80,11 @@ pub struct FolderSink(pub Folder);
 
 impl Sink for FolderSink {
     fn begin(&self, layout: &Layout) -> Result<()> {
-        self.0.parts.begin(layout)
+        let Folder { parts, fixes_reducers, .. } = &self.0;
+        // Files of a given size run on across ranges and map tasks, whose number nobody asked for.
+        let is_one_series = layout.partitioner == "none" || layout.partitioner == "range" && !fixes_reducers;
+        let is_joined = is_one_series && parts.description.options.file_bytes.is_some();
+        parts.begin(&Layout { parts: if is_joined { 1 } else { layout.parts }, ..layout.clone() })
     }
 
     fn encoder(&self) -> Box<dyn Encoder + '_> {
@@ -84,30 +92,22 @@ impl Sink for FolderSink {
     }
 
     fn commit(&self, ranges: &[KeyRange]) -> Result<()> {
-        let Folder { parts, destination } = &self.0;
-        destination.publish(&parts.manifest(parts.finish(ranges)?)?)
+        self.0.publish(self.0.parts.finish(ranges)?)
     }
 }
 
 /// One run of a task. Its [`Sink::commit`] makes nothing visible.
 pub struct Attempt {
     parts: Parts,
-    draft: Arc<dyn Draft>,
+    output: Arc<dyn TaskOutput>,
     receipt: OnceLock<Receipt>,
 }
 
 impl Attempt {
     pub fn open(ticket: &Ticket, context: &Context) -> Result<Self> {
-        let Ticket { options, columns, shared } = ticket;
-        let draft: Arc<dyn Draft> = match options.path.as_str() {
-            #[cfg(feature = "s3")]
-            path if crate::storage::s3::is_address(path) => {
-                Arc::new(crate::dataset::s3::Prefix::join(&options.target(), shared, context)?)
-            }
-            path => Arc::new(local::Corner::new(path, shared)?),
-        };
-        let parts = Parts::new(options, columns.clone(), draft.clone(), context);
-        Ok(Self { parts, draft, receipt: OnceLock::new() })
+        let output = dataset::join(&ticket.description.options.path, &ticket.shared, context)?;
+        let parts = Parts::new(ticket.description.clone(), output.clone(), context);
+        Ok(Self { parts, output, receipt: OnceLock::new() })
     }
 
     /// # Panics
@@ -128,8 +128,8 @@ impl Sink for Attempt {
 
     fn commit(&self, ranges: &[KeyRange]) -> Result<()> {
         let parts = self.parts.finish(ranges)?;
-        let draft = self.draft.hand_over()?;
-        self.receipt.get_or_init(|| Receipt { draft, parts });
+        let output = self.output.hand_over()?;
+        self.receipt.get_or_init(|| Receipt { output, parts });
         Ok(())
     }
 }
@@ -151,12 +151,12 @@ mod tests {
         let (root, context) = (tempfile::tempdir().unwrap(), Context::for_test(64 * MIB));
         let (out, columns) = (root.path().join("out.csv"), [Column::new("n", DataType::Int64)]);
         let options = CopyOptions::new(&format!("{}/", out.display()), &[], &columns).unwrap();
-        let layout = Layout { parts: 3, partitioner: "hash".into(), sort_keys: Vec::new() };
+        let layout = Layout { parts: 3, partitioner: "hash".into(), ..Layout::default() };
         let folder = Folder::claim(&options, &columns, &context).unwrap();
         let run = |reducer: usize, number: i64| {
             let attempt = Attempt::open(&folder.ticket(), &context).unwrap();
             attempt.begin(&layout).unwrap();
-            let (mut encoder, mut write) = (attempt.encoder(), |chunk: Chunk| (chunk.write)());
+            let (mut encoder, mut write) = (attempt.encoder(), Chunk::write);
             encoder.push(reducer, Batch::new(vec![Arc::new(Int64Array::from(vec![number]))], 1), &mut write).unwrap();
             encoder.flush(&mut write).unwrap();
             attempt.commit(&[]).unwrap();

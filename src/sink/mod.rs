@@ -3,17 +3,21 @@
 //! A sink joins a format, which encodes rows, to a file of `storage` or a folder of `dataset`.
 
 mod columns;
+mod description;
 mod folder;
+mod foreign;
+mod given;
 mod options;
 mod part;
 mod parts;
 mod protocol;
+mod series;
 mod single;
 mod table;
 
 pub use folder::{Attempt, Folder, Receipt, Ticket};
 pub use options::CopyOptions;
-pub use protocol::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink, SortedBy};
+pub use protocol::{Chunk, EmitChunk, Encoder, HashedBy, KeyRange, Layout, PendingWrite, Sink, SortedBy};
 pub use single::{StreamFormat, stream};
 pub use table::SpoolSink;
 

@@ -5,34 +5,15 @@ use std::path::Path;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Column, Scalar, Value, types};
-use crate::dataset::existing::Target;
+use super::columns::with_unique_names;
+use super::given::Given;
+use crate::data::{Column, Scalar, types};
 use crate::dataset::manifest::PartFormat;
+use crate::dataset::{Mode, Snapshot, Target, hive, names};
 use crate::error::{Error, Result};
-use crate::expr::format;
 use crate::format::text::encode::{CsvDialect, Syntax, TextOptions};
 use crate::format::writer::{Compression, ParquetOptions};
 use crate::storage::check_scheme;
-
-/// Every option's name, and then its other names.
-const OPTIONS: [&[&str]; 16] = [
-    &["FORMAT"],
-    &["COMPRESSION", "CODEC"],
-    &["COMPRESSION_LEVEL"],
-    &["OVERWRITE"],
-    &["PARTITION_BY"],
-    &["SPLITS"],
-    &["SPLIT_TIES"],
-    &["ROW_GROUP_SIZE"],
-    &["HEADER"],
-    &["DELIMITER", "DELIM", "SEP", "SEPARATOR"],
-    &["QUOTE"],
-    &["ESCAPE"],
-    &["NULL", "NULLSTR"],
-    &["FORCE_QUOTE"],
-    &["NEW_LINE"],
-    &["ARRAY"],
-];
 
 /// Extensions that promise what mrsql cannot write. Any other that it does not know gets CSV.
 const FOREIGN_EXTENSIONS: [&str; 14] =
@@ -45,8 +26,17 @@ pub struct CopyOptions {
     /// Positions among the query's columns.
     pub partition_by: Vec<usize>,
     pub(super) format: OutputFormat,
-    /// Unless this says, a file is replaced and a folder is not.
-    pub(super) overwrite: Option<bool>,
+    pub(super) mode: Mode,
+    /// Whether the files hold the columns of `partition_by` too.
+    pub(super) stores_keys: bool,
+    pub(super) pattern: Option<String>,
+    pub(super) file_bytes: Option<u64>,
+    /// Whether the query has `SPLITS`, and `SPLIT_TIES`.
+    pub has_splits: bool,
+    pub split_ties: bool,
+    /// See [`Target::before_reading`].
+    #[serde(skip)]
+    pub before_reading: Option<Snapshot>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -64,9 +54,20 @@ impl CopyOptions {
         check_scheme(path, "writing to", "write to a local path")?;
         let mut given = Given::new(options)?;
         let partition_by = given.columns("PARTITION_BY", columns)?;
-        check_partition_columns(&partition_by, columns)?;
-        let overwrite = given.flag("OVERWRITE")?;
-        let is_folder = path.ends_with('/') || !partition_by.is_empty();
+        let stores_keys = given.flag("WRITE_PARTITION_COLUMNS")?.unwrap_or(false);
+        check_partition_columns(&partition_by, stores_keys, columns)?;
+        let file_bytes = given.size("FILE_SIZE_BYTES")?;
+        let is_folder = path.ends_with('/') || !partition_by.is_empty() || file_bytes.is_some();
+        let (mode, pattern) = (given.mode(is_folder)?, given.text("FILENAME_PATTERN")?);
+        match &pattern {
+            Some(_) if !is_folder => return Err(needs_folder("FILENAME_PATTERN")),
+            Some(pattern) => names::check_pattern(pattern, mode)?,
+            None => {}
+        }
+        if mode == Mode::OverwritePartitions && partition_by.is_empty() && !hive::is_partition(path) {
+            return Err(Error::invalid("OVERWRITE_PARTITIONS needs PARTITION_BY, or a path that ends in key=value/")
+                .with_hint("to replace a whole folder, give OVERWRITE true"));
+        }
 
         let (extension, packed) = extensions(path);
         let name = match given.text("FORMAT")? {
@@ -75,9 +76,7 @@ impl CopyOptions {
         };
         let compression = given.compression()?.or(packed);
         let format = if name == "parquet" {
-            let compression = compression.unwrap_or(Compression::Snappy);
-            let row_group_rows = given.number("ROW_GROUP_SIZE", 1, i32::MAX)?.map(|rows| rows as usize);
-            OutputFormat::Parquet(ParquetOptions { compression, level: given.level(compression)?, row_group_rows })
+            OutputFormat::Parquet(given.parquet(compression.unwrap_or(Compression::Snappy), columns)?)
         } else {
             let compression = compression.unwrap_or(Compression::None);
             let syntax = given.syntax(&name, extension == "tsv", columns)?;
@@ -86,21 +85,33 @@ impl CopyOptions {
             }
             OutputFormat::Text(TextOptions { syntax, compression, level: given.level(compression)? })
         };
-        if let Some((option, _)) = given.0.first() {
+        if let Some(option) = given.unused() {
             return Err(Error::invalid(format!("the option {option} does not apply to FORMAT {name}")));
         }
         if is_folder {
             format.of_parts()?;
         }
-        Ok(Self { path: path.into(), partition_by, format, overwrite })
+        let (path, has_splits, split_ties, before_reading) = (path.into(), false, false, None);
+        Ok(Self {
+            path,
+            partition_by,
+            format,
+            mode,
+            stores_keys,
+            pattern,
+            file_bytes,
+            has_splits,
+            split_ties,
+            before_reading,
+        })
     }
 
     pub(super) fn target(&self) -> Target {
-        Target { path: self.path.clone(), overwrite: self.overwrite }
+        Target { path: self.path.clone(), mode: self.mode, before_reading: self.before_reading.clone() }
     }
 
     pub fn is_folder(&self) -> bool {
-        self.path.ends_with('/') || !self.partition_by.is_empty()
+        self.path.ends_with('/') || !self.partition_by.is_empty() || self.file_bytes.is_some()
     }
 }
 
@@ -152,7 +163,7 @@ fn format_of(extension: &str, is_folder: bool) -> Result<&'static str> {
     })
 }
 
-fn check_partition_columns(partition_by: &[usize], columns: &[Column]) -> Result<()> {
+fn check_partition_columns(partition_by: &[usize], stores_keys: bool, columns: &[Column]) -> Result<()> {
     for Column { name, data_type } in partition_by.iter().map(|&at| &columns[at]) {
         // Equal values of these have several spellings, or none that can be read back.
         if types::is_nested(data_type) || matches!(data_type, DataType::Interval(_)) {
@@ -160,107 +171,59 @@ fn check_partition_columns(partition_by: &[usize], columns: &[Column]) -> Result
                 .with_hint("cast it to VARCHAR in the query"));
         }
     }
-    if !partition_by.is_empty() && partition_by.len() == columns.len() {
+    if !stores_keys && !partition_by.is_empty() && partition_by.len() == columns.len() {
         return Err(Error::invalid("PARTITION_BY names every column, which leaves none for the files")
-            .with_hint("select another column, or a copy of one under a new name"));
+            .with_hint("select another column, or give WRITE_PARTITION_COLUMNS"));
     }
     Ok(())
 }
 
-/// The options that nothing has taken yet, by their first names.
-struct Given<'a>(Vec<(&'static str, &'a Scalar)>);
-
-impl<'a> Given<'a> {
-    fn new(options: &'a [(String, Scalar)]) -> Result<Self> {
-        let mut given = Vec::new();
-        for (name, value) in options {
-            let name = name.to_ascii_uppercase();
-            let Some(&&[known, ..]) = OPTIONS.iter().find(|names| names.contains(&name.as_str())) else {
-                return Err(Error::unsupported(format!("the COPY option {name}"))
-                    .with_hint(format!("the options are {}", OPTIONS.map(|names| names[0]).join(", "))));
-            };
-            if given.iter().any(|(earlier, _)| *earlier == known) {
-                return Err(Error::invalid(format!("the option {known} is given twice")));
+impl Given<'_> {
+    /// What to do with output that is there. Unless an option says, a file is replaced and a folder is not.
+    fn mode(&mut self, is_folder: bool) -> Result<Mode> {
+        let (mut chosen, mut usual) = (None, if is_folder { Mode::Create } else { Mode::Overwrite });
+        for (name, mode) in [
+            ("OVERWRITE", Mode::Overwrite),
+            ("APPEND", Mode::Append),
+            ("OVERWRITE_PARTITIONS", Mode::OverwritePartitions),
+            ("OVERWRITE_OR_IGNORE", Mode::OverwriteFiles),
+        ] {
+            match (self.flag(name)?, chosen) {
+                (Some(true), Some((other, _))) => {
+                    return Err(Error::invalid(format!("{other} and {name} cannot both be given")));
+                }
+                (Some(true), _) if !is_folder && matches!(mode, Mode::Append | Mode::OverwritePartitions) => {
+                    return Err(needs_folder(name));
+                }
+                (Some(true), _) => chosen = Some((name, mode)),
+                (Some(false), _) if mode == Mode::Overwrite => usual = Mode::Create,
+                _ => {}
             }
-            given.push((known, value));
         }
-        Ok(Self(given))
+        Ok(chosen.map_or(usual, |chosen| chosen.1))
     }
 
-    /// Takes an option, and refuses it if `read` makes nothing of its value.
-    fn take<T>(&mut self, name: &str, wanted: &str, read: impl FnOnce(&Value) -> Option<T>) -> Result<Option<T>> {
-        let Some(at) = self.0.iter().position(|(given, _)| *given == name) else { return Ok(None) };
-        let scalar = self.0.remove(at).1;
-        let refusal = || Error::invalid(format!("{name} must be {wanted}, not '{}'", format::scalar(scalar)));
-        let is_fraction = types::decimal_digits(&scalar.data_type).is_some_and(|(_, scale)| scale > 0);
-        read(&scalar.value).filter(|_| !is_fraction).map(Some).ok_or_else(refusal)
-    }
-
-    fn take_text<T>(&mut self, name: &str, wanted: &str, read: impl FnOnce(&str) -> Option<T>) -> Result<Option<T>> {
-        self.take(name, wanted, |value| if let Value::Text(text) = value { read(text) } else { None })
-    }
-
-    fn text(&mut self, name: &str) -> Result<Option<String>> {
-        self.take_text(name, "a text", |text| Some(text.into()))
-    }
-
-    fn flag(&mut self, name: &str) -> Result<Option<bool>> {
-        self.take(name, "true or false", |value| match value {
-            Value::Boolean(truth) => Some(*truth),
-            Value::Integer(number @ (0 | 1)) => Some(*number == 1),
-            Value::Text(text) => match text.to_ascii_lowercase().as_str() {
-                "true" | "on" | "1" => Some(true),
-                "false" | "off" | "0" => Some(false),
-                _ => None,
-            },
-            _ => None,
-        })
-    }
-
-    fn number(&mut self, name: &str, least: i32, most: i32) -> Result<Option<i32>> {
-        self.take(name, &format!("a whole number from {least} to {most}"), |value| {
-            let number = match value {
-                Value::Integer(number) => i32::try_from(*number).ok(),
-                Value::Text(text) => text.parse().ok(),
-                _ => None,
-            };
-            number.filter(|number| (least..=most).contains(number))
-        })
-    }
-
-    /// One ASCII character, or none for the empty text.
-    fn character(&mut self, name: &str) -> Result<Option<Option<char>>> {
-        self.take_text(name, "one ASCII character", |text| {
-            (text.len() <= 1 && !text.contains(['\n', '\r'])).then(|| text.chars().next())
-        })
-    }
-
-    /// The positions of the columns that the option names. `*` is all of them.
-    fn columns(&mut self, name: &str, columns: &[Column]) -> Result<Vec<usize>> {
-        let names = self.take(name, "a list of columns", |value| {
-            let items = if let Value::Nested(items) = value { items } else { std::slice::from_ref(value) };
-            let text = |item: &Value| if let Value::Text(text) = item { Some(text.clone()) } else { None };
-            items.iter().map(text).collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+    fn parquet(&mut self, compression: Compression, columns: &[Column]) -> Result<ParquetOptions> {
+        let (usual, columns) = (ParquetOptions::default(), with_unique_names(columns));
+        let is_version_1 = self.take_text("PARQUET_VERSION", "V1 or V2", |text| {
+            ["V2", "V1"].iter().position(|known| known.eq_ignore_ascii_case(text)).map(|at| at == 1)
         })?;
-        let mut positions = Vec::new();
-        for wanted in names.unwrap_or_default() {
-            let exact = columns.iter().position(|column| column.name == wanted);
-            match exact.or_else(|| columns.iter().position(|column| column.name.eq_ignore_ascii_case(&wanted))) {
-                Some(at) if positions.contains(&at) => {
-                    return Err(Error::invalid(format!("{name} names \"{wanted}\" twice")));
-                }
-                Some(at) => positions.push(at),
-                None if wanted == "*" => return Ok((0..columns.len()).collect()),
-                None => {
-                    let known: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
-                    return Err(Error::invalid(format!(
-                        "{name} names \"{wanted}\", which is not a column of the query"
-                    ))
-                    .with_hint(format!("its columns are {}", known.join(", "))));
-                }
-            }
+        let (mut filtered, ratio) =
+            (self.columns("BLOOM_FILTER_COLUMNS", &columns)?, self.ratio("BLOOM_FILTER_FALSE_POSITIVE_RATIO")?);
+        match self.flag("WRITE_BLOOM_FILTER")?.unwrap_or(ratio.is_some() || !filtered.is_empty()) {
+            true if filtered.is_empty() => filtered.extend(0..columns.len()),
+            true => {}
+            false => filtered.clear(),
         }
-        Ok(positions)
+        Ok(ParquetOptions {
+            compression,
+            level: self.level(compression)?,
+            row_group_rows: self.number("ROW_GROUP_SIZE", 1, i32::MAX)?.map(|rows| rows as usize),
+            is_version_1: is_version_1.unwrap_or(usual.is_version_1),
+            has_page_index: self.flag("WRITE_PAGE_INDEX")?.unwrap_or(usual.has_page_index),
+            bloom_columns: filtered.iter().map(|&at| columns[at].name.clone()).collect(),
+            bloom_false_positive_ratio: ratio.unwrap_or(usual.bloom_false_positive_ratio),
+        })
     }
 
     fn compression(&mut self) -> Result<Option<Compression>> {
@@ -309,7 +272,7 @@ impl<'a> Given<'a> {
         if format != "text" {
             dialect.quote = self.character("QUOTE")?.unwrap_or(dialect.quote);
             dialect.escape = dialect.quote.and(self.character("ESCAPE")?.flatten()).or(dialect.quote);
-            let columns = super::columns::with_unique_names(columns);
+            let columns = with_unique_names(columns);
             force_quote = self.columns("FORCE_QUOTE", &columns)?.iter().map(|&at| columns[at].name.clone()).collect();
         }
         let crlf = self.take_text("NEW_LINE", r"'\n' or '\r\n'", |text| match text {
@@ -337,4 +300,8 @@ fn check_dialect(dialect: &CsvDialect, forces_quotes: bool) -> Result<()> {
         return Ok(());
     };
     Err(Error::invalid(fault))
+}
+
+fn needs_folder(option: &str) -> Error {
+    Error::invalid(format!("{option} needs a folder of parts")).with_hint("end the path with /, or give PARTITION_BY")
 }

@@ -1,8 +1,10 @@
 //! Writes one file, wherever it goes. It knows nothing of the commit that makes the file visible.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use super::options::OutputFormat;
+use super::protocol::PendingWrite;
 use crate::context::Context;
 use crate::data::{Column, Order};
 use crate::error::Result;
@@ -29,34 +31,42 @@ impl OutputFormat {
 /// One open file of some format.
 pub struct PartWriter {
     /// What errors call it.
-    name: String,
+    name: Arc<str>,
+    format: Arc<dyn FileFormat>,
     out: Counted,
     file: Box<dyn FileWriter>,
-    rows: u64,
-}
-
-/// What a finished file holds.
-pub struct Written {
-    pub rows: u64,
-    pub bytes: u64,
 }
 
 impl PartWriter {
-    pub fn new(format: &dyn FileFormat, outlet: Box<dyn Outlet>, name: String) -> Result<Self> {
+    pub fn new(format: Arc<dyn FileFormat>, outlet: Box<dyn Outlet>, name: &str) -> Result<Self> {
         let mut out = Counted { outlet, bytes: 0 };
-        let file = format.begin(&mut out).map_err(|cause| write_error(&name, &cause))?;
-        Ok(Self { name, out, file, rows: 0 })
+        let file = format.begin(&mut out).map_err(|cause| write_error(name, &cause))?;
+        Ok(Self { name: name.into(), format, out, file })
     }
 
-    pub fn append(&mut self, block: Block) -> Result<()> {
-        self.rows += block.rows as u64;
-        self.file.append(block, &mut self.out).map_err(|cause| write_error(&self.name, &cause))
+    /// About the size that the file would have if it ended now.
+    pub fn bytes(&self) -> u64 {
+        self.out.bytes + self.file.footer_bytes()
     }
 
-    pub fn finish(mut self) -> Result<Written> {
+    /// Makes the block the file's next. Where it can, it only reserves the place, and returns the write.
+    pub fn append(&mut self, block: Block) -> Result<Option<PendingWrite>> {
+        let (name, format) = (self.name.clone(), self.format.clone());
+        let failed = move |cause| write_error(&name, &cause);
+        self.file.place(&block, &mut self.out).map_err(&failed)?;
+        let Some(extent) = self.out.outlet.reserve(block.bytes()).map_err(&failed)? else {
+            block.buffers.iter().try_for_each(|buffer| self.out.write_all(buffer)).map_err(failed)?;
+            format.recycle(block.buffers);
+            return Ok(None);
+        };
+        self.out.bytes += block.bytes();
+        Ok(Some(Box::new(move || extent.fill(&block.buffers).map(|()| format.recycle(block.buffers)).map_err(failed))))
+    }
+
+    /// Returns the file's size. Writes that [`PartWriter::append`] has returned may still be under way.
+    pub fn finish(mut self) -> Result<u64> {
         let closed = self.file.finish(&mut self.out).and_then(|()| self.out.outlet.close());
-        closed.map_err(|cause| write_error(&self.name, &cause))?;
-        Ok(Written { rows: self.rows, bytes: self.out.bytes })
+        closed.map(|()| self.out.bytes).map_err(|cause| write_error(&self.name, &cause))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::data::{Batch, Order, Scalar, Value};
 use crate::error::Result;
 use crate::memory::KIB;
 
-/// Takes a job's rows. Workers encode them in parallel, and the runtime writes the chunks one at
+/// Takes a job's rows. Workers encode and write them in parallel, and the runtime places the chunks one at
 /// a time, in order. A sink that is dropped before [`Sink::commit`] leaves nothing behind.
 pub trait Sink: Send + Sync {
     /// Called once, before any encoder is made.
@@ -38,11 +38,36 @@ pub trait Encoder {
 
 pub type EmitChunk<'a> = dyn FnMut(Chunk) -> Result<()> + 'a;
 
+/// Work that any thread may do, at any time before the commit.
+pub type PendingWrite = Box<dyn FnOnce() -> Result<()> + Send>;
+
 /// Encoded rows that wait for their turn.
 pub struct Chunk {
     /// The memory that they hold meanwhile.
     pub bytes: usize,
-    pub write: Box<dyn FnOnce() -> Result<()> + Send>,
+    place: Box<dyn FnOnce() -> Result<Option<PendingWrite>> + Send>,
+}
+
+impl Chunk {
+    /// A chunk that does all of its work in its turn.
+    pub fn in_order(bytes: usize, write: impl FnOnce() -> Result<()> + Send + 'static) -> Self {
+        Self::reserving(bytes, || write().map(|()| None))
+    }
+
+    /// A chunk that may only reserve a place in its turn, and return the write that fills it.
+    pub fn reserving(bytes: usize, place: impl FnOnce() -> Result<Option<PendingWrite>> + Send + 'static) -> Self {
+        Self { bytes, place: Box::new(place) }
+    }
+
+    /// Takes its turn.
+    pub fn place(self) -> Result<Option<PendingWrite>> {
+        (self.place)()
+    }
+
+    /// Takes its turn, and does what is left too.
+    pub fn write(self) -> Result<()> {
+        self.place()?.map_or(Ok(()), |write| write())
+    }
 }
 
 /// How the rows are divided and ordered.
@@ -54,6 +79,15 @@ pub struct Layout {
     pub partitioner: String,
     /// The order within each part.
     pub sort_keys: Vec<SortedBy>,
+    /// For the partitioner `hash`, if its keys are all output columns.
+    pub hashed_by: Option<HashedBy>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HashedBy {
+    /// Names the hash and its version, since folders outlive releases.
+    pub function: String,
+    pub columns: Vec<usize>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -75,6 +109,15 @@ pub struct KeyRange {
 impl KeyRange {
     /// Every part's keys are held until the commit, so long ones are cut.
     const MOST_VALUE_BYTES: usize = KIB;
+
+    /// Whether a value of this key may have been cut.
+    pub fn may_be_cut(key: &[Scalar]) -> bool {
+        key.iter().any(|scalar| match &scalar.value {
+            Value::Text(text) => text.len() + char::MAX.len_utf8() > Self::MOST_VALUE_BYTES,
+            Value::Blob(bytes) => bytes.len() == Self::MOST_VALUE_BYTES,
+            _ => false,
+        })
+    }
 
     /// One row of these key columns.
     pub fn key<'a>(columns: impl Iterator<Item = (&'a ArrayRef, &'a DataType)>, row: usize) -> Vec<Scalar> {

@@ -13,12 +13,13 @@ use super::part::PartWriter;
 use super::protocol::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink};
 use crate::context::{Context, lock};
 use crate::data::{Batch, Column};
+use crate::dataset::Mode;
 use crate::error::{Error, Result};
 use crate::format::text::encode::{CsvDialect, Syntax, TextOptions};
 use crate::format::writer::{Block, BlockEncoder, Compression, FileFormat};
 use crate::memory::MIB;
 use crate::storage::output::{self, Commit, Outlet, write_error};
-use crate::storage::staging::{self, Staging};
+use crate::storage::staging::{self, Replacing, Staging};
 
 const HELD_BACK_BYTES: usize = MIB;
 
@@ -57,10 +58,11 @@ pub fn stream(
 /// The sink of a `COPY` to one file.
 pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> Result<Box<dyn Sink>> {
     let mut sink = SingleSink::new(format!("'{}'", options.path), options.format.clone(), columns, context);
-    let failed = |cause: io::Error| write_error(&sink.name, &cause);
+    let (failed, may_replace) = (|cause: io::Error| write_error(&sink.name, &cause), options.mode != Mode::Create);
     #[cfg(feature = "s3")]
     if crate::storage::s3::is_address(&options.path) {
-        let (outlet, commit) = crate::dataset::s3::claim_file(&options.target(), context)?;
+        let (outlet, commit) =
+            crate::storage::s3::claim_file(crate::storage::s3::Address::parse(&options.path)?, may_replace, context)?;
         return Ok(Box::new(SingleSink { outlet: Mutex::new(Some(outlet)), commit: Some(commit), ..sink }));
     }
     if matches!(options.path.as_str(), "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1") {
@@ -77,7 +79,7 @@ pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> R
         Ok(found) if !found.is_file() || staging::is_descriptor(&path) => {
             return Ok(sink.in_place(Box::new(move || Ok(Box::new(File::options().append(true).open(path)?)))));
         }
-        Ok(_) if options.overwrite == Some(false) => {
+        Ok(_) if !may_replace => {
             return Err(Error::invalid(format!("{} exists, and OVERWRITE is false", sink.name)));
         }
         // A rename asks only the folder, so ask the file itself whether it may be changed.
@@ -88,11 +90,12 @@ pub fn open(options: &CopyOptions, columns: Vec<Column>, context: &Context) -> R
         return Err(Error::invalid(format!("cannot write {}: there is no folder '{}'", sink.name, folder.display()))
             .with_hint("create the folder first"));
     }
-    let staging = Staging::claim(path, &sink.name)?;
+    let staging = Staging::claim(&path, &sink.name)?;
     sink.outlet = Mutex::new(Some(output::create_file(&staging.output()).map_err(failed)?));
-    let (name, commit) =
-        (sink.name.clone(), if options.overwrite == Some(false) { Staging::commit_new } else { Staging::commit });
-    sink.commit = Some(Box::new(move || commit(&staging).map_err(|cause| write_error(&name, &cause))));
+    let replacing = if may_replace { Replacing::FileOrEmptyFolder } else { Replacing::Nothing };
+    let (name, context) = (sink.name.clone(), context.clone());
+    let commit = move || staging.commit(&path, replacing, &context).map_err(|cause| write_error(&name, &cause));
+    sink.commit = Some(Box::new(commit));
     Ok(Box::new(sink))
 }
 
@@ -104,7 +107,7 @@ struct SingleSink {
     context: Context,
     /// Until the job begins.
     outlet: Mutex<Option<Box<dyn Outlet>>>,
-    format: OnceLock<Box<dyn FileFormat>>,
+    format: OnceLock<Arc<dyn FileFormat>>,
     writer: Arc<Mutex<Option<PartWriter>>>,
     /// None for output that is written in place.
     commit: Option<Commit>,
@@ -137,9 +140,9 @@ impl Sink for SingleSink {
         // Sorted parts make a sorted file only if they are ranges.
         let keys = if layout.parts <= 1 || layout.partitioner == "range" { &layout.sort_keys[..] } else { &[] };
         let sorted_by: Vec<_> = keys.iter().map_while(|key| Some((key.column?, key.order))).collect();
-        let format = self.options.open(&self.columns, &sorted_by, &self.context)?;
+        let format: Arc<dyn FileFormat> = self.options.open(&self.columns, &sorted_by, &self.context)?.into();
         let outlet = lock(&self.outlet).take().ok_or_else(|| Error::internal("a sink was begun twice"))?;
-        *lock(&self.writer) = Some(PartWriter::new(&*format, outlet, self.name.clone())?);
+        *lock(&self.writer) = Some(PartWriter::new(format.clone(), outlet, &self.name)?);
         self.format.get_or_init(|| format);
         Ok(())
     }
@@ -171,7 +174,7 @@ struct SingleEncoder<'a> {
 
 fn chunk(writer: &Arc<Mutex<Option<PartWriter>>>, block: Block) -> Chunk {
     let (bytes, writer) = (block.held_bytes(), writer.clone());
-    Chunk { bytes, write: Box::new(move || lock(&writer).as_mut().ok_or_else(not_open)?.append(block)) }
+    Chunk::reserving(bytes, move || lock(&writer).as_mut().ok_or_else(not_open)?.append(block))
 }
 
 impl Encoder for SingleEncoder<'_> {
@@ -219,7 +222,7 @@ impl Write for HeldBack {
 }
 
 impl Outlet for HeldBack {
-    fn close(&mut self) -> io::Result<()> {
+    fn close(mut self: Box<Self>) -> io::Result<()> {
         self.release()?.flush()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink};
+use super::protocol::{Chunk, EmitChunk, Encoder, KeyRange, Layout, Sink};
 use crate::context::lock;
 use crate::data::Batch;
 use crate::error::Result;
@@ -38,7 +38,7 @@ impl Sink for SpoolSink {
 impl Encoder for &SpoolSink {
     fn push(&mut self, _: usize, batch: Batch, emit: &mut EmitChunk) -> Result<()> {
         let (batch, spool) = (batch.compact()?, self.0.clone());
-        emit(Chunk { bytes: batch.bytes(), write: Box::new(move || lock(&spool).push(batch)) })
+        emit(Chunk::in_order(batch.bytes(), move || lock(&spool).push(batch)))
     }
 
     fn flush(&mut self, _: &mut EmitChunk) -> Result<()> {

@@ -20,30 +20,43 @@ use crate::sink::CopyOptions;
 
 type Options = Vec<(String, Scalar)>;
 
+enum Copied {
+    Query(Box<ast::Query>),
+    /// With the columns that are listed.
+    Table(Ident, Vec<Ident>),
+}
+
 impl Binder<'_> {
     /// From just after `COPY`.
     pub(super) fn copy(mut self, parser: &mut Parser) -> Result<Statement> {
-        let bound = if parser.consume_token(&Token::LParen) {
+        let rows = if parser.consume_token(&Token::LParen) {
             let query = parser.parse_query()?;
             parser.expect_token(&Token::RParen)?;
-            self.query(&query)?
+            Copied::Query(query)
         } else {
             let (name, listed) = (table_name(parser)?, column_names(parser)?);
             if parser.parse_keyword(Keyword::FROM) {
                 return self.copy_from(parser, name, &listed);
             }
-            let table = self.named_table(&name)?;
-            let pick = |name: &Ident| table.field(name).cloned();
-            let fields = if listed.is_empty() {
-                table.fields.clone()
-            } else {
-                listed.iter().map(pick).collect::<Result<_>>()?
-            };
-            self.project(table.plan, fields)
+            Copied::Table(name, listed)
         };
         parser.expect_keyword_is(Keyword::TO)?;
         let place = parser.peek_token_ref().span.start;
         let path = if parser.parse_keyword(Keyword::STDOUT) { "/dev/stdout".into() } else { self.path(parser)? };
+        self.catalog.files.rewrite.set_target(&path);
+        let bound = match rows {
+            Copied::Query(query) => self.query(&query)?,
+            Copied::Table(name, listed) => {
+                let table = self.named_table(&name)?;
+                let pick = |name: &Ident| table.field(name).cloned();
+                let fields = if listed.is_empty() {
+                    table.fields.clone()
+                } else {
+                    listed.iter().map(pick).collect::<Result<_>>()?
+                };
+                self.project(table.plan, fields)
+            }
+        };
         let options_place = parser.peek_token_ref().span.start;
         let mut options = self.copy_options(parser)?;
         let place = if options.is_empty() { place } else { options_place };
@@ -55,7 +68,9 @@ impl Binder<'_> {
                 _ => return Err(Error::invalid("SPLIT_TIES must be true or false").near(place)),
             };
         let query = self.finish(bound);
-        let options = CopyOptions::new(&path, &options, &query.columns).near(place)?;
+        let mut options = CopyOptions::new(&path, &options, &query.columns).near(place)?;
+        (options.has_splits, options.split_ties) = (splits.is_some(), split_ties);
+        options.before_reading = self.catalog.files.rewrite.before_reading();
         Ok(Statement::Copy(query, Target { options, splits, split_ties }))
     }
 

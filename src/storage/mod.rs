@@ -1,5 +1,6 @@
 //! Where files are kept. Every read of a table's bytes, and every listing, goes through here.
 
+pub mod durable;
 mod file;
 mod hidden;
 mod list;

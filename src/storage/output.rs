@@ -2,34 +2,77 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
+
+use close_err::Closable;
 
 use crate::error::{Error, Result};
 use crate::memory::KIB;
+
+/// Writes that are smaller than this are gathered.
+const BUFFER_BYTES: usize = 64 * KIB;
 
 /// Makes a closed file visible. Dropping it before that discards the file.
 pub type Commit = Box<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// Where a file's bytes go.
 pub trait Outlet: Write + Send {
-    /// Returns once the system has accepted every byte.
-    fn close(&mut self) -> io::Result<()>;
+    /// Sets the next `bytes` aside for any thread to fill, unless they must be written here, in order.
+    fn reserve(&mut self, _bytes: u64) -> io::Result<Option<Extent>> {
+        Ok(None)
+    }
+
+    /// The file is whole once this and [`Extent::fill`] of each of its extents have succeeded.
+    fn close(self: Box<Self>) -> io::Result<()>;
+}
+
+/// A place in a local file. The last one to be done with the file closes it.
+pub struct Extent {
+    file: Arc<File>,
+    position: u64,
+}
+
+impl Extent {
+    pub fn fill(self, buffers: &[Vec<u8>]) -> io::Result<()> {
+        let mut out = BufWriter::with_capacity(if buffers.len() > 1 { BUFFER_BYTES } else { 0 }, self);
+        buffers.iter().try_for_each(|buffer| out.write_all(buffer))?;
+        Box::new(out).close()
+    }
+}
+
+impl Write for Extent {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write_at(bytes, self.position).inspect(|&written| self.position += written as u64)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Creates a file that does not exist yet.
 pub fn create_file(path: &Path) -> io::Result<Box<dyn Outlet>> {
-    Ok(Box::new(BufWriter::with_capacity(64 * KIB, File::create_new(path)?)))
+    let start = Extent { file: Arc::new(File::create_new(path)?), position: 0 };
+    Ok(Box::new(BufWriter::with_capacity(BUFFER_BYTES, start)))
 }
 
-impl Outlet for BufWriter<File> {
-    fn close(&mut self) -> io::Result<()> {
-        self.flush()?;
-        // NFS reports a full disk only once the data is sent, and dropping the file would send it and lose the error.
-        #[cfg(target_os = "linux")]
-        if rustix::fs::fstatfs(self.get_ref()).is_ok_and(|system| system.f_type == rustix::fs::NFS_SUPER_MAGIC) {
-            self.get_ref().sync_data()?;
+impl Outlet for BufWriter<Extent> {
+    fn reserve(&mut self, bytes: u64) -> io::Result<Option<Extent>> {
+        if bytes < BUFFER_BYTES as u64 {
+            return Ok(None);
         }
-        Ok(())
+        self.flush()?;
+        let Extent { file, position } = self.get_mut();
+        *position += bytes;
+        Ok(Some(Extent { file: file.clone(), position: *position - bytes }))
+    }
+
+    /// NFS, SMB and FUSE may report a full disk only now, which dropping the file would not show.
+    fn close(self: Box<Self>) -> io::Result<()> {
+        let extent = self.into_inner().map_err(io::IntoInnerError::into_error)?;
+        Arc::into_inner(extent.file).map_or(Ok(()), File::close)
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::context::{Context, lock};
 use crate::data::Scalar;
+use crate::dataset::RewriteGuard;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::opening::{Format, Lessons};
 use crate::storage::{Listing, Store};
@@ -17,6 +18,7 @@ use crate::table::source::Table;
 #[derive(Debug, Default)]
 pub struct Tables {
     store: Store,
+    pub rewrite: RewriteGuard,
     /// By the key that a [`Revision`](crate::error::Revision) names them with.
     lessons: Mutex<HashMap<String, Lessons>>,
     attempt: Mutex<Attempt>,
@@ -74,7 +76,7 @@ impl Tables {
     /// Takes in what a failed attempt found out. True if binding and running the statement again can do better.
     pub fn revise(&self, error: &Error, sql: &str) -> bool {
         let (mut attempt, mut lessons) = (lock(&self.attempt), lock(&self.lessons));
-        let mut is_new = false;
+        let mut is_new = self.rewrite.was_overtaken(error);
         for (key, source) in &attempt.sources {
             let lessons = lessons.entry(key.clone()).or_insert_with(|| Lessons::new(key));
             is_new |= match error.revision() {
@@ -125,18 +127,19 @@ impl Tables {
         *lock(&self.search) = None;
         lock(&self.refusals).clear();
         self.store.reset();
+        self.rewrite.reset();
     }
 
     /// Folders in a list keep their manifest if all have the same columns and format.
     fn list(&self, paths: &[String], context: &Context) -> Result<Listing> {
-        let mut all = self.store.list(&paths[0], context)?;
+        let mut all = self.rewrite.list(&self.store, &paths[0], context)?;
         for path in &paths[1..] {
-            let Listing { inputs, manifest } = self.store.list(path, context)?;
+            let Listing { inputs, manifest } = self.rewrite.list(&self.store, path, context)?;
             all.inputs.extend(inputs);
             all.manifest = all.manifest.zip(manifest).and_then(|(mut first, other)| {
                 first.parts.extend(other.parts);
-                let is_alike = (first.format, &first.csv, &first.columns, &first.partition_by)
-                    == (other.format, &other.csv, &other.columns, &other.partition_by);
+                let is_alike = (first.format, &first.csv, &first.columns, &first.partition_by, &first.schemas)
+                    == (other.format, &other.csv, &other.columns, &other.partition_by, &other.schemas);
                 is_alike.then_some(first)
             });
         }

@@ -180,6 +180,83 @@ class S3Test(unittest.TestCase):
             self.assertEqual(self.ok(f"SELECT count(DISTINCT job), count(*) FROM '@/{name}/'"), ["1,100"])
         self.assert_no_uploads()
 
+    def test_a_failed_heartbeat_does_not_stop_a_commit(self) -> None:
+        def judge(request: Request) -> int | None:
+            if request.is_completion:
+                time.sleep(5)
+            marks = [seen for seen in self.relay.requests if seen.method == "PUT" and "_COMMITTING" in seen.path]
+            return 403 if marks[1:2] and request is marks[1] else None
+
+        self.relay.judge = judge
+        self.assertEqual(self.ok("COPY (SELECT 1) TO '@/out/'; FROM '@/out/'"), ["1"])
+
+    def test_overwrite_false_keeps_a_file_that_comes_at_the_last_moment(self) -> None:
+        self.relay.judge = lambda request: self.put("a.csv", "n\n7\n") if request.is_completion else None
+        self.fails("COPY (SELECT 1) TO '@/a.csv' (OVERWRITE false)", "exists")
+        self.relay.judge = lambda _: None
+        self.assertEqual(self.ok("COPY (SELECT 8) TO '@/b.csv' (OVERWRITE false); FROM '@/a.csv'"), ["7"])
+        self.assertEqual(self.keys(), ["a.csv", "b.csv"])
+        self.assert_no_uploads()
+
+    def test_a_part_that_times_out_is_sent_again(self) -> None:
+        # With two attempts the library sends it twice, so a third shows that its giving up is not the end.
+        def judge(request: Request) -> int | None:
+            is_held = request.is_part and sum(seen.is_part for seen in self.relay.requests) <= 2
+            return (time.sleep(3) or 503) if is_held else None
+
+        self.relay.judge = judge
+        child = self.start("COPY (SELECT 1) TO '@/a.csv'", AWS_TIMEOUT="2s", AWS_MAX_ATTEMPTS="2")
+        self.assertEqual(child.wait(timeout=60), 0)
+
+    def test_days_are_added_rerun_and_compacted(self) -> None:
+        load = "COPY (SELECT {} AS day, {} AS n) TO '@/lake/' (PARTITION_BY (day), {})"
+        children = [self.start(load.format("unnest([1, 2])", n, "APPEND")) for n in [1, 2, 3]]
+        self.assertEqual([child.wait(timeout=60) for child in children], [0, 0, 0])
+        self.fails(load.format(3, 0, "FORMAT parquet"), "OVERWRITE_PARTITIONS")
+        self.fails(load.format(3, "'x'", "APPEND"), "is INTEGER")
+        self.ok(load.format(2, 10, "OVERWRITE_PARTITIONS"))
+        self.ok("COPY (SELECT 20 AS n) TO '@/lake/day=3/'")
+        self.ok("COPY (FROM '@/lake/day=1/') TO '@/lake/day=1/' (OVERWRITE true)")
+        self.assertEqual(self.ok("SELECT day, sum(n) FROM '@/lake/' GROUP BY 1 ORDER BY 1"), ["1,6", "2,10", "3,20"])
+        parts = json.loads(self.server.ask("GET", f"{self.prefix}/lake/_manifest.json"))["parts"]
+        self.assertEqual(sorted(f"lake/{part['path']}" for part in parts), [k for k in self.keys() if "part-" in k])
+        self.assertTrue(len(parts) == 3 and all(part["etag"] for part in parts))
+        self.assert_no_uploads()
+
+    def test_another_tools_folder_takes_files_of_a_given_size_and_name(self) -> None:
+        for day in [1, 2]:
+            self.put(f"lake/day={day}/data_0.csv", "n,text\n-1,old\n")
+        options = "FORMAT csv, PARTITION_BY (day), FILENAME_PATTERN 'data_{i}', FILE_SIZE_BYTES '10KB'"
+        self.ok(f"COPY (SELECT 1 AS day, * FROM ({ROWS.format(400)})) TO '@/lake' ({options}, OVERWRITE_OR_IGNORE)")
+        self.assertEqual(self.keys(), ["lake/day=1/data_0.csv", "lake/day=1/data_1.csv", "lake/day=2/data_0.csv"])
+        self.assertEqual(self.ok("SELECT day, count(*) FROM '@/lake' GROUP BY 1 ORDER BY 1"), ["1,400", "2,1"])
+
+    def test_an_append_that_is_cut_short_is_undone_and_a_rerun_is_finished(self) -> None:
+        load = "COPY (SELECT unnest([1, 2]) AS day, {} AS n) TO '@/{}/' (PARTITION_BY (day), {})"
+        for lake in ["failed", "killed", "rerun"]:
+            self.ok(load.format(1, lake, "APPEND"))
+        before = self.keys()
+        self.relay.judge = lambda request: 403 if request.is_completion and "2/part" in request.path else None
+        self.fails(load.format(10, "failed", "APPEND"), "cannot write")
+        self.assertEqual(self.keys(), before)
+        self.fails(load.format(10, "rerun", "OVERWRITE_PARTITIONS"), "not whole")
+
+        def kill_at_the_end(request: Request) -> int | None:
+            return (child.kill() or 403) if request.method == "PUT" and request.path.endswith("_SUCCESS") else None
+
+        self.relay.judge = kill_at_the_end
+        child = self.start(load.format(10, "killed", "APPEND"))
+        child.wait(timeout=60)
+        self.relay.judge = lambda _: None
+        for lake in ["killed", "rerun"]:
+            self.fails(f"FROM '@/{lake}/'", "not whole")
+        children = [self.start(load.format(100, lake, "APPEND")) for lake in ["killed", "rerun"]]
+        self.assertEqual([child.wait(timeout=60) for child in children], [0, 0])
+        sums = self.ok("; ".join(f"SELECT sum(n) FROM '@/{lake}/'" for lake in ["failed", "killed", "rerun"]))
+        self.assertEqual(sums, ["2", "202", "220"])
+        self.assertEqual([key for key in self.keys() if "_attempts" in key], [])
+        self.assert_no_uploads()
+
     def test_a_busy_server_is_asked_again(self) -> None:
         seen, lock = set(), threading.Lock()
 

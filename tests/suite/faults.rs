@@ -45,12 +45,53 @@ fn start_writing(scratch: &Scratch, job: &str, target: &str, options: &str) -> C
     child
 }
 
+/// Runs mrsql under `inject.c`.
+#[cfg(target_os = "linux")]
+pub struct Injector {
+    tools: Scratch,
+    has_rename_flags: bool,
+}
+
+#[cfg(target_os = "linux")]
+impl Injector {
+    pub fn new(has_rename_flags: bool) -> Self {
+        let tools = Scratch::new();
+        Run::of(tools.program("cc").args(["-o", "inject"]).arg(project("tests/suite/inject.c"))).ok();
+        Self { tools, has_rename_flags }
+    }
+
+    pub fn run(&self, scratch: &Scratch, fault: &str, step: usize, args: &[&str]) -> Run {
+        let mut command = scratch.program(self.tools.path("inject").to_str().unwrap());
+        command.envs((!self.has_rename_flags).then_some(("NO_RENAME_FLAGS", "1")));
+        Run::of(command.args([fault, &step.to_string(), BINARY]).args(args))
+    }
+}
+
 #[test]
-#[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+#[cfg(target_os = "linux")]
+fn output_is_synced_around_its_commit_if_it_replaces_data_or_the_setting_says_so() {
+    let injector = Injector::new(true);
+    for target in TARGETS {
+        let scratch = Scratch::new();
+        let calls = |durable: &str, path: &str| {
+            let sql = format!("SET durable = '{durable}'; COPY (SELECT 1) TO '{path}{target}' (OVERWRITE true)");
+            let trace = injector.run(&scratch, "trace", 0, &["-c", &sql]).stderr;
+            let mut calls: Vec<_> = trace.lines().filter(|kind| !["create", "remove"].contains(kind)).collect();
+            calls.dedup();
+            calls[calls.iter().rposition(|kind| *kind == "write").unwrap()..].join(" ")
+        };
+        let (quick, durable) = ("write rename", "write sync rename sync");
+        assert_eq!(
+            [calls("auto", ""), calls("auto", ""), calls("false", ""), calls("true", "new-")],
+            [quick, durable, quick, durable]
+        );
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
 fn a_full_disk_at_each_write_in_turn_is_reported_and_changes_nothing() {
-    let tools = Scratch::new();
-    let source = project("tests/suite/failing_write.c");
-    Run::of(tools.program("cc").args(["-shared", "-fPIC", "-o", "failing_write.so"]).arg(source)).ok();
+    let injector = Injector::new(true);
     for (target, options) in
         [("out.csv", "FORMAT csv"), ("out/", "OVERWRITE true"), ("out/", "OVERWRITE true, PARTITION_BY (k)")]
     {
@@ -62,9 +103,8 @@ fn a_full_disk_at_each_write_in_turn_is_reported_and_changes_nothing() {
             let scratch = with_old_output(target);
             let old = snapshot(&scratch.path(""));
             for write in 0.. {
-                let mut command = scratch.program(BINARY);
-                command.env("LD_PRELOAD", tools.path("failing_write.so")).env("FAILING_WRITE", write.to_string());
-                let run = Run::of(command.args(["--memory=1MiB", threads, "--reducers=2", "--temp-dir=.", "-c", &sql]));
+                let args = ["--memory=1MiB", threads, "--reducers=2", "--temp-dir=.", "-c", &sql];
+                let run = injector.run(&scratch, "write", write, &args);
                 if !run.stderr.contains("injected") {
                     run.ok();
                     break;

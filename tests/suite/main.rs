@@ -1,6 +1,9 @@
 //! Every test that uses mrsql from outside, in one binary so that it links once.
 
 mod command;
+#[cfg(target_os = "linux")]
+mod commits;
+mod datasets;
 mod faults;
 mod files;
 mod library;

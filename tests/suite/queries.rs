@@ -12,7 +12,11 @@ fn every_query_prints_the_output_that_it_shows() {
         let text = std::fs::read_to_string(&file).unwrap();
         let (_, shown) = text.split_once("/* Output:\n").expect("an example ends with its output");
         let scratch = Scratch::with_samples();
-        let run = || scratch.mrsql(&["-f", file.to_str().unwrap()]).ok();
+        // An example that needs parameters shows a call with them.
+        let mut args: Vec<_> =
+            text.split("--param ").skip(1).flat_map(|rest| ["--param", rest.split(' ').next().unwrap()]).collect();
+        args.extend(["-f", file.to_str().unwrap()]);
+        let run = || scratch.mrsql(&args).ok();
         if text.contains("COPY") {
             // The second run finds the first one's output in its way.
             run();

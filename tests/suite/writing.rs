@@ -3,6 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection, RowSelector};
+use parquet::basic::Encoding;
+use parquet::file::metadata::PageIndexPolicy;
 use serde_json::{Value, json};
 
 use crate::support::Scratch;
@@ -103,23 +107,32 @@ fn a_value_of_any_flat_type_names_a_folder_and_reads_back() {
 fn the_manifest_describes_each_part() {
     let scratch = Scratch::new();
     scratch.sql(&format!("COPY ({PAIRS} ORDER BY n) TO 'out/' (FORMAT text, SPLITS [4, 9])")).ok();
-    let part = |number, rows, bytes| json!({"path": format!("part-r-0000{number}"), "reducer": number, "rows": rows, "bytes": bytes});
+    let part = |number, rows, bytes| {
+        let path = format!("part-r-0000{number}");
+        let modified = scratch.path("out").join(&path).metadata().unwrap().modified().unwrap();
+        let modified = modified.duration_since(std::time::UNIX_EPOCH).unwrap().as_nanos() as u64;
+        json!({"path": path, "job": 0, "reducer": number, "rows": rows, "bytes": bytes, "modified_ns": modified})
+    };
     let mut parts = json!([part(0, 3, 14), part(1, 1, 11), part(2, 0, 0)]);
     for (at, first, last) in [(0, 1, 3), (1, 4, 4)] {
         (parts[at]["first_key"], parts[at]["last_key"]) = (json!([first]), json!([last]));
     }
+    let columns = json!([{"name": "n", "type": "INTEGER"}, {"name": "s", "type": "VARCHAR"}]);
+    let sort_keys = json!([{"expression": "n", "column": "n", "descending": false, "nulls_first": false}]);
     let expected = json!({
         "version": 1,
         "created_by": concat!("mrsql ", env!("CARGO_PKG_VERSION")),
         "format": "text",
         "compression": "none",
         "csv": {"header": false, "delimiter": "\t", "quote": null, "escape": null, "null": "\\N"},
-        "columns": [{"name": "n", "type": "INTEGER"}, {"name": "s", "type": "VARCHAR"}],
+        "columns": columns,
         "partition_by": [],
         "partitioner": "range",
         "reducers": 3,
-        "sort_keys": [{"expression": "n", "column": "n", "descending": false, "nulls_first": false}],
+        "sort_keys": sort_keys,
         "rows": 4,
+        "schemas": [columns],
+        "jobs": [{"schema": 0, "partitioner": "range", "reducers": 3, "sort_keys": sort_keys, "split_ties": false}],
         "parts": parts,
     });
     assert_eq!(serde_json::from_str::<Value>(&scratch.read("out/_manifest.json")).unwrap(), expected);
@@ -136,7 +149,15 @@ fn what_cannot_be_written_is_refused_by_name_and_leaves_nothing() {
         ("'missing/a.csv'", "no folder"),
         ("'.'", "is a folder"),
         ("'./'", "working directory"),
-        ("'a.csv' (APPEND true)", "APPEND"),
+        ("'a.csv' (APPEND true)", "APPEND needs a folder"),
+        ("'a/' (APPEND, OVERWRITE)", "cannot both"),
+        ("'a/' (OVERWRITE_PARTITIONS)", "needs PARTITION_BY"),
+        ("'a/' (FILENAME_PATTERN '../x')", "cannot hold a /"),
+        ("'a/' (FILENAME_PATTERN '_x')", "begin with _"),
+        ("'a/' (APPEND, FILENAME_PATTERN 'x_{i}')", "{uuid}"),
+        ("'a/' (FILE_SIZE_BYTES 'large')", "a size"),
+        ("'a.parquet' (PARQUET_VERSION V3)", "V1 or V2"),
+        ("'a.parquet' (BLOOM_FILTER_FALSE_POSITIVE_RATIO 1)", "below 1"),
         ("'a.csv' (HEADER 2)", "true or false"),
         ("'a.csv' (HEADER, HEADER)", "twice"),
         ("'a.csv' (COMPRESSION snappy)", "gzip, zstd or none"),
@@ -179,4 +200,79 @@ fn a_device_or_a_named_pipe_is_written_in_place() {
     let line = r#"mkfifo pipe && { cat pipe & mrsql -c "COPY (SELECT 1 AS a) TO 'pipe'"; wait; } &&
         mrsql -c "COPY (SELECT 2 AS b) TO '/dev/stdout'; COPY (SELECT 3) TO '/dev/null'; SELECT 4 AS c" >out && cat out"#;
     assert_eq!(Scratch::new().shell(line).ok(), "a\n1\nb\n2\nc\n4\n");
+}
+
+/// Integers with gaps, text that is and is not in a dictionary, and a column whose first pages are NULL.
+const INDEXED: &str = "SELECT range * 7 AS n, 'k' || (100000 + range) AS long, 'k' || (1000 + range // 100) AS coded,
+    CASE WHEN range >= 40000 THEN range / 2 END AS late, [range, NULL] AS list FROM range(70000)";
+
+fn parquet_reader(scratch: &Scratch, options: &str) -> ParquetRecordBatchReaderBuilder<fs::File> {
+    scratch.sql(&format!("SET threads = 1; COPY ({INDEXED} ORDER BY n) TO 'a.parquet' ({options})")).ok();
+    let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Required);
+    ParquetRecordBatchReaderBuilder::try_new_with_options(fs::File::open(scratch.path("a.parquet")).unwrap(), options)
+        .unwrap()
+}
+
+#[test]
+fn the_page_index_gives_each_pages_place_and_bounds() {
+    let scratch = Scratch::new();
+    let reader = || parquet_reader(&scratch, "FORMAT parquet");
+    let (indexed, mut start) = (reader(), 0);
+    let (metadata, schema) = (indexed.metadata().clone(), indexed.schema().clone());
+    let rows = indexed.with_batch_size(70000).build().unwrap().next().unwrap().unwrap();
+    let index = &**metadata.page_index().unwrap();
+    for group in 0..metadata.num_row_groups() {
+        for (field, column) in schema.fields().iter().zip(rows.columns()).take(4) {
+            let of =
+                StatisticsConverter::try_new(field.name(), &schema, metadata.file_metadata().schema_descr()).unwrap();
+            let counts = of.data_page_row_counts(index, metadata.row_groups(), [&group]).unwrap().unwrap();
+            assert!(counts.len() > 1 || metadata.row_group(group).num_rows() <= 32768);
+            let ends = [of.data_page_mins(index, [&group]), of.data_page_maxes(index, [&group])];
+            let ([least, greatest], mut first) = (ends.map(Result::unwrap), start);
+            for (page, &count) in counts.values().iter().enumerate() {
+                let values = column.slice(first, count as usize);
+                let [low, high] =
+                    [values.null_count().min(values.len() - 1), values.len() - 1].map(|row| values.slice(row, 1));
+                assert_eq!((&least.slice(page, 1), &greatest.slice(page, 1)), (&low, &high), "{field} {page}");
+                first += values.len();
+            }
+        }
+        start += metadata.row_group(group).num_rows() as usize;
+    }
+    assert!(metadata.row_group(0).num_rows() > 32768);
+    let selection = RowSelection::from(vec![RowSelector::skip(69000), RowSelector::select(5)]);
+    assert_eq!(reader().with_row_selection(selection).build().unwrap().next().unwrap().unwrap(), rows.slice(69000, 5));
+}
+
+#[test]
+fn bloom_filters_hold_every_value_and_few_others() {
+    let scratch = Scratch::new();
+    let reader = parquet_reader(&scratch, "BLOOM_FILTER_COLUMNS (n, long), ROW_GROUP_SIZE 1000");
+    let filter = |column| reader.get_row_group_column_bloom_filter(1, column).unwrap();
+    let (numbers, texts) = (filter(0).unwrap(), filter(1).unwrap());
+    let passes = |rows: std::ops::Range<i64>| {
+        rows.map(|row| {
+            usize::from(numbers.check(&(row * 7))) + usize::from(texts.check(format!("k{}", 100000 + row).as_str()))
+        })
+        .sum::<usize>()
+    };
+    assert!(passes(1000..2000) == 2000 && passes(2000..3000) < 50 && filter(2).is_none());
+}
+
+#[test]
+fn parquet_version_1_has_no_newer_encoding() {
+    let scratch = Scratch::new();
+    let reader = parquet_reader(&scratch, "PARQUET_VERSION V1");
+    let mut encodings =
+        reader.metadata().row_groups().iter().flat_map(|group| group.columns()).flat_map(|chunk| chunk.encodings());
+    assert!(encodings.all(|used| [Encoding::PLAIN, Encoding::PLAIN_DICTIONARY, Encoding::RLE].contains(&used)));
+    assert!(scratch.sql("FROM 'a.parquet'").ok() == scratch.sql(INDEXED).ok());
+}
+
+#[test]
+fn partitions_are_named_so_that_spark_reads_them_back_or_there_is_a_note() {
+    let scratch = Scratch::new();
+    let run = scratch.sql("COPY (SELECT unnest(['Zürich/1', '']) AS city, 1 AS n) TO 'out/' (PARTITION_BY (city))");
+    run.fails(0, &["'city='", "Spark"]);
+    assert_eq!(scratch.list("out")[2..], ["city=", "city=Zürich%2F1"]);
 }

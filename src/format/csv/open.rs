@@ -169,6 +169,10 @@ impl<'a> Table<'a> {
     fn field_names(&mut self, preamble: &Preamble) -> Result<Vec<String>> {
         let options = self.opening.options;
         let (given, mut names) = (&options.names, preamble.header.clone().unwrap_or_default());
+        if options.may_lack_columns {
+            let leading = || given.iter().take(preamble.width.max(1)).cloned().collect();
+            return Ok(if names.is_empty() { leading() } else { unique_names(&names) });
+        }
         let is_other_width = given.len() > preamble.width || (options.names_all && given.len() < preamble.width);
         if is_other_width && preamble.header.is_some() && !options.null_padding {
             let counts = format!("the header has {} fields, and the options name {}", preamble.width, given.len());

@@ -56,6 +56,8 @@ pub struct Options {
     pub hive_guesses: bool,
     pub hive_types: Vec<Column>,
     pub has_manifest: bool,
+    /// Whether each file may hold only some of `names`, as in a folder that later jobs gave more columns.
+    pub may_lack_columns: bool,
 }
 
 impl Default for Options {
@@ -87,6 +89,7 @@ impl Default for Options {
             hive_guesses: true,
             hive_types: Vec::new(),
             has_manifest: false,
+            may_lack_columns: false,
         }
     }
 }
@@ -118,10 +121,12 @@ impl Options {
     }
 
     fn of(manifest: &Manifest) -> Self {
-        let is_key = |column: &Column| manifest.partition_by.contains(&column.name);
-        let (hive_types, columns): (_, Vec<_>) = manifest.columns.iter().cloned().partition(is_key);
+        let is_key = |column: &&Column| manifest.partition_by.contains(&column.name);
+        let hive_types = manifest.columns.iter().filter(is_key).cloned().collect();
         let mut options = Self { hive_types, has_manifest: true, detects: false, ..Self::default() };
-        options.declare(columns);
+        options.declare(manifest.file_columns());
+        options.may_lack_columns = manifest.schemas.len() > 1;
+        options.union_by_name = options.may_lack_columns.then_some(true);
         options.spelling.quoted_nulls = false;
         if let Some(csv) = &manifest.csv {
             (options.delimiter, options.header) = (Some(csv.delimiter.clone()), Some(csv.header));
@@ -144,6 +149,7 @@ impl Options {
     }
 
     fn declare(&mut self, columns: Vec<Column>) {
+        self.may_lack_columns = false;
         (self.names, self.names_all) = (columns.iter().map(|column| column.name.clone()).collect(), true);
         self.types = columns.into_iter().map(|column| (Some(column.name), column.data_type)).collect();
     }
@@ -179,7 +185,7 @@ impl Options {
             "max_line_size" | "maximum_line_size" | "maximum_object_size" => {
                 self.most_row_bytes = value.count()?.clamp(MOST_ROW_BYTES, 4 * MOST_ROW_BYTES);
             }
-            "names" | "column_names" => self.names = value.texts()?,
+            "names" | "column_names" => (self.names, self.may_lack_columns) = (value.texts()?, false),
             "normalize_names" => self.normalize_names = value.flag()?,
             "null_padding" => self.null_padding = value.flag()?,
             "nullstr" | "null" => self.spelling.nulls = value.texts()?,

@@ -18,7 +18,7 @@ use crate::context::Context;
 use crate::data::{Batch, Column, Order, Scalar, Value, types};
 use crate::error::Result;
 use crate::expr::{Comparison, Expr, compare};
-use crate::format::writer::{Compression, FileFormat, ParquetOptions};
+use crate::format::writer::{Block, Compression, FileFormat, ParquetOptions};
 use crate::memory::MIB;
 use crate::storage::StoredFile;
 
@@ -149,7 +149,7 @@ fn single(column: impl Array + 'static) -> Batch {
 }
 
 fn options(compression: Compression, row_group_rows: Option<usize>) -> ParquetOptions {
-    ParquetOptions { compression, level: None, row_group_rows }
+    ParquetOptions { compression, row_group_rows, ..ParquetOptions::default() }
 }
 
 fn write(batches: &[Batch], sorted_by: &[(usize, Order)], options: &ParquetOptions, memory: usize) -> Result<Vec<u8>> {
@@ -159,8 +159,9 @@ fn write(batches: &[Batch], sorted_by: &[(usize, Order)], options: &ParquetOptio
     let format = ParquetFormat::new(&columns.collect::<Vec<_>>(), sorted_by, options, &Context::for_test(memory))?;
     let (mut bytes, mut encoder) = (Vec::new(), format.encoder());
     let mut file = format.begin(&mut bytes).unwrap();
-    let mut emit = |block| {
-        file.append(block, &mut bytes).unwrap();
+    let mut emit = |block: Block| {
+        file.place(&block, &mut bytes).unwrap();
+        bytes.extend(block.buffers.concat());
         Ok(())
     };
     batches.iter().try_for_each(|batch| encoder.push(batch.clone(), &mut emit))?;
@@ -249,6 +250,7 @@ proptest! {
         let batches: Vec<_> = batches.map(|batch| if random.below(3) == 0 { coded(batch) } else { batch }).collect();
         let compression = random.pick(&[Snappy, Snappy, Snappy, None, Gzip, Zstd, Lz4, Brotli]);
         let options = options(compression, random.pick(&[Option::None, Some(1100)]));
+        let options = ParquetOptions { is_version_1: random.below(3) == 0, ..options };
         let bytes = write(&batches, &[], &options, random.pick(&[MIB, 1024 * MIB])).unwrap();
         prop_assert!(read(&bytes, random.pick(&[MIB, 1024 * MIB])) == table.columns);
         prop_assert!(read_with_crate(&bytes, &table) == table.columns);

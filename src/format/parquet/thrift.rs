@@ -2,12 +2,12 @@
 
 use super::encoding::varint;
 
-const TRUE: u8 = 1;
-const FALSE: u8 = 2;
+pub const TRUE: u8 = 1;
+pub const FALSE: u8 = 2;
 const BYTE: u8 = 3;
 const I16: u8 = 4;
 pub const I32: u8 = 5;
-const I64: u8 = 6;
+pub const I64: u8 = 6;
 const DOUBLE: u8 = 7;
 pub const BINARY: u8 = 8;
 const LIST: u8 = 9;
@@ -53,6 +53,11 @@ impl Fields<'_> {
     /// A count or an offset, as an `i64`.
     pub fn size(&mut self, id: u8, number: usize) {
         varint::write_signed(number as i64, self.begin(id, I64));
+    }
+
+    /// An `i64` that is not known yet. Returns where in the output its varint belongs.
+    pub fn gap(&mut self, id: u8) -> usize {
+        self.begin(id, I64).len()
     }
 
     pub fn binary(&mut self, id: u8, bytes: &[u8]) {

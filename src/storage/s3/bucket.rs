@@ -1,4 +1,4 @@
-//! A bucket's client, set up from the `AWS_*` variables, and the requests that mrsql makes.
+//! A bucket's client, and the requests that mrsql makes.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -6,26 +6,24 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::UpdateVersion;
+use object_store::aws::{AmazonS3, AwsCredentialProvider};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
-use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
-use object_store::{RetryConfig, UpdateVersion};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use super::failure::explain;
-use super::upload::Upload;
+use super::config::{Purpose, configure, variables};
+use super::failure::{explain, has_status, is_timeout};
 use crate::context::lock;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
-const DEFAULT_ATTEMPTS: usize = 8;
 const LISTINGS_AT_ONCE: usize = 16;
-/// The library's 30 seconds suit a read, which resumes where it stopped. A part must go in one piece.
-const UPLOAD_TIMEOUT: &str = "10min";
 
 /// Clients last, since they hold the open connections and a role's credentials.
-static BUCKETS: Mutex<BTreeMap<(String, bool), Bucket>> = Mutex::new(BTreeMap::new());
+static BUCKETS: Mutex<BTreeMap<(String, Purpose), Bucket>> = Mutex::new(BTreeMap::new());
 /// Keeps a scan of thousands of columns within the limit on descriptors.
 static READS: Semaphore = Semaphore::const_new(128);
 
@@ -34,6 +32,17 @@ static READS: Semaphore = Semaphore::const_new(128);
 pub struct Bucket {
     name: Arc<str>,
     client: AmazonS3,
+    attempts: usize,
+}
+
+/// A file that has been sent, and that completing will show.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Upload {
+    pub key: String,
+    pub id: String,
+    pub bytes: u64,
+    /// Those of its parts.
+    pub tags: Vec<String>,
 }
 
 /// An object, as it was listed.
@@ -51,16 +60,16 @@ impl From<ObjectMeta> for Entry {
 
 impl Bucket {
     pub fn for_reading(name: &str) -> Result<Self> {
-        Self::connect(name, false)
+        Self::connect(name, Purpose::Reading, None)
     }
 
     pub fn for_writing(name: &str) -> Result<Self> {
-        Self::connect(name, true)
+        Self::connect(name, Purpose::Writing, None)
     }
 
-    fn connect(name: &str, uploads: bool) -> Result<Self> {
+    fn connect(name: &str, purpose: Purpose, credentials: Option<AwsCredentialProvider>) -> Result<Self> {
         let mut buckets = lock(&BUCKETS);
-        if let Some(bucket) = buckets.get(&(name.into(), uploads)) {
+        if let Some(bucket) = buckets.get(&(name.into(), purpose)) {
             return Ok(bucket.clone());
         }
         // It fails if the program has chosen a provider of its own, which then serves.
@@ -69,12 +78,15 @@ impl Bucket {
             reason = "ring lacks post-quantum key exchange, but builds in a fraction of AWS-LC's time"
         )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let text = |text: std::ffi::OsString| text.into_string().ok();
-        let variables = std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value)));
-        let client = configure(&variables.collect(), uploads)?.with_bucket_name(name).build();
+        let (builder, attempts) = configure(&variables(), purpose)?;
+        let builder = match credentials {
+            Some(credentials) => builder.with_credentials(credentials),
+            None => builder,
+        };
+        let client = builder.with_bucket_name(name).build();
         let client = client
             .map_err(|cause| explain(&format!("set up s3://{name}"), &cause).with_hint("check the AWS_* variables"))?;
-        Ok(buckets.entry((name.into(), uploads)).or_insert(Self { name: name.into(), client }).clone())
+        Ok(buckets.entry((name.into(), purpose)).or_insert(Self { name: name.into(), client, attempts }).clone())
     }
 
     pub fn address(&self, key: &str) -> String {
@@ -174,15 +186,40 @@ impl Bucket {
 
     /// Returns the part's tag.
     pub async fn put_part(&self, upload: &Upload, number: usize, bytes: PutPayload) -> Result<String> {
-        let put = |path| async move { self.client.put_part(&path, &upload.id, number, bytes).await };
+        // The library stops retrying after three minutes, since it does not sign a request again. A part that has
+        // run into its longer timeout is therefore sent anew from here.
+        let put = |path| async move {
+            let mut attempts = 1..self.attempts;
+            loop {
+                match self.client.put_part(&path, &upload.id, number, bytes.clone()).await {
+                    Err(cause) if is_timeout(&cause) && attempts.next().is_some() => {}
+                    outcome => return outcome,
+                }
+            }
+        };
         Ok(self.ask("write", &upload.key, put).await?.content_id)
     }
 
-    pub async fn complete_upload(&self, upload: Upload) -> Result<()> {
-        let Upload { key, id, tags } = upload;
-        let parts = tags.into_iter().map(|content_id| PartId { content_id }).collect();
-        self.ask("write", &key, |path| async move { self.client.complete_multipart(&path, &id, parts).await.map(drop) })
-            .await
+    /// Returns the object's tag.
+    pub async fn complete_upload(&self, upload: &Upload) -> Result<Option<String>> {
+        self.ask("write", &upload.key, |path| self.complete(path, upload)).await
+    }
+
+    /// Completes the upload only if no object has its key, and says whether it did.
+    pub async fn complete_new_upload(&self, upload: &Upload) -> Result<bool> {
+        let creator = Self::connect(&self.name, Purpose::Creating, Some(self.client.credentials().clone()))?;
+        let complete = |path| async move {
+            match creator.complete(path, upload).await {
+                Err(cause) if has_status(&cause, "412") || has_status(&cause, "409") => Ok(false),
+                outcome => outcome.map(|_| true),
+            }
+        };
+        self.ask("write", &upload.key, complete).await
+    }
+
+    async fn complete(&self, path: Path, upload: &Upload) -> object_store::Result<Option<String>> {
+        let parts = upload.tags.iter().map(|tag| PartId { content_id: tag.clone() }).collect();
+        Ok(self.client.complete_multipart(&path, &upload.id, parts).await?.e_tag)
     }
 
     pub async fn abort_upload(&self, key: &str, id: String) -> Result<()> {
@@ -206,93 +243,5 @@ fn found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>>
     match outcome {
         Err(object_store::Error::NotFound { .. }) => Ok(None),
         outcome => outcome.map(Some),
-    }
-}
-
-/// Reads the variables as AWS's own tools do, where the library differs: an empty one is not set,
-/// and an endpoint that says `http://` means it.
-fn configure(variables: &BTreeMap<String, String>, uploads: bool) -> Result<AmazonS3Builder> {
-    let get = |name: &str| variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
-    let mut builder = AmazonS3Builder::new();
-    if uploads {
-        builder = builder.with_config(Key::Client(ClientConfigKey::Timeout), UPLOAD_TIMEOUT);
-    }
-    for (name, value) in
-        variables.keys().filter(|name| name.starts_with("AWS_")).filter_map(|name| Some((name, get(name)?)))
-    {
-        let Ok(key) = name.to_ascii_lowercase().parse() else { continue };
-        // The library would panic, with the value in its message.
-        if matches!(
-            key,
-            Key::AccessKeyId | Key::Token | Key::Region | Key::DefaultRegion | Key::Endpoint | Key::S3Endpoint
-        ) && !value.bytes().all(|byte| byte.is_ascii_graphic())
-        {
-            return Err(Error::invalid(format!("{name} holds a space, or a character that is not printable ASCII")));
-        }
-        builder = builder.with_config(key, value);
-    }
-    if let Some(endpoint) = builder.get_config_value(&Key::S3Endpoint).or(builder.get_config_value(&Key::Endpoint)) {
-        let url = reqwest::Url::parse(&endpoint).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
-        let url = url.filter(|url| url.username().is_empty() && url.password().is_none()).ok_or_else(|| {
-            Error::invalid("AWS_ENDPOINT_URL must be an http:// or https:// address, with no user or password")
-        })?;
-        if url.scheme() == "http" && get("AWS_ALLOW_HTTP").is_none() {
-            builder = builder.with_allow_http(true);
-        }
-    }
-    let sources = [
-        "AWS_ACCESS_KEY_ID",
-        "AWS_WEB_IDENTITY_TOKEN_FILE",
-        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-    ];
-    let is_on = |name: &str| get(name).is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"));
-    if sources.iter().all(|name| get(name).is_none()) && !is_on("AWS_SKIP_SIGNATURE") {
-        // Going on would use the machine's role in its place.
-        if get("AWS_PROFILE").is_some() {
-            return Err(Error::unsupported("AWS_PROFILE")
-                .with_hint("set the profile's keys with: eval \"$(aws configure export-credentials --format env)\""));
-        }
-        if is_on("AWS_EC2_METADATA_DISABLED") {
-            return Err(Error::invalid("S3 needs keys, and none are set").with_hint(
-                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for a public bucket",
-            ));
-        }
-    }
-    let attempts = get("AWS_MAX_ATTEMPTS").map_or(Ok(DEFAULT_ATTEMPTS), str::parse).ok().filter(|&count| count > 0);
-    let attempts = attempts.ok_or_else(|| Error::invalid("AWS_MAX_ATTEMPTS must be a whole number from 1 up"))?;
-    Ok(builder.with_retry(RetryConfig { max_retries: attempts - 1, ..RetryConfig::default() }))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Builds no client, so nothing is ever sent.
-    fn configured(variables: &[(&str, &str)]) -> Result<AmazonS3Builder> {
-        configure(&variables.iter().map(|&(name, value)| (name.into(), value.into())).collect(), false)
-    }
-
-    #[test]
-    fn variables_are_read_as_awss_tools_read_them() {
-        let variables =
-            [("AWS_ACCESS_KEY_ID", "id\r"), ("AWS_SESSION_TOKEN", ""), ("AWS_ENDPOINT_URL", "http://127.0.0.1:1")];
-        let builder = configured(&variables).unwrap();
-        let keys = [Key::AccessKeyId, Key::Token, Key::Client(ClientConfigKey::AllowHttp)];
-        assert_eq!(keys.map(|key| builder.get_config_value(&key)), [Some("id".into()), None, Some("true".into())]);
-    }
-
-    #[test]
-    fn a_wrong_variable_is_named_and_its_value_is_not() {
-        for (name, value) in [
-            ("AWS_SESSION_TOKEN", "hunter2\nx"),
-            ("AWS_ENDPOINT_URL", "http://me:hunter2@127.0.0.1"),
-            ("AWS_ENDPOINT_URL", "hunter2:9000"),
-            ("AWS_MAX_ATTEMPTS", "hunter2"),
-            ("AWS_PROFILE", "hunter2"),
-        ] {
-            let refusal = configured(&[(name, value)]).err().unwrap().to_string();
-            assert!(refusal.contains(name) && !refusal.contains("hunter2"), "{refusal}");
-        }
     }
 }

@@ -3,6 +3,8 @@
 //! S3's answer to a bad signature repeats the key's id and the whole request, session token and all,
 //! and the library's errors quote that answer. So only its code and its message are passed on.
 
+use object_store::client::{HttpError, HttpErrorKind};
+
 use crate::error::{Error, ErrorKind};
 
 const SECRETS: [&str; 5] =
@@ -11,10 +13,7 @@ const SECRETS: [&str; 5] =
 /// `action` completes "cannot …".
 pub fn explain(action: &str, cause: &object_store::Error) -> Error {
     use object_store::Error::*;
-    let mut root: &dyn std::error::Error = cause;
-    while let Some(source) = root.source() {
-        root = source;
-    }
+    let root = causes(cause).last().unwrap_or(cause);
     let reason = reason(&root.to_string(), SECRETS.iter().filter_map(|name| std::env::var(name).ok()));
     let (reason, hint) = match cause {
         Precondition { .. } => ("it was changed while the query ran".into(), "run the query again"),
@@ -31,6 +30,20 @@ pub fn explain(action: &str, cause: &object_store::Error) -> Error {
         _ => (reason, "check AWS_ENDPOINT_URL, AWS_REGION and the network"),
     };
     Error::new(ErrorKind::Io, format!("cannot {action}: {reason}")).with_hint(hint)
+}
+
+fn causes(error: &object_store::Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
+}
+
+pub fn is_timeout(error: &object_store::Error) -> bool {
+    let mut kinds = causes(error).filter_map(|cause| cause.downcast_ref::<HttpError>()).map(HttpError::kind);
+    kinds.any(|kind| kind == HttpErrorKind::Timeout)
+}
+
+/// The library gives the status of some requests only as text.
+pub fn has_status(error: &object_store::Error, status: &str) -> bool {
+    causes(error).any(|cause| cause.to_string().contains(&format!("status code: {status}")))
 }
 
 const KEYS: &str = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, and what they may do";

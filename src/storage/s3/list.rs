@@ -62,13 +62,13 @@ async fn read_manifest(bucket: &Bucket, prefix: &str, entries: &[Entry]) -> Resu
 }
 
 /// Refuses a folder that may hold the parts of two jobs.
-fn check_whole(bucket: &Bucket, entries: &[Entry]) -> Result<()> {
+pub fn check_whole(bucket: &Bucket, entries: &[Entry]) -> Result<()> {
     let Some(folder) = entries.iter().find_map(|entry| committing_folder(&entry.key)) else { return Ok(()) };
     Err(Error::data(format!(
         "'{}' is not whole: a job is committing it, or was killed while it did",
         bucket.address(folder)
     ))
-    .with_hint("wait for that job, or write the folder again with OVERWRITE true"))
+    .with_hint("wait for that job; if it was killed, run it again"))
 }
 
 fn committing_folder(key: &str) -> Option<&str> {

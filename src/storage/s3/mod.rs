@@ -4,8 +4,11 @@
 //! The engine's threads only wait for them, and stop waiting when the statement is cancelled.
 
 mod bucket;
+mod config;
 mod failure;
+mod file;
 mod list;
+mod mark;
 mod read;
 mod task;
 mod upload;
@@ -14,11 +17,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use bucket::{Bucket, Entry};
-pub use list::{COMMITTING, find};
+pub use bucket::{Bucket, Entry, Upload};
+pub use file::claim_file;
+pub use list::{COMMITTING, check_whole, find};
+pub use mark::{Mark, Watch, random_name};
 pub use read::{Object, ObjectReader};
 pub use task::{Task, for_all};
-pub use upload::{ATTEMPTS, ObjectWriter, Upload, Uploads, discard_all_uploads};
+pub use upload::{ATTEMPTS, Uploads, discard_all_uploads};
 
 use crate::error::{Error, Result};
 

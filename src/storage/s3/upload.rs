@@ -5,18 +5,20 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{PutPayload, PutPayloadMut};
-use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore, mpsc};
 
-use super::{Bucket, Task, for_all};
+use super::bucket::{Bucket, Upload};
+use super::task::{Task, for_all};
 use crate::context::{Context, Monitor, lock};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{KIB, MIB, format_size};
+use crate::storage::output::Outlet;
 
 /// What begins the name of a job's folder of notes, in which tasks on a cluster list their uploads.
 pub const ATTEMPTS: &str = "_attempts-";
@@ -29,15 +31,6 @@ const MOST_PARTS_IN_FLIGHT: usize = 32;
 const DISCARD_PATIENCE: Duration = Duration::from_secs(10);
 
 static LIVE: Mutex<Vec<Weak<State>>> = Mutex::new(Vec::new());
-
-/// A file that has been sent, and that completing will show.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Upload {
-    pub key: String,
-    pub id: String,
-    /// Those of its parts.
-    pub tags: Vec<String>,
-}
 
 /// One job's uploads. Dropping this aborts those that were neither completed nor released.
 pub struct Uploads(Arc<State>);
@@ -114,7 +107,7 @@ impl Uploads {
             }
             Ok(())
         }));
-        ObjectWriter { state: self.0.clone(), name, filling: buffer(), parts: 0, sender: Some(sender) }
+        ObjectWriter { state: self.0.clone(), name, filling: buffer(), parts: 0, sender }
     }
 
     /// Waits until the files, which are all closed, have been sent.
@@ -140,14 +133,15 @@ impl Uploads {
         *lock(&self.0.notes) = Some(prefix);
     }
 
-    /// Runs `work`, which completes the uploads or passes them on. Once it has begun, nothing cancels it.
-    pub fn commit(&self, work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+    /// Runs `work`, which succeeds if it has completed the uploads or passed them on. Once it has begun, nothing
+    /// cancels it.
+    pub fn commit<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
         let state = self.0.clone();
         self.run(async move {
             let _open = state.hold_open().await?;
-            work.await?;
+            let outcome = work.await?;
             lock(&state.committed).extend(lock(&state.begun).drain().map(|(id, _)| id));
-            Ok(())
+            Ok(outcome)
         })
     }
 
@@ -180,15 +174,16 @@ impl State {
 
     async fn send(&self, key: String, id: Option<String>, mut parts: mpsc::UnboundedReceiver<Part>) -> Result<Upload> {
         let id = if let Some(id) = id { id } else { self.begin(&key).await? };
-        let upload = &Upload { key, id, tags: Vec::new() };
+        let (upload, sent_bytes) = (&Upload { key, id, bytes: 0, tags: Vec::new() }, &AtomicU64::new(0));
         let put = |(number, (bytes, room)): (usize, Part)| async move {
+            sent_bytes.fetch_add(bytes.content_length() as u64, Relaxed);
             let tag = self.bucket.put_part(upload, number, bytes).await;
             drop(room);
             tag
         };
         let tags =
             stream::poll_fn(|waker| parts.poll_recv(waker)).enumerate().map(put).buffered(2 * MOST_PARTS_IN_FLIGHT);
-        Ok(Upload { tags: tags.try_collect().await?, ..upload.clone() })
+        Ok(Upload { tags: tags.try_collect().await?, bytes: sent_bytes.load(Relaxed), ..upload.clone() })
     }
 
     /// Does what it can. An upload that stays is invisible, and a bucket's lifecycle rule clears it.
@@ -225,19 +220,17 @@ pub struct ObjectWriter {
     name: String,
     filling: PutPayloadMut,
     parts: usize,
-    sender: Option<mpsc::UnboundedSender<Part>>,
+    sender: mpsc::UnboundedSender<Part>,
+}
+
+impl Outlet for ObjectWriter {
+    /// Sends the rest, and does not wait for it to arrive.
+    fn close(mut self: Box<Self>) -> io::Result<()> {
+        if self.parts == 0 || !self.filling.is_empty() { self.send_part().map_err(io::Error::other) } else { Ok(()) }
+    }
 }
 
 impl ObjectWriter {
-    /// Sends the rest, and does not wait for it to arrive.
-    pub fn close(&mut self) -> Result<()> {
-        if self.parts == 0 || !self.filling.is_empty() {
-            self.send_part()?;
-        }
-        self.sender = None;
-        Ok(())
-    }
-
     fn send_part(&mut self) -> Result<()> {
         let State { monitor, window, window_bytes, part_bytes, sent, .. } = &*self.state;
         if self.parts == MOST_PARTS {
@@ -253,9 +246,7 @@ impl ObjectWriter {
         let part = (std::mem::replace(&mut self.filling, buffer()).freeze(), room.wait(monitor)?);
         self.parts += 1;
         // A file's task stops listening only when it has failed, which it then records.
-        if let Some(sender) = &self.sender {
-            sender.send(part).ok();
-        }
+        self.sender.send(part).ok();
         lock(sent).as_ref().map(drop).map_err(Error::clone)
     }
 }

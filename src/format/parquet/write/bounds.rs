@@ -1,11 +1,21 @@
-//! The least and the greatest of a chunk's byte arrays, cut to a length that suits a footer.
-
-use super::chunk::Bound;
+//! The least and the greatest value of a page or a chunk. Byte arrays are cut to a length that suits a footer.
 
 const MOST_BYTES: usize = 128;
 
+#[derive(Clone)]
+pub struct Bound {
+    pub bytes: Vec<u8>,
+    pub is_exact: bool,
+}
+
+impl Bound {
+    pub fn exact(bytes: Vec<u8>) -> Self {
+        Self { bytes, is_exact: true }
+    }
+}
+
 /// Holds one byte more than it may write, to know whether a value was cut.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct TextBounds(Option<[Vec<u8>; 2]>);
 
 impl TextBounds {
@@ -17,6 +27,10 @@ impl TextBounds {
         } else if value > &greatest[..] {
             value.clone_into(greatest);
         }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().flatten().for_each(|value| self.add(value));
     }
 
     /// The bounds of text are valid UTF-8, even when cut.

@@ -154,7 +154,7 @@ impl Levels {
             if most > 0 && rows == 0 {
                 with_length(&mut |out| hybrid::encode(levels, bits::width(most.into()), out));
             }
-            super::recycle(levels);
+            super::values::recycle(levels);
         }
         out
     }

@@ -9,7 +9,7 @@ use parquet::basic::Encoding;
 use super::bounds::TextBounds;
 use super::codec::Codec;
 use super::pages::PageWriter;
-use super::recycle;
+use super::values::recycle;
 use crate::data::cpu::vectorized;
 use crate::error::Result;
 use crate::format::parquet::encoding::{bits, delta};
@@ -107,6 +107,8 @@ fn copy(bytes: &[u8], out: &mut [u8]) {
 /// An open page of `DELTA_LENGTH_BYTE_ARRAY` or, with prefixes, `DELTA_BYTE_ARRAY`.
 #[derive(Default)]
 pub struct Listed {
+    /// Whether the page is written as `PLAIN` after all, for readers that know neither.
+    is_plain: bool,
     /// Settled by the first values of a chunk.
     pub shares_prefixes: Option<bool>,
     prefixes: Vec<i32>,
@@ -117,6 +119,10 @@ pub struct Listed {
 }
 
 impl Listed {
+    pub fn new(is_plain: bool) -> Self {
+        Self { is_plain, ..Self::default() }
+    }
+
     pub fn is_full(&self) -> bool {
         self.filled >= PAGE_BYTES
     }
@@ -131,7 +137,7 @@ impl Listed {
             let rows = (1..cells.views.len()).step_by(cells.views.len() / 64 + 1);
             let saved = |row| (cells.get(row).shared(cells.get(row - 1)), cells.get(row).length);
             let (shared, all) = rows.map(saved).fold((0, 0), |sums, (shared, all)| (sums.0 + shared, sums.1 + all));
-            5 * shared > all
+            !self.is_plain && 5 * shared > all
         });
         let start = self.lengths.len();
         self.lengths.extend(cells.views.iter().map(|&view| view as i32));
@@ -152,8 +158,21 @@ impl Listed {
 
     pub fn write(&mut self, out: &mut PageWriter, codec: &mut Codec) -> Result<()> {
         let shares_prefixes = self.shares_prefixes == Some(true);
-        let encoding = if shares_prefixes { Encoding::DELTA_BYTE_ARRAY } else { Encoding::DELTA_LENGTH_BYTE_ARRAY };
+        let encoding = match (self.is_plain, shares_prefixes) {
+            (true, _) => Encoding::PLAIN,
+            (false, true) => Encoding::DELTA_BYTE_ARRAY,
+            (false, false) => Encoding::DELTA_LENGTH_BYTE_ARRAY,
+        };
         out.write_waiting(encoding, codec, |_, page| {
+            if self.is_plain {
+                let mut rest = &self.bytes[..];
+                for &length in &self.lengths {
+                    page.extend_from_slice(&length.to_le_bytes());
+                    page.extend_from_slice(&rest[..length as usize]);
+                    rest = &rest[length as usize..];
+                }
+                return &[];
+            }
             if shares_prefixes {
                 delta::encode(&self.prefixes, page);
             }

@@ -3,6 +3,7 @@
 //! Every leaf column picks its encoding, and how hard to compress, from its own values. Pages are
 //! of version 1, and every column is optional.
 
+mod bloom;
 mod bounds;
 mod chunk;
 mod codec;
@@ -11,9 +12,11 @@ mod footer;
 mod levels;
 mod listed;
 mod numbers;
+mod page_index;
 mod pages;
 mod schema;
 mod text;
+mod values;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -30,6 +33,7 @@ use crate::memory::{KIB, MIB};
 
 const GROUP_ROWS: usize = 128 * 1024;
 const GROUP_BYTES: usize = 32 * MIB;
+const LEAST_GROUP_BYTES: usize = 16 * KIB;
 /// Pages and row groups end between slices of a batch, which have at most this many rows.
 const SLICE_ROWS: usize = 8192;
 
@@ -64,12 +68,19 @@ impl ParquetFormat {
 
 impl FileFormat for ParquetFormat {
     fn encoder(&self) -> Box<dyn BlockEncoder + '_> {
-        let chunks = self.description.schema.leaves.iter().map(ChunkWriter::new).collect();
-        Box::new(GroupEncoder { format: self, chunks, codec: Codec::new(&self.description.options), rows: 0 })
+        let Description { schema, options, .. } = &*self.description;
+        let chunks = schema.leaves.iter().map(|leaf| ChunkWriter::new(leaf, options)).collect();
+        Box::new(GroupEncoder { format: self, chunks, codec: Codec::new(options), rows: 0 })
     }
 
     fn begin(&self, out: &mut dyn Write) -> io::Result<Box<dyn FileWriter>> {
         Ok(Box::new(ParquetFile::begin(self.description.clone(), out)?))
+    }
+
+    fn limit_blocks(&mut self, bytes: usize) {
+        if self.description.options.row_group_rows.is_none() {
+            self.group_bytes = self.group_bytes.min(bytes.max(LEAST_GROUP_BYTES));
+        }
     }
 }
 
@@ -87,7 +98,7 @@ impl GroupEncoder<'_> {
         for column in &batch.columns {
             levels::shred(column, &mut |levels, values| {
                 let (chunk, leaf) = chunks.next().expect("the batch has the schema's types");
-                let added = chunk.push(levels, values, &mut self.codec);
+                let added = chunk.push(batch.rows, levels, values, &mut self.codec);
                 added.map_err(|error| error.within(format_args!("cannot write column '{}' as Parquet", leaf.path[0])))
             })?;
         }
@@ -123,21 +134,14 @@ impl BlockEncoder for GroupEncoder<'_> {
         if self.rows == 0 {
             return Ok(());
         }
-        let chunks = self.chunks.iter_mut().map(|chunk| chunk.finish(&mut self.codec)).collect::<Result<Vec<_>>>()?;
-        let layout_bytes = chunks.iter().map(|chunk| chunk.pages.bytes.capacity()).sum();
-        emit(Block {
-            bytes: Vec::new(),
-            rows: std::mem::take(&mut self.rows),
-            layout: Some(Box::new(chunks)),
-            layout_bytes,
-        })
+        let (mut chunks, mut buffers, mut filters) = (Vec::new(), Vec::new(), Vec::new());
+        for writer in &mut self.chunks {
+            let (chunk, pages, filter) = writer.finish(&mut self.codec)?;
+            chunks.push(chunk);
+            buffers.push(pages);
+            filters.extend(filter);
+        }
+        buffers.extend(filters);
+        emit(Block { buffers, rows: std::mem::take(&mut self.rows), metadata: Some(Box::new(chunks)) })
     }
-}
-
-/// Empties a buffer for its next use. It keeps no more room than its last use suggests, so that
-/// columns that were large at different times do not add up.
-fn recycle<T>(buffer: &mut Vec<T>) {
-    let room = 2 * buffer.len();
-    buffer.clear();
-    buffer.shrink_to(room.max(64));
 }

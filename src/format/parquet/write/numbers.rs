@@ -6,13 +6,16 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{ArrowNativeType, ArrowNativeTypeOp, DataType, IntervalMonthDayNano, IntervalMonthDayNanoType};
 use parquet::basic::Encoding;
 
-use super::chunk::{Bound, Statistics, Values};
+use super::bloom::Hashes;
+use super::bounds::Bound;
 use super::codec::Codec;
 use super::dictionary::{self, Dictionary};
 use super::pages::PageWriter;
+use super::values::{Statistics, Values, recycle};
 use crate::data::cpu::vectorized;
 use crate::error::{Error, Result};
 use crate::format::parquet::encoding::{bits, delta};
+use crate::format::writer::ParquetOptions;
 
 type EncodeDeltas<T> = fn(&[T], &mut Vec<u8>);
 
@@ -63,17 +66,18 @@ enum Meaning {
 pub struct Numbers<T> {
     meaning: Meaning,
     words: Vec<T>,
+    delta: Option<EncodeDeltas<T>>,
 }
 
 impl<T: Word> Numbers<T> {
-    pub fn new(data_type: &DataType) -> Self {
+    pub fn new(data_type: &DataType, options: &ParquetOptions) -> Self {
         let meaning = match data_type {
             DataType::UInt32 | DataType::UInt64 => Meaning::Unsigned,
             DataType::Float32 | DataType::Float64 => Meaning::Float,
             DataType::Interval(_) => Meaning::Interval,
             _ => Meaning::Signed,
         };
-        Self { meaning, words: Vec::new() }
+        Self { meaning, words: Vec::new(), delta: T::DELTA.filter(|_| !options.is_version_1) }
     }
 
     /// `words` as plain values: either appended to `out`, or returned.
@@ -95,8 +99,8 @@ impl<T: Word> Numbers<T> {
     }
 
     /// The least and the greatest value, unless one has no place in the order. Readers disagree on
-    /// whether bounds cover NaN, so a chunk that has one gets none.
-    fn bounds(&self) -> Option<[T; 2]> {
+    /// whether bounds cover NaN, so values with one get none.
+    fn bounds(&self, words: &[T]) -> Option<[T; 2]> {
         let (sign, magnitude) = (T::MIN_TOTAL_ORDER, T::MAX_TOTAL_ORDER);
         let [flip, flip_negative] = match self.meaning {
             Meaning::Signed => [T::ZERO; 2],
@@ -106,12 +110,12 @@ impl<T: Word> Numbers<T> {
         };
         // Keys compare as signed integers, and the key of a key is the value.
         let key = move |word: T| word ^ flip ^ (word >> (8 * size_of::<T>() - 1) & flip_negative);
-        self.words.first()?;
+        words.first()?;
         let [least, greatest] = vectorized(
             #[inline(always)]
             || {
                 let (mut least, mut greatest) = (magnitude, sign);
-                for &word in &self.words {
+                for &word in words {
                     least = least.min(key(word));
                     greatest = greatest.max(key(word));
                 }
@@ -124,6 +128,10 @@ impl<T: Word> Numbers<T> {
         let with_zero = |word: T, zero: T| if word & magnitude == T::ZERO { zero } else { word };
         ((least & magnitude).max(greatest & magnitude) <= T::INFINITY)
             .then(|| [with_zero(least, sign), with_zero(greatest, T::ZERO)])
+    }
+
+    fn stored(&self, bounds: Option<[T; 2]>) -> Option<[Bound; 2]> {
+        bounds.map(|both| both.map(|word| Bound::exact(self.plain_bytes(&[word]))))
     }
 
     /// About the bits that the differences take, from a few stretches.
@@ -166,7 +174,7 @@ impl<T: Word> Numbers<T> {
         let coded_bits = |entries: usize| count * bits::width(entries as u64 - 1) + entries * word_bits + 256;
         let is_integer = matches!(self.meaning, Meaning::Signed | Meaning::Unsigned);
         let plain_bits = count * word_bits / 5 * 4;
-        let delta = T::DELTA.filter(|_| is_integer && count > 0).map(|encode| (self.delta_bits(), encode));
+        let delta = self.delta.filter(|_| is_integer && count > 0).map(|encode| (self.delta_bits(), encode));
         let uncoded_bits = delta.map_or(plain_bits, |(bits, _)| bits.min(plain_bits));
         // With a whole range of integers as the dictionary, a code is a subtraction away.
         let range = bounds.filter(|_| is_integer).and_then(|[least, greatest]| {
@@ -218,13 +226,25 @@ impl<T: Word> Values for Numbers<T> {
         Ok(true)
     }
 
+    fn hash(&self, values: &ArrayRef, hashes: &mut Hashes) {
+        let bytes = self.plain_bytes(&self.words[self.words.len() - values.len()..]);
+        bytes.chunks(bytes.len() / values.len()).for_each(|value| hashes.add(value));
+    }
+
     fn finish(&mut self, out: &mut PageWriter, codec: &mut Codec) -> Result<Statistics> {
-        let (bounds, count, mut codes) = (self.bounds(), self.words.len(), std::mem::take(&mut codec.codes));
+        let mut of_pages = Vec::new();
+        out.bound_waiting(|values| {
+            let bounds = self.bounds(&self.words[values]);
+            of_pages.push(bounds);
+            self.stored(bounds)
+        });
+        let bounds = of_pages.into_iter().collect::<Option<Vec<_>>>().and_then(|all| self.bounds(all.as_flattened()));
+        let (count, mut codes) = (self.words.len(), std::mem::take(&mut codec.codes));
         codes.resize(codes.len().max(count), 0);
         let distinct = self.write(bounds, &mut codes[..count], out, codec)?;
         codec.codes = codes;
-        super::recycle(&mut self.words);
-        Ok(Statistics { bounds: bounds.map(|both| both.map(|word| Bound::exact(self.plain_bytes(&[word])))), distinct })
+        recycle(&mut self.words);
+        Ok(Statistics { bounds: self.stored(bounds), distinct })
     }
 
     fn held_bytes(&self) -> usize {

@@ -4,33 +4,50 @@ use std::ops::Range;
 
 use parquet::basic::{Encoding, PageType};
 
+use super::bounds::Bound;
 use super::codec::{Codec, Habit};
 use crate::error::{Error, Result};
 use crate::format::parquet::encoding::{bits, hybrid};
 use crate::format::parquet::thrift::{self, Fields};
+use crate::format::writer::ParquetOptions;
 
 /// A page that has ended, and waits for its values to be encoded.
 pub struct Cut {
     /// Encoded, and their count.
     pub levels: Vec<u8>,
     pub count: usize,
+    pub rows: usize,
     /// Among those of the chunk.
     pub values: Range<usize>,
+    pub bounds: Option<[Bound; 2]>,
+}
+
+/// A data page that has been written.
+pub struct Page {
+    /// With its header, from the start of the chunk.
+    pub bytes: Range<usize>,
+    pub rows: usize,
+    pub nulls: usize,
+    pub has_values: bool,
+    pub bounds: Option<[Bound; 2]>,
 }
 
 /// A chunk as it lies in the file.
 #[derive(Default)]
 pub struct Pages {
-    pub bytes: Vec<u8>,
-    /// What `bytes` would take if not compressed.
+    pub stored_bytes: usize,
+    /// What it would take if not compressed.
     pub size_bytes: usize,
-    /// What the dictionary page takes at their start.
+    /// What the dictionary page takes at its start.
     pub dictionary_bytes: usize,
     pub encodings: Vec<Encoding>,
+    pub data: Vec<Page>,
 }
 
 #[derive(Default)]
 pub struct PageWriter {
+    is_version_1: bool,
+    bytes: Vec<u8>,
     pages: Pages,
     waiting: Vec<Cut>,
     waiting_bytes: usize,
@@ -41,26 +58,43 @@ pub struct PageWriter {
 }
 
 impl PageWriter {
+    pub fn new(options: &ParquetOptions) -> Self {
+        Self { is_version_1: options.is_version_1, ..Self::default() }
+    }
+
     pub fn wait(&mut self, cut: Cut) {
         self.waiting_bytes += cut.levels.len();
         self.waiting.push(cut);
     }
 
+    /// Gives each waiting page that has values their bounds.
+    pub fn bound_waiting(&mut self, mut bounds: impl FnMut(Range<usize>) -> Option<[Bound; 2]>) {
+        for cut in self.waiting.iter_mut().filter(|cut| !cut.values.is_empty()) {
+            cut.bounds = bounds(cut.values.clone());
+        }
+    }
+
     pub fn held_bytes(&self) -> usize {
-        self.pages.bytes.len() + self.waiting_bytes
+        self.bytes.len() + self.waiting_bytes
     }
 
     /// Writes a dictionary of `count` plain values, then the waiting pages as `codes` into it.
     pub fn write_coded(&mut self, dictionary: &[u8], count: usize, codes: &[u32], codec: &mut Codec) -> Result<()> {
-        self.write(PageType::DICTIONARY_PAGE, Encoding::PLAIN, [&[], dictionary], codec, |header| {
+        // The same bytes, under an older name.
+        let [entries, coded] = if self.is_version_1 {
+            [Encoding::PLAIN_DICTIONARY; 2]
+        } else {
+            [Encoding::PLAIN, Encoding::RLE_DICTIONARY]
+        };
+        self.write(PageType::DICTIONARY_PAGE, entries, [&[], dictionary], codec, |header| {
             header.nested(7, |page| {
                 page.i32(1, count as i32);
-                page.i32(2, Encoding::PLAIN as i32);
+                page.i32(2, entries as i32);
             });
         })?;
-        self.pages.dictionary_bytes = self.pages.bytes.len();
+        self.pages.dictionary_bytes = self.bytes.len();
         let width = bits::width(count as u64 - 1).max(1);
-        self.write_waiting(Encoding::RLE_DICTIONARY, codec, |values, page| {
+        self.write_waiting(coded, codec, |values, page| {
             page.push(width as u8);
             hybrid::encode(&codes[values], width, page);
             &[]
@@ -75,11 +109,13 @@ impl PageWriter {
         mut encode: impl FnMut(Range<usize>, &mut Vec<u8>) -> &'a [u8],
     ) -> Result<()> {
         let mut page = std::mem::take(&mut codec.page);
-        for Cut { levels, count, values } in std::mem::take(&mut self.waiting) {
+        for Cut { levels, count, rows, values, bounds } in std::mem::take(&mut self.waiting) {
             page.clear();
             page.extend_from_slice(&levels);
             // Not every reader takes a delta header with no values after it.
-            let is_bare = values.is_empty() && encoding != Encoding::RLE_DICTIONARY;
+            let is_bare =
+                values.is_empty() && !matches!(encoding, Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY);
+            let (start, nulls) = (self.bytes.len(), count - values.len());
             let (encoding, rest) =
                 if is_bare { (Encoding::PLAIN, &[][..]) } else { (encoding, encode(values, &mut page)) };
             self.write(PageType::DATA_PAGE, encoding, [&page, rest], codec, |header| {
@@ -90,6 +126,13 @@ impl PageWriter {
                     page.i32(4, Encoding::RLE as i32);
                 });
             })?;
+            self.pages.data.push(Page {
+                bytes: start..self.bytes.len(),
+                rows,
+                nulls,
+                has_values: nulls < count,
+                bounds,
+            });
         }
         (codec.page, self.waiting_bytes) = (page, 0);
         Ok(())
@@ -109,7 +152,7 @@ impl PageWriter {
             return Err(Error::data("a row is too large for a page").with_hint("write it as CSV or JSON"));
         }
         let stored = codec.compress(parts, encoding, &mut self.habits[usize::from(kind == PageType::DATA_PAGE)])?;
-        let Pages { bytes, size_bytes, encodings, .. } = &mut self.pages;
+        let (bytes, Pages { size_bytes, encodings, .. }) = (&mut self.bytes, &mut self.pages);
         let start = bytes.len();
         if start == 0 {
             bytes.reserve_exact(self.expected_bytes + self.expected_bytes / 16);
@@ -129,8 +172,8 @@ impl PageWriter {
         Ok(())
     }
 
-    pub fn take(&mut self) -> Pages {
-        self.expected_bytes = self.pages.bytes.len();
-        std::mem::take(&mut self.pages)
+    pub fn take(&mut self) -> (Pages, Vec<u8>) {
+        (self.expected_bytes, self.pages.stored_bytes) = (self.bytes.len(), self.bytes.len());
+        (std::mem::take(&mut self.pages), std::mem::take(&mut self.bytes))
     }
 }

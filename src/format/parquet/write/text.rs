@@ -6,14 +6,16 @@ use std::sync::{Arc, Weak};
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int32Type};
 
+use super::bloom::Hashes;
 use super::bounds::TextBounds;
-use super::chunk::{Statistics, Values};
 use super::codec::Codec;
 use super::dictionary::{self, Dictionary};
 use super::listed::{Cell, Cells, INLINE_BYTES, Listed};
 use super::pages::PageWriter;
+use super::values::{Statistics, Values};
 use crate::data::plain;
 use crate::error::Result;
+use crate::format::writer::ParquetOptions;
 use crate::memory::MIB;
 
 const DICTIONARY_BYTES: usize = MIB;
@@ -25,21 +27,36 @@ pub struct Texts {
     /// `None` once the chunk has given up its dictionary.
     coded: Option<Coded>,
     listed: Listed,
+    /// Of the pages that are written, and of the open page of `listed`.
     bounds: TextBounds,
+    page_bounds: TextBounds,
     pause: usize,
 }
 
 impl Texts {
-    pub fn new(data_type: &DataType) -> Self {
-        let (listed, bounds) = Default::default();
-        Self { is_text: *data_type == DataType::Utf8View, coded: Some(Coded::default()), listed, bounds, pause: 0 }
+    pub fn new(data_type: &DataType, options: &ParquetOptions) -> Self {
+        let (listed, (bounds, page_bounds)) = (Listed::new(options.is_version_1), Default::default());
+        Self {
+            is_text: *data_type == DataType::Utf8View,
+            coded: Some(Coded::default()),
+            listed,
+            bounds,
+            page_bounds,
+            pause: 0,
+        }
+    }
+
+    fn write_listed(&mut self, out: &mut PageWriter, codec: &mut Codec) -> Result<()> {
+        self.bounds.merge(&self.page_bounds);
+        out.bound_waiting(|_| self.page_bounds.take(self.is_text));
+        self.listed.write(out, codec)
     }
 }
 
 impl Values for Texts {
     fn push(&mut self, values: &ArrayRef) -> Result<bool> {
         let Some(coded) = &mut self.coded else {
-            self.listed.push(&Cells::new(&plain(values)), &mut self.bounds);
+            self.listed.push(&Cells::new(&plain(values)), &mut self.page_bounds);
             return Ok(true);
         };
         let count = coded.codes.len();
@@ -51,19 +68,34 @@ impl Values for Texts {
         Ok(true)
     }
 
+    fn hash(&self, values: &ArrayRef, hashes: &mut Hashes) {
+        let values = plain(values);
+        let cells = Cells::new(&values);
+        (0..values.len()).for_each(|row| hashes.add(cells.get(row).bytes()));
+    }
+
     fn page_is_full(&self) -> bool {
         self.listed.is_full()
     }
 
     fn end_page(&mut self, out: &mut PageWriter, codec: &mut Codec) -> Result<()> {
-        if self.coded.is_none() { self.listed.write(out, codec) } else { Ok(()) }
+        if self.coded.is_none() { self.write_listed(out, codec) } else { Ok(()) }
     }
 
     fn settle(&mut self, out: &mut PageWriter, codec: &mut Codec) -> Result<()> {
         let Some(coded) = self.coded.take().filter(|coded| !coded.codes.is_empty()) else {
-            return self.listed.write(out, codec);
+            return self.write_listed(out, codec);
         };
-        coded.found.keys.iter().for_each(|entry| self.bounds.add(&coded.plain[entry.start..][..entry.length()]));
+        let entries = &coded.found.keys;
+        self.bounds = coded.bounds(entries);
+        // Codes are given in order of appearance, so a page of sorted values has a narrow range of them.
+        out.bound_waiting(|values| {
+            let codes = coded.codes[values].iter();
+            let (least, greatest) = codes.fold((u32::MAX, 0), |(low, high), &code| (low.min(code), high.max(code)));
+            let used = &entries[least as usize..=greatest as usize];
+            let is_narrow = used.len() <= entries.len() / 2 + 1;
+            if is_narrow { coded.bounds(used) } else { self.bounds.clone() }.take(self.is_text)
+        });
         out.write_coded(&coded.plain, coded.found.keys.len(), &coded.codes, codec)
     }
 
@@ -111,6 +143,12 @@ impl Entry {
 
 impl Coded {
     const UNKNOWN: u32 = u32::MAX;
+
+    fn bounds(&self, entries: &[Entry]) -> TextBounds {
+        let mut bounds = TextBounds::default();
+        entries.iter().for_each(|entry| bounds.add(&self.plain[entry.start..][..entry.length()]));
+        bounds
+    }
 
     /// Gives `None` if the dictionary no longer pays.
     fn push(&mut self, values: &ArrayRef) -> Option<()> {

@@ -43,6 +43,9 @@ pub struct TextFormat {
     time_zone: String,
     block_bytes: usize,
     shared: Arc<Shared>,
+    /// The buffers of written blocks, since fresh pages cost as much as filling them.
+    spare: Mutex<Vec<Vec<u8>>>,
+    most_spare: usize,
 }
 
 /// What the open files need of their format. The texts are already compressed.
@@ -50,9 +53,6 @@ struct Shared {
     header: Vec<u8>,
     joint: Vec<u8>,
     footer: Vec<u8>,
-    /// The buffers of written blocks, since fresh pages cost as much as filling them.
-    spare: Mutex<Vec<Vec<u8>>>,
-    most_spare: usize,
 }
 
 impl TextFormat {
@@ -73,24 +73,15 @@ impl TextFormat {
             header: pack(&punctuation.header, true)?,
             joint: pack(punctuation.joint, false)?,
             footer: pack(punctuation.footer, false)?,
-            spare: Mutex::default(),
-            most_spare: SPARE_BUFFERS_PER_WORKER * context.budget.workers,
         });
         let block_bytes = (context.budget.encoder_bytes() / 8).min(MIB);
-        let time_zone = context.settings.time_zone.clone();
-        Ok(Self {
-            options: options.clone(),
-            columns: columns.to_vec(),
-            escaper,
-            punctuation,
-            time_zone,
-            block_bytes,
-            shared,
-        })
+        let (spare, most_spare) = (Mutex::default(), SPARE_BUFFERS_PER_WORKER * context.budget.workers);
+        let (options, columns, time_zone) = (options.clone(), columns.to_vec(), context.settings.time_zone.clone());
+        Ok(Self { options, columns, escaper, punctuation, time_zone, block_bytes, shared, spare, most_spare })
     }
 
     fn buffer(&self) -> Vec<u8> {
-        lock(&self.shared.spare).pop().unwrap_or_default()
+        lock(&self.spare).pop().unwrap_or_default()
     }
 }
 
@@ -110,6 +101,17 @@ impl FileFormat for TextFormat {
     fn begin(&self, out: &mut dyn Write) -> io::Result<Box<dyn FileWriter>> {
         out.write_all(&self.shared.header)?;
         Ok(Box::new(TextFile { shared: self.shared.clone(), has_rows: false }))
+    }
+
+    fn limit_blocks(&mut self, bytes: usize) {
+        self.block_bytes = self.block_bytes.min(bytes);
+    }
+
+    fn recycle(&self, buffers: Vec<Vec<u8>>) {
+        let mut spare = lock(&self.spare);
+        let room = self.most_spare - spare.len();
+        // A buffer that one huge row has stretched is not worth its memory.
+        spare.extend(buffers.into_iter().filter(|buffer| buffer.capacity() <= 2 * MIB).take(room));
     }
 }
 
@@ -167,7 +169,7 @@ impl BlockEncoder for TextEncoder<'_> {
             self.block.truncate(length);
             std::mem::take(&mut self.block)
         };
-        emit(Block { bytes, rows: std::mem::take(&mut self.rows), layout: None, layout_bytes: 0 })
+        emit(Block { buffers: vec![bytes], rows: std::mem::take(&mut self.rows), metadata: None })
     }
 }
 
@@ -177,15 +179,9 @@ struct TextFile {
 }
 
 impl FileWriter for TextFile {
-    fn append(&mut self, block: Block, out: &mut dyn Write) -> io::Result<()> {
+    fn place(&mut self, _: &Block, out: &mut dyn Write) -> io::Result<()> {
         if std::mem::replace(&mut self.has_rows, true) {
             out.write_all(&self.shared.joint)?;
-        }
-        out.write_all(&block.bytes)?;
-        let mut spare = lock(&self.shared.spare);
-        // A buffer that one huge row has stretched is not worth its memory.
-        if spare.len() < self.shared.most_spare && block.bytes.capacity() <= 2 * MIB {
-            spare.push(block.bytes);
         }
         Ok(())
     }
