@@ -91,6 +91,7 @@ impl<'a> Coordinator<'a> {
                 return Err(Error::new(ErrorKind::Unsupported, message).with_hint("lower reducers, or give SPLITS"));
             }
             Reduce::Window { windowing, .. } if windowing.partition_by.is_empty() => 1,
+            Reduce::Group(grouping) if grouping.key_types.is_empty() => 1,
             // A combiner's output is unlike its input, so only the result's size says anything.
             _ if exchange.emits_part || exchange.has_combiner() => reducers.min(MOST_TASKS),
             _ => by_size.max(reducers).min(MOST_TASKS),

@@ -114,6 +114,8 @@ impl Compiler<'_> {
                 requirement.keys.push(ascending(key));
             }
         }
+        let asked_keys = if asked_keys == 0 { requirement.keys.len() } else { asked_keys };
+        requirement.keys.extend(grouping.ranked_input().map(|at| ascending(column(&map[at]))));
         let keys_sql = self.sql_list(&keys.iter().map(column).collect::<Vec<_>>());
         let calls_sql = calls.iter().map(|call| self.call_sql(call)).collect::<Vec<_>>().join(", ");
         let draft = Draft {
@@ -121,7 +123,7 @@ impl Compiler<'_> {
             map,
             types: grouping.shuffled_types(),
             group_keys: requirement.keys.len(),
-            asked_keys: if asked_keys == 0 { requirement.keys.len() } else { asked_keys },
+            asked_keys,
             columns: plan.columns(),
             output: volume(plan),
             combine: self.combiner_lines(&grouping, &calls_sql),

@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use crate::aggregate::{Accumulator, AggregateCall};
+use crate::aggregate::{Accumulator, AggregateCall, AggregateFunction};
 use crate::error::Result;
 use crate::expr::Expr;
 
@@ -38,6 +38,16 @@ impl Grouping {
     /// The expressions that the calls read, each once.
     pub fn inputs(&self) -> Vec<Expr> {
         self.inputs.clone()
+    }
+
+    /// The input that exact quantiles of all rows read, if ranges of it can serve every call.
+    pub fn ranked_input(&self) -> Option<usize> {
+        let holistic = self.calls.iter().filter(|call| call.function.is_holistic());
+        let value = holistic.clone().next().filter(|_| self.key_types.is_empty() && !self.is_order_sensitive())?.args.first()?;
+        let is_served = |call: &AggregateCall| {
+            matches!(call.function, AggregateFunction::Quantile(_)) && call.args[0] == *value && call.filter.is_none()
+        };
+        self.inputs.iter().position(|input| input == value).filter(|_| holistic.clone().all(is_served))
     }
 
     pub fn has_combiner(&self) -> bool {

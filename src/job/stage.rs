@@ -198,7 +198,7 @@ pub enum Partition {
     Numbered { rule: Rule, args: Vec<Expr> },
 }
 
-/// TaskCursor a row's arguments into its reducer's number.
+/// Turns a row's arguments into its reducer's number.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Rule {
     Hash(PartitionHash),

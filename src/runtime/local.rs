@@ -11,7 +11,7 @@ use super::limit::Limit;
 use super::map::{self, Mapped};
 use super::materialize::{self, materialize};
 use super::metrics::StageMetrics;
-use super::reduce::Reducers;
+use super::reduce;
 use super::scheduler::Scheduler;
 use super::steps::{self, Stepped};
 use super::tasks::{NoTasks, OneTask, Opened, Reading};
@@ -175,7 +175,7 @@ impl<'a> Runtime<'a> {
         let (work, metrics) = (&self.job.stages[id].work, self.metrics[id].clone());
         Ok(match inputs.take(id) {
             Output::Shuffled(mapped) => {
-                let reducers = Box::new(Reducers::new(mapped, reading.task_bytes)?);
+                let reducers = reduce::open(mapped, reading.task_bytes)?;
                 if matches!(work, Work::Sort(_)) { reducers } else { reading.counted(reducers) }
             }
             Output::Top(top) => reading.counted(Box::new(OneTask(move |emit: &mut Emit| top.reduce(&metrics, emit)))),

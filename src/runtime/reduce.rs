@@ -10,9 +10,10 @@ use std::sync::Arc;
 use arrow::array::Int32Array;
 
 use super::cuts::Cuts;
-use super::group::{HashReducer, SortedReducer, empty_result};
+use super::group::{HashReducer, QuantileReducer, SortedReducer, empty_result};
 use super::map::Mapped;
-use super::window::WindowReducer;
+use super::tasks::Opened;
+use super::window::{Relay, WindowReducer};
 use crate::data::{Batch, Emit, Operator, Order, Scalar, Tasks, Value, Worker};
 use crate::error::Result;
 use crate::expr::format;
@@ -24,7 +25,7 @@ use crate::shuffle::{Span, SpanReader};
 const TASKS_PER_WORKER: usize = 8;
 const LEAST_TASK_BYTES: usize = 2 * MIB;
 
-pub struct Reducers<'a> {
+struct Reducers<'a> {
     mapped: Arc<Mapped<'a>>,
     /// `None` for a hash, whose buckets each belong to one reducer.
     cuts: Option<Cuts>,
@@ -52,11 +53,23 @@ pub fn tasks_of(bytes: &[usize], task_bytes: usize, workers: usize) -> Vec<Range
     tasks
 }
 
+/// The reduce tasks of a shuffle, of at most about `task_bytes` each unless each is to be one reducer.
+pub fn open(mapped: Arc<Mapped<'_>>, task_bytes: usize) -> Result<Opened<'_>> {
+    mapped.metrics.set_reducers(mapped.exchange.reducers);
+    if !mapped.exchange.has_whole_reducers {
+        if let Some(relay) = Relay::new(&mapped, task_bytes)? {
+            return Ok(Box::new(relay));
+        }
+        if let Some(quantiles) = QuantileReducer::new(&mapped, task_bytes)? {
+            return Ok(Box::new(quantiles));
+        }
+    }
+    Ok(Box::new(Reducers::new(mapped, task_bytes)?))
+}
+
 impl<'a> Reducers<'a> {
-    /// Tasks of at most about `task_bytes` each, unless each is to be one reducer.
-    pub fn new(mapped: Arc<Mapped<'a>>, task_bytes: usize) -> Result<Self> {
+    fn new(mapped: Arc<Mapped<'a>>, task_bytes: usize) -> Result<Self> {
         let Mapped { exchange, shuffled, reducer_rows, metrics, .. } = &*mapped;
-        metrics.set_reducers(exchange.reducers);
         let is_identity = matches!(exchange.reduce, Reduce::Identity);
         let cuts = match exchange.partition {
             Partition::Hash(_) => None,
@@ -224,7 +237,8 @@ impl Output<'_> {
     }
 }
 
-fn emit_as(mapped: &Mapped, reducer: usize, mut rows: Batch, emit: &mut Emit) -> Result<()> {
+/// Counts a reducer's rows, and passes them on.
+pub fn emit_as(mapped: &Mapped, reducer: usize, mut rows: Batch, emit: &mut Emit) -> Result<()> {
     mapped.metrics.records.reduce_output_records.add(rows.rows);
     if mapped.exchange.emits_part {
         rows.columns.push(Arc::new(Int32Array::from_value(reducer as i32, rows.rows)));

@@ -20,7 +20,7 @@ const REST_FACTOR: usize = 64;
 const ROWS_PER_RETURN: usize = 64;
 const STEP_ROWS: usize = 8192;
 
-/// TaskCursor keys and inputs into keys and states. A group may come out more than once; its states are
+/// Turns keys and inputs into keys and states. A group may come out more than once; its states are
 /// then in input order.
 ///
 /// The table grows while it shrinks its input, and is emitted when it reaches the operator's

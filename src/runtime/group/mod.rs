@@ -6,6 +6,7 @@ mod index;
 mod keys;
 mod large;
 mod numbers;
+mod quantiles;
 mod reduction;
 mod sorted;
 #[cfg(test)]
@@ -15,5 +16,6 @@ mod texts;
 pub use combiner::Combiner;
 pub use hashed::HashReducer;
 pub use keys::KeyTable;
-pub use reduction::empty_result;
+pub use quantiles::QuantileReducer;
+pub use reduction::{empty_result, merge_in_order};
 pub use sorted::SortedReducer;

@@ -1,4 +1,4 @@
-//! TaskCursor whole groups of shuffled rows into results. Both reducers find the groups, and leave the rest to this.
+//! Turns whole groups of shuffled rows into results. Both reducers find the groups, and leave the rest to this.
 
 use arrow::array::{ArrayRef, UInt32Array};
 
@@ -25,6 +25,13 @@ pub fn empty_result(grouping: &Grouping) -> Result<Batch> {
     let mut accumulator = Accumulator::new(&grouping.calls)?;
     accumulator.grow(1);
     accumulator.take_results()
+}
+
+/// One group's state, from the states of its parts.
+pub fn merge_in_order<'a>(accumulator: &mut Accumulator, parts: impl Iterator<Item = &'a Batch>) -> Result<Batch> {
+    accumulator.grow(1);
+    parts.filter(|part| part.rows > 0).try_for_each(|part| accumulator.merge(part, &[0], 1))?;
+    accumulator.take_states()
 }
 
 /// Some of a grouping's calls, which all take a group's rows in one order.

@@ -87,7 +87,7 @@ impl<'a> Prober<'a> {
         self.emit_alone(batch, emit)
     }
 
-    /// TaskCursor the groups that the index found into pairs of rows, and tests them a batch at a time.
+    /// Turns the groups that the index found into pairs of rows, and tests them a batch at a time.
     fn expand(&mut self, batch: &Batch, emit: &mut Emit) -> Result<()> {
         let (table, groups) = (self.table, std::mem::take(&mut self.candidates));
         let hits = groups.probe.iter().copied().zip(groups.build.iter().copied());

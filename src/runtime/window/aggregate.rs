@@ -35,14 +35,13 @@ pub fn function(
     memory_bytes: usize,
 ) -> Result<Box<dyn Function>> {
     if *call == AggregateCall::count_rows() {
-        return Ok(Box::new(CountRows));
+        return Ok(Box::new(CountRows { is_running: frame.start == FrameBound::Unbounded }));
     }
     let plain = AggregateCall { distinct: false, ..call.clone() };
     let accumulator = Accumulator::new(std::slice::from_ref(&plain))?;
     let inputs = Inputs::new(call, accumulator.inputs())?;
-    let merges = !call.function.is_holistic() && call.required_order().is_empty();
     let only_grows = frame.start == FrameBound::Unbounded && frame.exclusion == FrameExclusion::NoOthers;
-    Ok(match (merges, inputs.is_distinct) {
+    Ok(match (merges(call), inputs.is_distinct) {
         (true, false) => Box::new(Merged::new(call, accumulator, inputs, context, memory_bytes)),
         (true, true) if only_grows => Box::new(FirstOccurrences {
             distinct: Distinct::new(&inputs, true, context, memory_bytes / 2),
@@ -60,6 +59,11 @@ pub fn function(
             memory_bytes: context.budget.batch_bytes(),
         }),
     })
+}
+
+/// Whether the call's state is small, and can be had from those of a frame's parts.
+pub fn merges(call: &AggregateCall) -> bool {
+    !call.function.is_holistic() && call.required_order().is_empty()
 }
 
 fn is_summary(function: &AggregateFunction) -> bool {
@@ -119,11 +123,14 @@ fn frames_within(frames: &Frames, bytes: usize, cost: impl Fn(usize) -> usize) -
     (0..frames.rows()).take_while(fits).count()
 }
 
-struct CountRows;
+struct CountRows {
+    is_running: bool,
+}
 
 impl Function for CountRows {
-    fn evaluate(&mut self, _: &Page, frames: &Frames) -> Result<ArrayRef> {
-        Ok(Arc::new(Int64Array::from_iter_values((0..frames.rows()).map(|row| frames.size(row) as i64))))
+    fn evaluate(&mut self, page: &Page, frames: &Frames) -> Result<ArrayRef> {
+        let before = if self.is_running { page.outside.rows_before } else { 0 };
+        Ok(Arc::new(Int64Array::from_iter_values((0..frames.rows()).map(|row| (before + frames.size(row)) as i64))))
     }
 }
 
@@ -161,6 +168,10 @@ impl Function for Merged {
 
     fn evaluate(&mut self, _: &Page, frames: &Frames) -> Result<ArrayRef> {
         self.tree.aggregate(frames)
+    }
+
+    fn resume(&mut self, state: Batch) {
+        self.tree.earlier = Some(state);
     }
 
     fn clear(&mut self) {

@@ -12,6 +12,7 @@ mod combiner;
 mod frame;
 mod pick;
 mod rank;
+mod relay;
 mod scan;
 mod sweep;
 mod tree;
@@ -23,6 +24,7 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 
 pub use combiner::TopCombiner;
+pub use relay::Relay;
 
 use self::boundaries::{Boundaries, Changes};
 use self::buffer::PagedBuffer;
@@ -64,6 +66,15 @@ impl Marked {
     }
 }
 
+/// What the partition has beyond the stretch, where workers share one.
+#[derive(Clone, Copy, Default)]
+struct Outside {
+    rows_before: usize,
+    rows_after: usize,
+    /// Those that end before the stretch.
+    peer_groups_before: usize,
+}
+
 /// The rows that are being answered. Positions count from the start of the stretch.
 struct Page<'a> {
     marked: Marked,
@@ -73,6 +84,7 @@ struct Page<'a> {
     partitions: &'a [Range<usize>],
     /// For each row, its peers, if some call reads them.
     peers: &'a [Range<usize>],
+    outside: Outside,
 }
 
 /// One call's way to its results.
@@ -89,6 +101,9 @@ trait Function {
 
     /// The results of the next page, once the whole stretch is pushed.
     fn evaluate(&mut self, page: &Page, frames: &Frames) -> Result<ArrayRef>;
+
+    /// Takes the state of the rows before the stretch, which every frame holds too.
+    fn resume(&mut self, _state: Batch) {}
 
     /// Forgets the stretch.
     fn clear(&mut self) {}
@@ -107,6 +122,7 @@ pub struct WindowReducer {
     rows: PagedBuffer,
     partitions: Boundaries,
     peers: Option<Boundaries>,
+    outside: Outside,
     context: Context,
 }
 
@@ -137,8 +153,15 @@ impl WindowReducer {
             rows: PagedBuffer::new(context, memory_bytes / 8 * 3),
             partitions: Boundaries::new(context, memory_bytes / 16),
             peers: reads_peers.then(|| Boundaries::new(context, memory_bytes / 16)),
+            outside: Outside::default(),
             context: context.clone(),
         })
+    }
+
+    /// Says that the rows to come are a part of one partition. `states` are those of running totals, by call.
+    fn resume(&mut self, outside: Outside, states: impl Iterator<Item = (usize, Batch)>) {
+        self.outside = outside;
+        states.for_each(|(call, state)| self.functions[call].0.resume(state));
     }
 
     fn mark(&mut self, rows: Batch) -> Marked {
@@ -180,7 +203,7 @@ impl WindowReducer {
     fn answer(&mut self, first: usize, marked: &Marked, emit: &mut Emit) -> Result<()> {
         let partitions = self.partitions.next_ranges(&marked.partition_starts)?;
         let peers = self.peers.as_mut().map_or(Ok(Vec::new()), |peers| peers.next_ranges(&marked.peer_starts))?;
-        let page = Page { marked: marked.clone(), first, partitions: &partitions, peers: &peers };
+        let page = Page { marked: marked.clone(), first, partitions: &partitions, peers: &peers, outside: self.outside };
         let frames = self.framers.iter_mut().map(|framer| framer.frames(&page, self.peers.as_mut()));
         let frames = frames.collect::<Result<Vec<_>>>()?;
         let frames_of = |framer: &Option<usize>, rows: Range<usize>| {
@@ -198,6 +221,7 @@ impl WindowReducer {
                 first: first + done,
                 partitions: &partitions[rows.clone()],
                 peers: peers.get(rows.clone()).unwrap_or_default(),
+                outside: self.outside,
             };
             let mut output = page.marked.rows.clone();
             for (function, framer) in &mut self.functions {
@@ -213,7 +237,7 @@ impl WindowReducer {
 impl Operator for WindowReducer {
     fn push(&mut self, batch: Batch, emit: &mut Emit) -> Result<()> {
         if self.streams {
-            let page = Page { marked: self.mark(batch.clone()), first: 0, partitions: &[], peers: &[] };
+            let page = Page { marked: self.mark(batch.clone()), first: 0, partitions: &[], peers: &[], outside: self.outside };
             let mut output = batch;
             for (function, _) in &mut self.functions {
                 output.columns.push(function.evaluate(&page, &Frames(Vec::new()))?);

@@ -1,5 +1,6 @@
 //! The functions that depend only on a row's place in its partition.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array};
@@ -16,6 +17,17 @@ fn count(page: &Page, mut next: impl FnMut(bool, bool) -> i64) -> Result<ArrayRe
     Ok(Arc::new(Int64Array::from_iter_values(marks.map(|(partition, peers)| next(partition, peers)))))
 }
 
+impl Page<'_> {
+    /// The rows of a partition that come before this position.
+    fn rank(&self, position: usize, partition: &Range<usize>) -> usize {
+        self.outside.rows_before + position - partition.start
+    }
+
+    fn size(&self, partition: &Range<usize>) -> usize {
+        self.outside.rows_before + partition.len() + self.outside.rows_after
+    }
+}
+
 /// Like the two that follow, it holds the result of the row before, and reads only a page's marks.
 #[derive(Default)]
 pub struct RowNumber(i64);
@@ -23,7 +35,7 @@ pub struct RowNumber(i64);
 impl Function for RowNumber {
     fn evaluate(&mut self, page: &Page, _: &Frames) -> Result<ArrayRef> {
         count(page, |starts_partition, _| {
-            self.0 = if starts_partition { 1 } else { self.0 + 1 };
+            self.0 = if starts_partition { page.outside.rows_before as i64 } else { self.0 } + 1;
             self.0
         })
     }
@@ -38,7 +50,7 @@ pub struct Rank {
 impl Function for Rank {
     fn evaluate(&mut self, page: &Page, _: &Frames) -> Result<ArrayRef> {
         count(page, |starts_partition, starts_peers| {
-            self.row_number = if starts_partition { 1 } else { self.row_number + 1 };
+            self.row_number = if starts_partition { page.outside.rows_before as i64 } else { self.row_number } + 1;
             self.rank = if starts_peers { self.row_number } else { self.rank };
             self.rank
         })
@@ -51,7 +63,7 @@ pub struct DenseRank(i64);
 impl Function for DenseRank {
     fn evaluate(&mut self, page: &Page, _: &Frames) -> Result<ArrayRef> {
         count(page, |starts_partition, starts_peers| {
-            self.0 = if starts_partition { 1 } else { self.0 + i64::from(starts_peers) };
+            self.0 = if starts_partition { page.outside.peer_groups_before as i64 } else { self.0 } + i64::from(starts_peers);
             self.0
         })
     }
@@ -62,7 +74,7 @@ pub struct PercentRank;
 impl Function for PercentRank {
     fn evaluate(&mut self, page: &Page, _: &Frames) -> Result<ArrayRef> {
         let rows = page.partitions.iter().zip(page.peers);
-        let shares = rows.map(|(all, peers)| (peers.start - all.start) as f64 / (all.len() - 1).max(1) as f64);
+        let shares = rows.map(|(all, peers)| page.rank(peers.start, all) as f64 / (page.size(all) - 1).max(1) as f64);
         Ok(Arc::new(Float64Array::from_iter_values(shares)))
     }
 }
@@ -72,7 +84,7 @@ pub struct CumeDist;
 impl Function for CumeDist {
     fn evaluate(&mut self, page: &Page, _: &Frames) -> Result<ArrayRef> {
         let rows = page.partitions.iter().zip(page.peers);
-        let shares = rows.map(|(all, peers)| (peers.end - all.start) as f64 / all.len() as f64);
+        let shares = rows.map(|(all, peers)| page.rank(peers.end, all) as f64 / page.size(all) as f64);
         Ok(Arc::new(Float64Array::from_iter_values(shares)))
     }
 }
@@ -91,7 +103,7 @@ impl Function for Ntile {
         let rows = buckets.as_primitive::<Int64Type>().iter().zip(page.partitions).zip(page.first..);
         let tiles = rows.map(|((buckets, all), position)| match buckets {
             Some(buckets @ ..=0) => Err(Error::data(format!("ntile needs at least one bucket, not {buckets}"))),
-            buckets => Ok(buckets.map(|buckets| bucket(position - all.start, all.len(), buckets as usize) as i64 + 1)),
+            buckets => Ok(buckets.map(|buckets| bucket(page.rank(position, all), page.size(all), buckets as usize) as i64 + 1)),
         });
         Ok(Arc::new(tiles.collect::<Result<Int64Array>>()?))
     }

@@ -22,6 +22,8 @@ pub struct Tree {
     accumulator: Accumulator,
     /// The accumulator's inputs, and then the levels that have been needed so far.
     levels: Vec<PagedBuffer>,
+    /// The state of rows that come before every frame. Frames then all start at the first row.
+    pub earlier: Option<Batch>,
     memory_bytes: usize,
     context: Context,
 }
@@ -31,6 +33,7 @@ impl Tree {
         Self {
             accumulator,
             levels: vec![PagedBuffer::new(context, memory_bytes / 2)],
+            earlier: None,
             memory_bytes,
             context: context.clone(),
         }
@@ -90,6 +93,12 @@ impl Tree {
             middle = Some(states.take(&places.into())?);
         }
         self.accumulator.grow(rows.len());
+        if let Some(earlier) = &self.earlier {
+            // The other frames get it with their middles.
+            let short = rows.iter().zip(0..).filter(|(row, _)| ranges[**row].len() < 2 * FAN_OUT);
+            let ids: Vec<u32> = short.map(|(_, id)| id).collect();
+            self.accumulator.merge(&earlier.take(&vec![0; ids.len()].into())?, &ids, rows.len())?;
+        }
         self.absorb_entries(level, &left, rows.len())?;
         if let Some(states) = middle {
             self.accumulator.merge(&states, &middle_ids, rows.len())?;
