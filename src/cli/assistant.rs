@@ -39,7 +39,7 @@ impl Completer for Assistant<'_, '_> {
     type Candidate = Pair;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
-        let (start, choices) = complete(&self.shell.borrow().engine, line, cursor);
+        let (start, choices) = complete(&self.shell.borrow().session, line, cursor);
         if choices.len() < 2 {
             return Ok((start, choices));
         }

@@ -80,8 +80,8 @@ pub fn run(shell: &mut Shell, line: &str) -> Result<()> {
                 None => print(help::describe_function(function)?)?,
             }
         }
-        (".tables", "") => print(harmless_lines(&shell.engine.catalog.names().collect::<Vec<_>>().join("\n")))?,
-        (".schema", "") => shell.engine.catalog.names().try_for_each(|name| print_schema(shell, name))?,
+        (".tables", "") => print(harmless_lines(&shell.session.table_names().join("\n")))?,
+        (".schema", "") => shell.session.table_names().iter().try_for_each(|name| print_schema(shell, name))?,
         (".schema", table) => print_schema(shell, table)?,
         (".mode", "") => print(mode_name(output.format()) + "\n")?,
         (".mode", "auto") => output.format = None,
@@ -104,7 +104,7 @@ pub fn run(shell: &mut Shell, line: &str) -> Result<()> {
         (".once", file) => output.once = Some(Target::create(&path(file))?),
         (".settings", "") => {
             for name in settings::NAMES {
-                print(format!("{name:16}{}\n", harmless(&shell.engine.settings.get(name)?)))?;
+                print(format!("{name:16}{}\n", harmless(&shell.session.settings().get(name)?)))?;
             }
         }
         (".quit" | ".exit" | ".q", "") => shell.has_quit = true,
@@ -159,10 +159,10 @@ fn read(shell: &mut Shell, file: &str) -> Result<()> {
 }
 
 fn print_schema(shell: &Shell, table: &str) -> Result<()> {
-    let is_named = shell.engine.catalog.names().any(|name| name.eq_ignore_ascii_case(table));
+    let is_named = shell.session.table_names().iter().any(|name| name.eq_ignore_ascii_case(table));
     let is_path = !is_named && table.contains(['.', '/']);
     let source = if is_path { format!("'{}'", table.replace('\'', "''")) } else { always_quote(table) };
-    let columns = shell.engine.columns_of(&source)?;
+    let columns = shell.session.columns_of(&source)?;
     let names: Vec<_> = columns.iter().map(|column| harmless(&quote_name(&column.name)).into_owned()).collect();
     let width = names.iter().map(|name| name.width()).max().unwrap_or(0);
     let lines = names.iter().zip(&columns).map(|(name, column)| {

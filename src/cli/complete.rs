@@ -7,16 +7,16 @@ use rustyline::completion::Pair;
 use super::screen::harmless;
 use super::tokens::{KEYWORDS, Kind, Token, always_quote, quote_name, tokens};
 use super::{commands, help};
-use crate::session::Engine;
+use crate::session::Session;
 use crate::settings;
 
 const TABLE_FUNCTIONS: [&str; 6] = ["read_csv", "read_json", "read_lines", "read_parquet", "range", "generate_series"];
 
 /// Where the text that is being completed starts, and what could replace it up to `cursor`.
-pub fn complete(engine: &Engine, line: &str, cursor: usize) -> (usize, Vec<Pair>) {
+pub fn complete(session: &Session, line: &str, cursor: usize) -> (usize, Vec<Pair>) {
     let before = &line[..cursor];
     if before.trim_start().starts_with('.') && !before.contains('\n') {
-        return complete_command(engine, before);
+        return complete_command(session, before);
     }
     // Indenting, as a script that is pasted key by key does.
     if before.rsplit_once('\n').is_some_and(|(_, last)| last.trim().is_empty()) {
@@ -33,7 +33,7 @@ pub fn complete(engine: &Engine, line: &str, cursor: usize) -> (usize, Vec<Pair>
             return (token.offset + 1, paths.collect());
         }
         Some(token) if is_open(&token, '"') => {
-            let names = [columns(engine, line), tables(engine)].concat();
+            let names = [columns(session, line), session.table_names()].concat();
             return (token.offset, starting_with(&token.text[1..], names, always_quote));
         }
         Some(token) if token.kind == Kind::Word => {
@@ -44,16 +44,16 @@ pub fn complete(engine: &Engine, line: &str, cursor: usize) -> (usize, Vec<Pair>
         _ => (cursor, ""),
     };
     let previous = earlier.iter().rfind(|token| token.kind != Kind::Comment && !token.text.trim().is_empty());
-    (start, complete_word(engine, line, prefix, &previous.map_or(";".into(), |token| token.text.to_uppercase())))
+    (start, complete_word(session, line, prefix, &previous.map_or(";".into(), |token| token.text.to_uppercase())))
 }
 
-fn complete_word(engine: &Engine, line: &str, prefix: &str, previous: &str) -> Vec<Pair> {
+fn complete_word(session: &Session, line: &str, prefix: &str, previous: &str) -> Vec<Pair> {
     let call = |name: &str| format!("{name}(");
     let in_typed_case =
         |word: &str| if prefix.contains(char::is_lowercase) { word.to_lowercase() } else { word.into() };
     let keywords = || starting_with(prefix, KEYWORDS.split(' '), in_typed_case);
-    let tables = || starting_with(prefix, tables(engine), quote_name);
-    let columns = || starting_with(prefix, columns(engine, line), quote_name);
+    let tables = || starting_with(prefix, session.table_names(), quote_name);
+    let columns = || starting_with(prefix, columns(session, line), quote_name);
     // The first group that has a match is offered, so that the user's own names are not lost among ours.
     let groups = match previous {
         "SET" | "RESET" => vec![starting_with(prefix, settings::NAMES, str::to_owned)],
@@ -77,7 +77,7 @@ fn expects_value(previous: &str) -> bool {
     tokens.split(' ').any(|token| token == previous)
 }
 
-fn complete_command(engine: &Engine, before: &str) -> (usize, Vec<Pair>) {
+fn complete_command(session: &Session, before: &str) -> (usize, Vec<Pair>) {
     let typed = before.trim_start();
     let Some((command, argument)) = typed.split_once(' ') else {
         return (before.len() - typed.len(), starting_with(typed, commands::names(), str::to_owned));
@@ -85,7 +85,7 @@ fn complete_command(engine: &Engine, before: &str) -> (usize, Vec<Pair>) {
     let argument = argument.trim_start();
     let words = match command {
         ".read" | ".output" | ".once" => return (before.len() - argument.len(), paths(argument)),
-        ".schema" => tables(engine),
+        ".schema" => session.table_names(),
         ".help" => help::function_names().map(String::from).collect(),
         ".mode" => commands::mode_names(),
         ".timer" | ".stats" | ".header" => vec!["on".into(), "off".into()],
@@ -112,13 +112,9 @@ fn starting_with(
     found.into_iter().map(pair).collect()
 }
 
-fn tables(engine: &Engine) -> Vec<String> {
-    engine.catalog.names().map(String::from).collect()
-}
-
 /// The columns of the tables and files that the line names, or if it names none yet, of all tables.
-fn columns(engine: &Engine, line: &str) -> Vec<String> {
-    let tables = tables(engine);
+fn columns(session: &Session, line: &str) -> Vec<String> {
+    let tables = session.table_names();
     let is_source = |token: &Token| match token.kind {
         Kind::Word | Kind::Name => tables.iter().any(|name| name.eq_ignore_ascii_case(token.text.trim_matches('"'))),
         Kind::Text => token.text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')).is_some_and(is_on_disk),
@@ -128,7 +124,7 @@ fn columns(engine: &Engine, line: &str) -> Vec<String> {
     if sources.is_empty() {
         sources = tables.iter().map(|name| always_quote(name)).collect();
     }
-    sources.iter().flat_map(|source| engine.columns_of(source)).flatten().map(|column| column.name).collect()
+    sources.iter().flat_map(|source| session.columns_of(source)).flatten().map(|column| column.name).collect()
 }
 
 /// Whether the text names data that can be read at once and again, unlike a pipe.
@@ -153,14 +149,12 @@ fn paths(typed: &str) -> Vec<Pair> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::Settings;
-    use crate::sql::Definition;
 
     /// The replacements for the cursor at `|`.
     fn offered(line: &str) -> Vec<String> {
-        let mut engine = Engine::new(Settings::default());
-        engine.catalog.define("stores", Definition::Path("testdata/stores.csv".into()));
-        let (_, pairs) = complete(&engine, &line.replace('|', ""), line.find('|').unwrap());
+        let mut session = Session::new();
+        session.register_table("stores", "testdata/stores.csv");
+        let (_, pairs) = complete(&session, &line.replace('|', ""), line.find('|').unwrap());
         pairs.into_iter().map(|pair| pair.replacement).collect()
     }
 

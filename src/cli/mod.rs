@@ -33,8 +33,7 @@ use self::shell::{Profiles, Shell};
 pub use self::table::spell_rows;
 use crate::cluster::{self, Cluster};
 use crate::error::{Error, ErrorKind, Result, catch_panic};
-use crate::session::Engine;
-use crate::sql::Definition;
+use crate::session::Session;
 
 /// Runs the command with the process's arguments, and exits.
 pub fn main() -> ! {
@@ -57,20 +56,18 @@ fn run(mut args: Args) -> Result<()> {
     if args.man || args.completions.is_some() {
         return print_for_shell(args.completions);
     }
-    let mut engine = Engine::new(args.settings());
-    engine.cluster = args.cluster.take().map(|master| Cluster::spark(master, args.spark_conf.clone()));
+    let mut session = Session::with_settings(args.settings());
+    if let Some(master) = args.cluster.take() {
+        session.use_cluster(Cluster::spark(master, args.spark_conf.clone()));
+    }
     let tables = args.tables();
-    for (name, path) in &tables {
-        engine.catalog.define(name, Definition::Path(path.clone()));
-    }
-    for (name, value) in &args.param {
-        engine.catalog.set_parameter(name, value);
-    }
+    tables.iter().for_each(|(name, path)| session.register_table(name, path));
+    args.param.iter().for_each(|(name, value)| session.set_param(name, value));
     if args.has_sql_on_stdin() {
-        engine.catalog.files.take_standard_input();
+        session.take_standard_input();
     }
     let interactive = args.inputs.is_empty() && std::io::stdin().is_terminal();
-    signals::watch(engine.monitor.clone(), interactive)?;
+    signals::watch(session.monitor(), interactive)?;
     if args.inputs.is_empty() && !interactive {
         args.inputs.push(Input::File("-".into()));
     }
@@ -79,7 +76,7 @@ fn run(mut args: Args) -> Result<()> {
     let profile_file = args.profile.as_deref().map(ProfileFile::create).transpose()?;
 
     // The system frees a session's tables faster than dropping them would.
-    let shell = Box::leak(Box::new(Shell::new(engine, Output::new(args.format, !args.no_header)?)));
+    let shell = Box::leak(Box::new(Shell::new(session, Output::new(args.format, !args.no_header)?)));
     shell.stats = args.stats;
     shell.profiles = profile_file.is_some().then(Profiles::default);
     let outcome = if interactive { repl::run(shell, &tables) } else { scripts.iter().try_for_each(|s| shell.run(s)) };

@@ -47,6 +47,18 @@ pub fn draw(plans: &[(String, Vec<Reducer>)], screen: Screen) -> String {
     text
 }
 
+/// A blank line, and then `text` in lines that fit the screen.
+pub fn paragraph(text: &str, screen: Screen) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut().filter(|line| line.width() + word.width() < screen.width.unwrap_or(80)) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(word.into()),
+        }
+    }
+    format!("\n{}\n", lines.join("\n"))
+}
+
 fn bar(span: &Option<Range<f64>>, width: usize, screen: Screen) -> String {
     let cell = |share: f64| (share * width as f64).round() as usize;
     let cells = span.as_ref().map_or(0..0, |span| {

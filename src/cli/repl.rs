@@ -54,7 +54,7 @@ pub fn run(shell: &mut Shell, tables: &[(String, String)]) -> Result<()> {
             history = None;
         }
         let mut shell = shell.borrow_mut();
-        shell.engine.start_afresh();
+        shell.session.start_afresh();
         if let Err(error) = shell.run(&Text::typed(from_other_repl(&line).map_or(line, String::from))) {
             shell::report(&error);
         }

@@ -10,11 +10,11 @@ use super::{allocator, commands, ranges, signals};
 use crate::counters::Profile;
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::format_size;
-use crate::session::{Engine, Script};
+use crate::session::{Script, Session};
 use crate::sql::Piece;
 
 pub struct Shell {
-    pub engine: Engine,
+    pub session: Session,
     pub output: Output,
     pub timer: bool,
     pub stats: bool,
@@ -33,8 +33,8 @@ pub struct Profiles {
 }
 
 impl Shell {
-    pub fn new(engine: Engine, output: Output) -> Self {
-        Self { engine, output, timer: false, stats: false, profiles: None, depth: 0, has_quit: false }
+    pub fn new(session: Session, output: Output) -> Self {
+        Self { session, output, timer: false, stats: false, profiles: None, depth: 0, has_quit: false }
     }
 
     /// Runs statements and dot commands up to the first that fails.
@@ -56,12 +56,12 @@ impl Shell {
 
     fn run_statement(&mut self, script: Script, piece: Piece) -> Result<()> {
         let started = std::time::Instant::now();
-        let _watch = allocator::watch(self.engine.settings.memory_limit_bytes);
-        let progress = Progress::start(self.engine.monitor.clone());
+        let _watch = allocator::watch(self.session.settings().memory_limit_bytes);
+        let progress = Progress::start(self.session.monitor());
         let mut printer = self.output.printer(progress.clone());
-        let report = self.engine.run(script, piece, &mut printer);
+        let (report, notices) = self.session.run_statement(script, piece, &mut printer);
         progress.end();
-        for notice in self.engine.take_notices() {
+        for notice in notices {
             tell_labelled(Style::Strong, "note", &notice);
         }
         let report = report?;
@@ -70,6 +70,7 @@ impl Shell {
         }
         if let Some(screen) = printer.terminal() {
             print(ranges::draw(&report.key_ranges, screen))?;
+            report.verdict.iter().try_for_each(|verdict| print(ranges::paragraph(verdict, screen)))?;
         }
         if self.stats {
             report.profiles.iter().for_each(|profile| tell(&summary(profile)));

@@ -14,7 +14,7 @@ use super::{
 use crate::data::{Order, PartitionerKind, Scalar, hash};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
-use crate::plan::{self, ColumnId, Distribution, Join, JoinKind, Names, Plan, Query};
+use crate::plan::{self, ColumnId, Distribution, Join, JoinKind, Names, Plan, Query, SharedPlan};
 use crate::settings::{PartitionHash, Settings};
 use crate::shuffle::SortColumn;
 use crate::shuffle::sizing::{self, Volume};
@@ -91,7 +91,7 @@ pub(super) struct Compiler<'a> {
     pub stages: Vec<Stage>,
     /// The last shuffle's partitioner and reducers.
     pub ending: Option<(PartitionerKind, usize)>,
-    shared: Vec<(Arc<Plan>, StageId)>,
+    shared: Vec<(Arc<SharedPlan>, StageId)>,
     /// One for each scan.
     pub sources: Vec<Arc<dyn Table>>,
     scans: usize,
@@ -268,7 +268,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn shared(&mut self, plan: &Arc<Plan>, columns: &[(ColumnId, usize)]) -> Result<Rows> {
+    fn shared(&mut self, plan: &Arc<SharedPlan>, columns: &[(ColumnId, usize)]) -> Result<Rows> {
         let id = match self.shared.iter().find(|known| Arc::ptr_eq(&known.0, plan)) {
             Some(known) => known.1,
             None => {

@@ -9,19 +9,22 @@ use crate::plan::JoinKind;
 
 /// The scans behind one column of a pipeline that reads `stages`.
 pub fn targets(stages: &[Stage], pipeline: &Pipeline, column: usize) -> Vec<FilterTarget> {
-    let (mut found, mut pending) = (Vec::new(), vec![(pipeline, Expr::Column(column, pipeline.types[column].clone()))]);
-    while let Some((pipeline, key)) = pending.pop() {
+    let (mut found, mut pending) =
+        (Vec::new(), vec![(pipeline, Expr::Column(column, pipeline.types[column].clone()), false)]);
+    while let Some((pipeline, key, is_indirect)) = pending.pop() {
         let Some(key) = pipeline.steps.iter().rev().try_fold(key, |key, step| before(&step.action, key)) else {
             continue;
         };
         match &pipeline.input {
             Input::Scan(id, scan) => {
-                found.push(FilterTarget { scan: *id, key: moved(&key, scan.columns[column_of(&key)]) });
+                found.push(FilterTarget { scan: *id, key: moved(&key, scan.columns[column_of(&key)]), is_indirect });
             }
-            Input::Union(pipelines) => pending.extend(pipelines.iter().map(|pipeline| (pipeline, key.clone()))),
+            Input::Union(pipelines) => {
+                pending.extend(pipelines.iter().map(|pipeline| (pipeline, key.clone(), is_indirect)))
+            }
             Input::Stage(id) => {
                 let origins = origins(stages, &stages[*id].work, column_of(&key));
-                pending.extend(origins.into_iter().map(|(pipeline, at)| (pipeline, moved(&key, at))));
+                pending.extend(origins.into_iter().map(|(pipeline, at)| (pipeline, moved(&key, at), true)));
             }
             Input::Values { .. } | Input::Limit { .. } | Input::Fed(_) => {}
         }

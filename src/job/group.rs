@@ -43,7 +43,12 @@ impl Grouping {
     /// The input that exact quantiles of all rows read, if ranges of it can serve every call.
     pub fn ranked_input(&self) -> Option<usize> {
         let holistic = self.calls.iter().filter(|call| call.function.is_holistic());
-        let value = holistic.clone().next().filter(|_| self.key_types.is_empty() && !self.is_order_sensitive())?.args.first()?;
+        let value = holistic
+            .clone()
+            .next()
+            .filter(|_| self.key_types.is_empty() && !self.is_order_sensitive())?
+            .args
+            .first()?;
         let is_served = |call: &AggregateCall| {
             matches!(call.function, AggregateFunction::Quantile(_)) && call.args[0] == *value && call.filter.is_none()
         };

@@ -86,6 +86,8 @@ pub struct FilterTarget {
     pub scan: ScanId,
     /// Over the table's columns.
     pub key: Expr,
+    /// Whether another stage works on the scan's rows before they reach the filter's own.
+    pub is_indirect: bool,
 }
 
 /// Rows in order, as tasks that need nothing from each other.

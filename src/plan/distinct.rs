@@ -32,7 +32,7 @@ pub fn rewrite_distinct(plan: Plan, names: &mut Names) -> Result<Plan> {
         }
     }
     let expands = sets.len() > 1 || others.iter().any(|(_, call)| merging_function(call).is_none());
-    let mut first = First { names, expands, columns: vec![], keys: vec![], aggregates: vec![] };
+    let mut first = First { names, expands, columns: vec![], arguments: vec![], keys: vec![], aggregates: vec![] };
     let computed: Vec<_> = keys.iter().map(|(id, key)| (first.names.like(*id), key.clone())).collect();
     let mut second_keys = Vec::new();
     for ((id, _), (column, key)) in keys.iter().zip(&computed) {
@@ -54,7 +54,7 @@ pub fn rewrite_distinct(plan: Plan, names: &mut Names) -> Result<Plan> {
         let copy = sets.iter().position(|set| *set == Set::of(&call)).expect("each call has a set");
         let filter = call.filter.take();
         for expr in call.exprs_mut() {
-            let read = first.column(Some(copy), filtered(&filter, expr));
+            let read = first.argument(copy, filtered(&filter, expr));
             *expr = first.key(read);
         }
         let filter = group_tag.as_ref().map(|tagged| is_for(tagged, copy));
@@ -82,10 +82,15 @@ pub fn rewrite_distinct(plan: Plan, names: &mut Names) -> Result<Plan> {
             let value = |(_, owner, expr): &(ColumnId, Option<usize>, Expr)| {
                 if owner.is_none_or(|owner| owner == copy) { expr.clone() } else { null(expr.data_type()) }
             };
-            first.columns.iter().map(value).chain([tag_of(copy)]).collect()
+            let argument = |(_, values): &(ColumnId, Vec<(usize, Expr)>)| {
+                let own = values.iter().find(|value| value.0 == copy);
+                own.map_or_else(|| null(values[0].1.data_type()), |value| value.1.clone())
+            };
+            first.columns.iter().map(value).chain(first.arguments.iter().map(argument)).chain([tag_of(copy)]).collect()
         };
         let columns = first.columns.iter().map(|(id, _, expr)| (*id, expr.data_type()));
-        let columns = columns.chain([(tag_id, DataType::Int32)]).collect();
+        let arguments = first.arguments.iter().map(|(id, values)| (*id, values[0].1.data_type()));
+        let columns = columns.chain(arguments).chain([(tag_id, DataType::Int32)]).collect();
         input = Plan::Expand { input: Box::new(input), columns, projections: (0..copies).map(projection).collect() };
     }
     let input = Box::new(Plan::Aggregate { input: Box::new(input), keys: first.keys, aggregates: first.aggregates });
@@ -111,6 +116,9 @@ struct First<'a> {
     expands: bool,
     /// The repeated rows' columns, each with the one copy that fills it, unless all do.
     columns: Vec<(ColumnId, Option<usize>, Expr)>,
+    /// Their columns for the DISTINCT calls' arguments, each with the copies that fill it. Copies share them, so
+    /// that a row's width does not grow with the number of calls.
+    arguments: Vec<(ColumnId, Vec<(usize, Expr)>)>,
     keys: Vec<(ColumnId, Expr)>,
     aggregates: Vec<(ColumnId, AggregateCall)>,
 }
@@ -127,6 +135,25 @@ impl First<'_> {
             self.columns.push((id, owner, expr.clone()));
         }
         Expr::Column(id, expr.data_type())
+    }
+
+    /// The same, for an argument of a DISTINCT call.
+    fn argument(&mut self, copy: usize, expr: Expr) -> Expr {
+        if !self.expands {
+            return expr;
+        }
+        let (data_type, value) = (expr.data_type(), (copy, expr));
+        let is_free =
+            |values: &[(usize, Expr)]| values[0].1.data_type() == data_type && values.iter().all(|it| it.0 != copy);
+        let id = if let Some((id, _)) = self.arguments.iter().find(|column| column.1.contains(&value)) {
+            *id
+        } else if let Some((id, values)) = self.arguments.iter_mut().find(|column| is_free(&column.1)) {
+            values.push(value);
+            *id
+        } else {
+            self.arguments.push_mut((self.names.holding(&value.1), vec![value])).0
+        };
+        Expr::Column(id, data_type)
     }
 
     /// Groups by `expr`, and says how the second aggregation reads it.

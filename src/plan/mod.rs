@@ -1,10 +1,12 @@
 //! The logical plan, and the rewrites that make it cheaper.
 
+mod algebra;
 mod common;
 mod decorrelate;
 mod dependent;
 mod distinct;
 mod estimate;
+mod exact;
 mod filters;
 mod join_keys;
 mod join_order;
@@ -22,6 +24,7 @@ pub use estimate::estimate;
 pub use partial::or_of_no_rows;
 pub use predicate::{bigint, exact_conjuncts, is_null, not, null, only_if, truth};
 pub use prune::prune;
+pub use shared::SharedPlan;
 pub use tree::*;
 pub use walk::{ColumnSet, columns_of, pass, rename, size};
 
@@ -43,6 +46,7 @@ fn rewrite(plan: Plan, wanted: &[ColumnId], names: &mut Names) -> Result<Plan> {
         plan = filters::push_filters(simplify::simplify_plan(decorrelate::decorrelate(plan, names)?));
     }
     plan = sorts::drop_sorts(prune(plan, wanted), true);
+    plan = algebra::share_sums(exact::answer_from_statistics(plan), names)?;
     plan = distinct::rewrite_distinct(partial::group_before_expanding(plan, names)?, names)?;
     plan = marks::rewrite_marks(plan, names)?;
     plan = join_keys::extract_keys(join_order::order_joins(plan), names);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
+use super::SharedPlan;
 use crate::aggregate::{AggregateCall, WindowCall};
 use crate::data::{Column, Registered};
 use crate::expr::{Expr, SortKey};
@@ -56,7 +57,7 @@ pub enum Plan {
     /// Reads rows that are computed once, however many nodes hold the same `plan` (by
     /// [`Arc::ptr_eq`]). Emits `columns`, each with its position among that plan's.
     Shared {
-        plan: Arc<Plan>,
+        plan: Arc<SharedPlan>,
         columns: Vec<(ColumnId, usize)>,
     },
     Filter {

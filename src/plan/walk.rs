@@ -1,12 +1,11 @@
 //! Ways to build, visit and copy plans, which all rewrites share.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
 use super::predicate::all;
-use super::{ColumnId, Distribution, Join, JoinKind, Names, Plan};
+use super::{ColumnId, Distribution, Join, JoinKind, Names, Plan, SharedPlan};
 use crate::aggregate::{Frame, WindowCall, WindowFunction};
 use crate::error::Result;
 use crate::expr::{Expr, SortKey};
@@ -197,7 +196,7 @@ impl Plan {
     /// The same columns, from a node whose copies all read the rows of one run.
     pub(super) fn share(self, names: &mut Names) -> Plan {
         let columns = self.ids().into_iter().zip(0..).collect();
-        Self::Shared { plan: Arc::new(self.copy(names)), columns }
+        Self::Shared { plan: SharedPlan::new(self.copy(names)), columns }
     }
 
     pub fn filter(self, conjuncts: Vec<Expr>) -> Plan {

@@ -3,13 +3,18 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use super::join::KeySet;
 use crate::context::lock;
 use crate::expr::Expr;
 use crate::job::{FilterTarget, ScanId};
 use crate::table::source::DynamicFilter;
 
 #[derive(Default)]
-pub struct ScanFilters(Mutex<HashMap<ScanId, Vec<Arc<DynamicFilter>>>>);
+pub struct ScanFilters {
+    predicates: Mutex<HashMap<ScanId, Vec<Arc<DynamicFilter>>>>,
+    /// Each with its key, over the table's columns.
+    sets: Mutex<HashMap<ScanId, Vec<(KeySet, Expr)>>>,
+}
 
 /// One key's filter, in all the scans that it reaches.
 pub struct KeyFilter(Vec<(Arc<DynamicFilter>, Expr)>);
@@ -17,7 +22,7 @@ pub struct KeyFilter(Vec<(Arc<DynamicFilter>, Expr)>);
 impl ScanFilters {
     /// A filter for each of `targets`, which passes every row until it is set.
     pub fn add_all(&self, targets: &[FilterTarget]) -> KeyFilter {
-        let mut filters = lock(&self.0);
+        let mut filters = lock(&self.predicates);
         let add = |target: &FilterTarget| {
             (filters.entry(target.scan).or_default().push_mut(Arc::default()).clone(), target.key.clone())
         };
@@ -25,7 +30,24 @@ impl ScanFilters {
     }
 
     pub fn of(&self, scan: ScanId) -> Vec<Arc<DynamicFilter>> {
-        lock(&self.0).get(&scan).cloned().unwrap_or_default()
+        lock(&self.predicates).get(&scan).cloned().unwrap_or_default()
+    }
+
+    /// Where a scan feeds the join directly, the join's own probe does as much.
+    pub fn add_set(&self, set: &KeySet, targets: &[FilterTarget]) {
+        for target in targets.iter().filter(|target| target.is_indirect) {
+            lock(&self.sets).entry(target.scan).or_default().push((set.clone(), target.key.clone()));
+        }
+    }
+
+    /// Each with its key, over what a scan of these `columns` emits.
+    pub fn sets_of(&self, scan: ScanId, columns: &[usize]) -> Vec<(KeySet, Expr)> {
+        let mut sets = lock(&self.sets).get(&scan).cloned().unwrap_or_default();
+        for (_, key) in &mut sets {
+            let emitted = |column| columns.iter().position(|&at| at == column);
+            key.replace_columns(&mut |column, data_type| Some(Expr::Column(emitted(column)?, data_type.clone())));
+        }
+        sets
     }
 }
 

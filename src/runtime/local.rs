@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::driver::{self, Backend, Outputs};
 use super::filters::ScanFilters;
-use super::join::{Built, Joined};
+use super::join::{Built, Filtered, Joined};
 use super::limit::Limit;
 use super::map::{self, Mapped};
 use super::materialize::{self, materialize};
@@ -139,10 +139,11 @@ impl<'a> Runtime<'a> {
             Input::Scan(id, scan) => {
                 let (context, task_bytes) = (reading.metrics.context.clone(), reading.task_bytes);
                 let options = ScanOptions { context, task_bytes, dynamic_filters: self.filters.of(*id) };
-                match self.feed {
+                let rows = match self.feed {
                     Some(feed) => feed.scan(scan, options)?,
                     None => scan.open(&options)?,
-                }
+                };
+                Filtered::over(rows, self.filters.sets_of(*id, &scan.columns))?
             }
             Input::Fed(fed) => {
                 let rows = self.feed.expect("a cluster's job has a feed").rows(fed, reading)?;

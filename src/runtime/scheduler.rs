@@ -42,6 +42,10 @@ struct Queue<'a> {
     useless: AtomicUsize,
 }
 
+/// Who does a piece of work that divides: all workers, or the calling thread alone.
+#[derive(Clone, Copy, Default)]
+pub struct Workers<'a>(Option<&'a Scheduler>);
+
 /// The numbers of all of `tasks`.
 pub fn all(tasks: &dyn Tasks) -> Range<usize> {
     0..tasks.count().unwrap_or(usize::MAX)
@@ -88,12 +92,59 @@ impl Scheduler {
         lock(&failure).take().map_or_else(|| self.context.check_cancelled(), |(_, error)| Err(error))
     }
 
+    /// It must not be used from inside a task.
+    pub fn workers(&self) -> Workers<'_> {
+        Workers(Some(self).filter(|_| self.context.budget.workers > 1))
+    }
+
     /// `None` if the system refuses threads, which costs only time.
     fn threads(&self) -> Option<&ThreadPool> {
         let count = self.context.budget.workers - 1;
         let builder =
             || ThreadPoolBuilder::new().num_threads(count).stack_size(memory::stack_bytes(STACK_BYTES, count));
         self.threads.get_or_init(|| builder().build().ok()).as_ref()
+    }
+}
+
+impl Workers<'_> {
+    /// The items of a slice that are worth a task.
+    const CHUNK_ITEMS: usize = 1 << 15;
+
+    /// For work on this many rows, which may be too few to wake a thread for.
+    pub fn for_rows(self, rows: usize) -> Self {
+        Self(self.0.filter(|_| rows > Self::CHUNK_ITEMS))
+    }
+
+    pub fn are_several(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The results are in the items' order.
+    pub fn map<T: Send, U: Send>(self, items: Vec<T>, work: impl Fn(T) -> Result<U> + Sync) -> Result<Vec<U>> {
+        let Some(scheduler) = self.0 else { return items.into_iter().map(work).collect() };
+        let places: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+        scheduler.run(0..places.len(), &|cursor| {
+            while let Some(task) = cursor.next() {
+                let (item, result) = &mut *lock(&places[task]);
+                *result = item.take().map(&work).transpose()?;
+            }
+            Ok(())
+        })?;
+        Ok(places.iter().filter_map(|place| lock(place).1.take()).collect())
+    }
+
+    /// A vector of `len` items, whose chunks `fill` is given, each with its positions.
+    pub fn fill<T>(self, len: usize, fill: impl Fn(Range<usize>, &mut [T]) + Sync) -> Result<Vec<T>>
+    where
+        T: Clone + Default + Send,
+    {
+        let mut items = vec![T::default(); len];
+        let chunks = (0..).step_by(Self::CHUNK_ITEMS).zip(items.chunks_mut(Self::CHUNK_ITEMS));
+        self.map(chunks.collect(), |(first, chunk): (usize, &mut [T])| {
+            fill(first..first + chunk.len(), chunk);
+            Ok(())
+        })?;
+        Ok(items)
     }
 }
 

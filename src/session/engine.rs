@@ -52,6 +52,8 @@ pub struct Report {
     pub profiles: Vec<Profile>,
     /// From `EXPLAIN COMPARE`: for each plan, each reducer's rows and key range.
     pub key_ranges: Vec<(String, Vec<(u64, KeyRange)>)>,
+    /// From the same: what total order cost, and why.
+    pub verdict: Option<String>,
 }
 
 /// A session's state.
@@ -216,7 +218,11 @@ impl Attempt<'_> {
             }
             ExplainMode::Compare => {
                 let comparison = runtime::compare(query, self.context)?;
-                self.report = Report { profiles: comparison.profiles, key_ranges: comparison.reducers };
+                self.report = Report {
+                    profiles: comparison.profiles,
+                    key_ranges: comparison.reducers,
+                    verdict: Some(comparison.verdict),
+                };
                 return deliver(comparison.rows, &*self.destination.sink(&comparison.columns, self.context)?);
             }
         };

@@ -1,5 +1,6 @@
 //! The public API: a session takes SQL, and gives Arrow batches and a profile.
 
+mod command;
 mod consumer;
 mod engine;
 mod rows;
@@ -10,7 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use self::consumer::{Consumer, ConsumerSink};
-pub use self::engine::{Destination, Engine};
+use self::engine::Engine;
+pub use self::engine::{Destination, Report};
 pub use self::rows::Rows;
 pub use self::script::Script;
 use crate::aggregate::{self, Aggregate};

@@ -42,6 +42,8 @@ pub struct Binder<'a> {
     pub query_levels: usize,
     pub joins: usize,
     pub expanded_nodes: usize,
+    /// Whether the plan is to be shown, and not run.
+    pub is_only_planned: bool,
 }
 
 /// A plan and the names of its values. Those of a query are exactly the plan's columns. Those of a
@@ -139,24 +141,22 @@ impl<'a> Binder<'a> {
             query_levels: 0,
             joins: 0,
             expanded_nodes: 0,
+            is_only_planned: false,
         }
     }
 
     /// The rows of a query. It reads pipes so that the statement can read them again.
     pub fn run_now(&self, bound: Bound) -> Result<Spool> {
-        fn expect_rescans(node: &Plan) {
-            match node {
-                Plan::Scan { source, .. } => source.expect_rescan(),
-                Plan::Shared { plan, .. } => expect_rescans(plan),
-                _ => node.inputs().into_iter().for_each(expect_rescans),
-            }
-        }
         if !bound.plan.free_columns().is_empty() {
             return Err(Error::unsupported(
                 "a PIVOT, a LIMIT or a recursive query that reads an outer query's columns",
             ));
         }
-        expect_rescans(&bound.plan);
+        bound.plan.for_each_node(&mut |node| {
+            if let Plan::Scan { source, .. } = node {
+                source.expect_rescan();
+            }
+        });
         (self.run)(self.finish(bound))
     }
 

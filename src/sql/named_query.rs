@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::scope::Field;
 use crate::expr::Expr;
-use crate::plan::Plan;
+use crate::plan::{Plan, SharedPlan};
 
 pub struct NamedQuery {
     pub name: String,
@@ -14,7 +14,7 @@ pub struct NamedQuery {
 }
 
 pub struct Body {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<SharedPlan>,
     pub fields: Vec<Field>,
     /// Whether each reader gets its own plan.
     pub is_copied: bool,
@@ -28,7 +28,7 @@ pub fn inline_single_uses(root: &mut Plan) {
 }
 
 /// By a plan's address: its readers, itself (so that the address stays its own), and what replaces it.
-type Shared = HashMap<*const Plan, (usize, Arc<Plan>, Option<Arc<Plan>>)>;
+type Shared = HashMap<*const SharedPlan, (usize, Arc<SharedPlan>, Option<Arc<SharedPlan>>)>;
 
 fn count_readers(node: &Plan, shared: &mut Shared) {
     if let Plan::Shared { plan, .. } = node {
@@ -58,7 +58,7 @@ fn inline(node: &mut Plan, shared: &mut Shared) {
             columns.iter().map(|&(id, at)| (id, Expr::Column(emitted[at].0, emitted[at].1.clone()))).collect(),
         );
     } else {
-        *plan = Arc::new(body);
+        *plan = SharedPlan::new(body);
         shared.entry(address).and_modify(|entry| entry.2 = Some(plan.clone()));
     }
 }

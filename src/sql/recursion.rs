@@ -1,18 +1,24 @@
 //! `WITH RECURSIVE`. Each step is a job of its own, which runs while the statement is bound.
 //!
-//! The rows so far are in a [`Spool`], and so on disk but for a few.
+//! The rows so far are in a [`Spool`], and so on disk but for a few. `EXPLAIN` runs none of the steps, and shows
+//! the first query followed by one step.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow::array::BooleanArray;
+use arrow::datatypes::DataType;
 use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, Bound};
 use super::cast::convert;
 use super::location::Locate;
 use super::scope::Field;
-use crate::data::Column;
+use crate::context::Context;
+use crate::data::{Batch, Column, Value};
 use crate::error::{Error, Result};
-use crate::plan::JoinKind;
+use crate::expr::Expr;
+use crate::plan::{JoinKind, Plan};
 use crate::spill::spool::Spool;
 use crate::table::SessionTable;
 use crate::table::source::Table;
@@ -42,34 +48,55 @@ impl Binder<'_> {
             _ => return Err(Error::unsupported("BY NAME in a recursive query")),
         };
         let first = if keeps_all { first } else { self.without_repeats(first) };
+        if self.is_only_planned {
+            let next = self.next_rows(step, table(&Spool::new(self.context, 0)))?;
+            let ids = columns.iter().map(|column| (self.names.fresh(&column.name), column.data_type.clone()));
+            let plan = Plan::Union { inputs: vec![first.plan, next.plan], columns: ids.collect() };
+            let field = |(column, (id, data_type)): (&Column, _)| Field::new(&column.name, Expr::Column(id, data_type));
+            return Ok(Bound { fields: columns.iter().zip(plan.columns()).map(field).collect(), plan });
+        }
         let mut all = self.run_now(first)?;
+        let mut seen = Seen::new(&columns, self.context).filter(|_| !keeps_all);
         let mut newest = all.clone();
         let before = (self.names.clone(), self.joins, self.expanded_nodes);
         while newest.rows() > 0 {
-            let Bound { plan, fields } = self.step(step, table(&newest))?.0;
-            if fields.len() != columns.len() {
-                return Err(Error::invalid(format!(
-                    "this side of UNION has {} columns, but the first has {}",
-                    fields.len(),
-                    columns.len()
-                ))
-                .near(step));
-            }
-            let cast = |(field, column): (Field, &Column)| {
-                Ok(Field::new(&column.name, convert(field.expr, &column.data_type)?))
-            };
-            let mut rows = self.project(plan, fields.into_iter().zip(&columns).map(cast).collect::<Result<_>>()?);
-            if !keeps_all {
+            seen.take_if(|seen| seen.rows.is_empty() && !seen.has_room_for(&newest));
+            let mut rows = self.next_rows(step, table(&newest))?;
+            if seen.is_none() && !keeps_all {
                 let known = self.scan(table(&all));
                 rows = self.match_rows(rows, known, JoinKind::Anti, false);
                 rows = self.without_repeats(rows);
             }
-            newest = self.run_now(rows)?;
+            let rows = self.run_now(rows)?;
+            newest = match &mut seen {
+                Some(seen) if seen.has_room_for(&rows) => seen.keep_new(&newest, &rows, self.context)?,
+                Some(_) => {
+                    // The step is run again, the other way.
+                    seen = None;
+                    continue;
+                }
+                None => rows,
+            };
             (0..newest.len()).try_for_each(|at| all.push(newest.get(at)?))?;
             // A step's plan has gone, so it counts toward no limit.
             (self.names, self.joins, self.expanded_nodes) = before.clone();
         }
         Ok(self.scan(table(&all)))
+    }
+
+    /// The step's rows, in the types of those that it reads.
+    fn next_rows(&mut self, step: &SetExpr, rows: Arc<Source>) -> Result<Bound> {
+        let columns = rows.columns.clone();
+        let Bound { plan, fields } = self.step(step, rows)?.0;
+        if fields.len() != columns.len() {
+            let (found, first) = (fields.len(), columns.len());
+            return Err(
+                Error::invalid(format!("this side of UNION has {found} columns, but the first has {first}")).near(step)
+            );
+        }
+        let cast =
+            |(field, column): (Field, &Column)| Ok(Field::new(&column.name, convert(field.expr, &column.data_type)?));
+        Ok(self.project(plan, fields.into_iter().zip(&columns).map(cast).collect::<Result<_>>()?))
     }
 
     /// Binds the step over the rows of the one before, and says whether it reads them.
@@ -80,5 +107,53 @@ impl Binder<'_> {
         let bound = self.body(step);
         self.named_queries.pop();
         Ok((bound?, Arc::strong_count(&rows) > 1))
+    }
+}
+
+/// The rows so far, while they fit a worker's share. A step then need not join with them all to drop repeats.
+struct Seen {
+    rows: HashSet<Vec<Value>>,
+    row_bytes: usize,
+    free_bytes: usize,
+}
+
+impl Seen {
+    /// `None` if values of these columns can differ and still be equal in SQL.
+    fn new(columns: &[Column], context: &Context) -> Option<Self> {
+        let is_plain = |it: &DataType| !(it.is_floating() || it.is_nested() || matches!(it, DataType::Interval(_)));
+        let row_bytes = (columns.len() + 2) * size_of::<Value>();
+        let seen = Self { rows: HashSet::new(), row_bytes, free_bytes: context.budget.operator_bytes() };
+        columns.iter().all(|column| is_plain(&column.data_type)).then_some(seen)
+    }
+
+    fn bytes_of(&self, rows: &Spool) -> usize {
+        rows.bytes() + rows.rows() * self.row_bytes
+    }
+
+    fn has_room_for(&self, rows: &Spool) -> bool {
+        self.bytes_of(rows) <= self.free_bytes
+    }
+
+    /// Those of `rows` that are neither repeats nor among the rows so far, of which `newest` are the last.
+    fn keep_new(&mut self, newest: &Spool, rows: &Spool, context: &Context) -> Result<Spool> {
+        if self.rows.is_empty() {
+            (0..newest.len()).try_for_each(|at| self.add(&newest.get(at)?).map(drop))?;
+            self.free_bytes = self.free_bytes.saturating_sub(self.bytes_of(newest));
+        }
+        let mut kept = Spool::new(context, rows.bytes());
+        for at in 0..rows.len() {
+            let new = self.add(&rows.get(at)?)?;
+            if new.rows > 0 {
+                kept.push(new)?;
+            }
+        }
+        self.free_bytes = self.free_bytes.saturating_sub(self.bytes_of(&kept));
+        Ok(kept)
+    }
+
+    /// Gives the rows that were not there.
+    fn add(&mut self, batch: &Batch) -> Result<Batch> {
+        let values = |row| batch.columns.iter().map(|column| Value::at(column, row)).collect();
+        batch.filter(&BooleanArray::from(Vec::from_iter((0..batch.rows).map(|row| self.rows.insert(values(row))))))
     }
 }

@@ -116,7 +116,7 @@ impl Binder<'_> {
         .map_err(|error| if error.kind() == crate::error::ErrorKind::Io { error } else { error.near(first.span.start) })
     }
 
-    fn explain(self, parser: &mut Parser) -> Result<Statement> {
+    fn explain(mut self, parser: &mut Parser) -> Result<Statement> {
         let mode = match () {
             _ if take_word(parser, "analyze") || take_word(parser, "analyse") => ExplainMode::Analyze,
             _ if take_word(parser, "compare") => ExplainMode::Compare,
@@ -126,6 +126,7 @@ impl Binder<'_> {
         if parser.peek_keyword(EXPLAIN) {
             return Err(refuse_next(parser, "EXPLAIN"));
         }
+        self.is_only_planned = matches!(mode, ExplainMode::Plan);
         let (query, target) = match (self.statement(parser)?, mode) {
             (Statement::Query(query), _) => (query, None),
             (Statement::Copy(query, target), ExplainMode::Plan | ExplainMode::Analyze) => (query, Some(target)),

@@ -1,7 +1,5 @@
 //! `WITH`: a named query is bound once, and computed once unless it has one reader or is only a scan.
 
-use std::sync::Arc;
-
 use sqlparser::ast::{self, CteAsMaterialized, Ident};
 
 use super::binder::{Binder, Bound};
@@ -11,7 +9,7 @@ use super::scope::Field;
 use super::syntax::alias_columns;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
-use crate::plan::Plan;
+use crate::plan::{Plan, SharedPlan};
 
 impl Binder<'_> {
     pub fn define_queries(&mut self, with: &ast::With) -> Result<()> {
@@ -39,7 +37,7 @@ impl Binder<'_> {
     }
 
     pub fn name_query(&mut self, name: &str, Bound { plan, fields }: Bound, is_copied: bool) {
-        let body = Body { plan: Arc::new(plan), fields, is_copied };
+        let body = Body { plan: SharedPlan::new(plan), fields, is_copied };
         self.named_queries.push(NamedQuery { name: name.into(), body: Some(body) });
     }
 

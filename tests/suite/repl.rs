@@ -229,6 +229,7 @@ fn explain_compare_draws_the_key_ranges() {
     let cells = |bar: &str| bar.matches('█').count();
     assert!(cells(bars[0]) + cells(bars[1]) > cells(bars[2]) * 3 / 2, "{answer}");
     assert_eq!(cells(bars[3]) + cells(bars[4]), cells(bars[2]), "{answer}");
+    assert!(answer.contains("\nTotal order "), "{answer}");
     assert!(bars[2].ends_with(" 0 → 999") && answer.lines().all(|line| line.width() <= 80), "{answer}");
     terminal.leave();
 }

@@ -86,7 +86,7 @@ impl Bucket<'_> {
     }
 
     fn join(&self, roles: Roles, built: Vec<Batch>, probes: &Replay, emit: &mut Emit) -> Result<()> {
-        let table = JoinTable::new(roles, built, self.context, false)?;
+        let table = JoinTable::new(roles, built, self.context, None)?;
         if table.is_barren() {
             return Ok(());
         }

@@ -1,11 +1,15 @@
 //! Finds the *group* of built rows that have a given key.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use arrow::array::ArrayRef;
 
 use super::packing::{OUTSIDE, Packing};
 use crate::data::cpu::prefetch_ahead;
 use crate::data::hash::hash_rows;
 use crate::data::key::{KeyColumn, KeyValues};
+use crate::error::Result;
+use crate::runtime::scheduler::Workers;
 
 /// The group of a built row that nothing can match, because of a NULL in its key.
 pub const NO_GROUP: u32 = u32::MAX;
@@ -22,7 +26,7 @@ pub enum Index {
         ranks: Vec<u32>,
         has_gaps: bool,
     },
-    /// A key's group is the first built row that has it.
+    /// A key's group is one of the built rows that have it.
     Packed {
         packing: Packing,
         slots: Slots,
@@ -67,34 +71,44 @@ impl Pairs {
 
 impl Index {
     /// Also gives each row's group, which is below `rows`.
-    pub fn build(columns: &[ArrayRef], rows: usize, nulls_match: &[bool]) -> (Self, Vec<u32>) {
+    pub fn build(
+        columns: &[ArrayRef],
+        rows: usize,
+        nulls_match: &[bool],
+        workers: Workers,
+    ) -> Result<(Self, Vec<u32>)> {
         let keys: Vec<_> = columns.iter().map(KeyColumn::new).collect();
-        let mut words = Vec::new();
-        let Some(packing) = Packing::new(&keys, nulls_match) else {
-            hash_rows(columns, rows, &mut words);
-            let mut slots = Slots::new(rows);
-            let can_match = |row| keys.iter().zip(nulls_match).all(|(key, &matches)| matches || !key.is_null(row));
-            let group = |(row, &hash)| match can_match(row) {
-                true => slots.insert(hash, row, |first| equal(&keys, first, &keys, row)),
-                false => NO_GROUP,
-            };
-            let groups = words.iter().enumerate().map(group).collect();
-            return (Self::Hashed { slots, keys }, groups);
-        };
-        packing.pack(&keys, rows, &mut words);
-        if packing.span <= TINY_BITS.max(MOST_BITS_PER_ROW * rows as u64) {
-            return Self::ranked(packing, &words);
-        }
-        let mut slots = Slots::new(rows);
-        let group = |(row, &code)| match code {
-            OUTSIDE => NO_GROUP,
-            _ => slots.insert(code, row, |first| words[first] == code),
-        };
-        let groups = words.iter().enumerate().map(group).collect();
-        (Self::Packed { packing, slots, codes: words }, groups)
+        let packing = Packing::new(&keys, nulls_match);
+        let words = workers.fill(rows, |rows, words: &mut [u64]| {
+            let columns: Vec<_> = columns.iter().map(|column| column.slice(rows.start, rows.len())).collect();
+            let mut own = Vec::new();
+            match &packing {
+                Some(packing) => {
+                    packing.pack(&Vec::from_iter(columns.iter().map(KeyColumn::new)), rows.len(), &mut own)
+                }
+                None => hash_rows(&columns, rows.len(), &mut own),
+            }
+            words.copy_from_slice(&own);
+        })?;
+        Ok(match packing {
+            Some(packing) if packing.span <= TINY_BITS.max(MOST_BITS_PER_ROW * rows as u64) => {
+                Self::ranked(packing, &words, workers)?
+            }
+            Some(packing) => {
+                let is_same = |row: usize, other: usize| words[row] == words[other];
+                let (slots, groups) = Slots::build(&words, |row| words[row] != OUTSIDE, is_same, workers)?;
+                (Self::Packed { packing, slots, codes: words }, groups)
+            }
+            None => {
+                let can_match = |row| keys.iter().zip(nulls_match).all(|(key, &matches)| matches || !key.is_null(row));
+                let is_same = |row, other| equal(&keys, row, &keys, other);
+                let (slots, groups) = Slots::build(&words, can_match, is_same, workers)?;
+                (Self::Hashed { slots, keys }, groups)
+            }
+        })
     }
 
-    fn ranked(packing: Packing, codes: &[u64]) -> (Self, Vec<u32>) {
+    fn ranked(packing: Packing, codes: &[u64], workers: Workers) -> Result<(Self, Vec<u32>)> {
         // The last word stays empty, and stands for every code past the span.
         let mut bits = vec![0u64; packing.span.div_ceil(64) as usize + 1];
         for &code in codes.iter().filter(|&&code| code != OUTSIDE) {
@@ -106,9 +120,12 @@ impl Index {
             set - word.count_ones()
         };
         let ranks: Vec<_> = bits.iter().map(before).collect();
-        let groups = codes.iter().map(|&code| if code == OUTSIDE { NO_GROUP } else { rank(&bits, &ranks, code) });
-        let groups = groups.collect();
-        (Self::Ranked { has_gaps: u64::from(set) < packing.span, packing, bits, ranks }, groups)
+        let groups = workers.fill(codes.len(), |rows, groups: &mut [u32]| {
+            for (group, &code) in groups.iter_mut().zip(&codes[rows]) {
+                *group = if code == OUTSIDE { NO_GROUP } else { rank(&bits, &ranks, code) };
+            }
+        })?;
+        Ok((Self::Ranked { has_gaps: u64::from(set) < packing.span, packing, bits, ranks }, groups))
     }
 
     /// Replaces `found` with the rows whose key is present, and their groups. `words` is scratch space.
@@ -160,9 +177,9 @@ fn equal(left: &[KeyColumn], left_row: usize, right: &[KeyColumn], right_row: us
 /// its size. Most keys that are absent then cost no miss of the cache.
 pub struct Slots {
     /// 0 if empty, or else half of the key's hash above one more than the row.
-    slots: Vec<u64>,
+    slots: Vec<AtomicU64>,
     /// Each key sets three bits of one word.
-    filter: Vec<u64>,
+    filter: Vec<AtomicU64>,
 }
 
 /// Spreads a code, or a hash whose top bits are the same throughout a partition.
@@ -183,16 +200,33 @@ fn filter_bits(hash: u64) -> u64 {
 }
 
 impl Slots {
-    fn new(rows: usize) -> Self {
-        Self { slots: vec![0; 2 * rows + 1], filter: vec![0; rows / 8 + 1] }
+    /// Also gives the group of each row.
+    fn build(
+        words: &[u64],
+        can_match: impl Fn(usize) -> bool + Sync,
+        is_same: impl Fn(usize, usize) -> bool + Sync,
+        workers: Workers,
+    ) -> Result<(Self, Vec<u32>)> {
+        let zeros = |len: usize| vec![0; len].into_iter().map(AtomicU64::new).collect();
+        let table = Self { slots: zeros(2 * words.len() + 1), filter: zeros(words.len() / 8 + 1) };
+        let groups = workers.fill(words.len(), |rows, groups: &mut [u32]| {
+            for (row, group) in rows.zip(groups) {
+                prefetch_ahead(&table.slots, words, row, |later| place(scatter(later), table.slots.len()));
+                *group = match can_match(row) {
+                    true => table.insert(words[row], row, workers.are_several(), |other| is_same(row, other)),
+                    false => NO_GROUP,
+                };
+            }
+        })?;
+        Ok((table, groups))
     }
 
-    /// The first row with this key, or else the empty slot where it belongs.
+    /// The row that stands for this key, or else the empty slot where it belongs.
     #[inline(always)]
-    fn search(&self, hash: u64, is_same: impl Fn(usize) -> bool) -> Result<u32, usize> {
+    fn search(&self, hash: u64, is_same: impl Fn(usize) -> bool) -> std::result::Result<u32, usize> {
         let mut at = place(hash, self.slots.len());
         loop {
-            match self.slots[at] {
+            match self.slots[at].load(Relaxed) {
                 0 => return Err(at),
                 slot if (slot >> 32) as u32 == hash as u32 && is_same(slot as u32 as usize - 1) => {
                     return Ok(slot as u32 - 1);
@@ -202,23 +236,32 @@ impl Slots {
         }
     }
 
-    /// Returns the first row with this key.
+    /// Returns the row that stands for this key. A locked write is slow, so only a table that `is_shared` uses them.
     #[inline(always)]
-    fn insert(&mut self, word: u64, row: usize, is_same: impl Fn(usize) -> bool) -> u32 {
+    fn insert(&self, word: u64, row: usize, is_shared: bool, is_same: impl Fn(usize) -> bool) -> u32 {
         let hash = scatter(word);
-        self.search(hash, is_same).unwrap_or_else(|at| {
-            self.slots[at] = hash << 32 | (row as u64 + 1);
-            let word = place(hash, self.filter.len());
-            self.filter[word] |= filter_bits(hash);
-            row as u32
-        })
+        let (entry, filter) = (hash << 32 | (row as u64 + 1), &self.filter[place(hash, self.filter.len())]);
+        loop {
+            match self.search(hash, &is_same) {
+                Ok(other) => return other,
+                Err(at) if !is_shared => {
+                    self.slots[at].store(entry, Relaxed);
+                    filter.store(filter.load(Relaxed) | filter_bits(hash), Relaxed);
+                }
+                Err(at) if self.slots[at].compare_exchange(0, entry, Relaxed, Relaxed).is_ok() => {
+                    filter.fetch_or(filter_bits(hash), Relaxed);
+                }
+                Err(_) => continue,
+            }
+            return row as u32;
+        }
     }
 
     #[inline(always)]
     fn find(&self, words: &[u64], found: &mut Pairs, is_same: impl Fn(usize, usize) -> bool) {
         found.select(words, |word| {
             let hash = scatter(word);
-            !self.filter[place(hash, self.filter.len())] & filter_bits(hash) == 0
+            !self.filter[place(hash, self.filter.len())].load(Relaxed) & filter_bits(hash) == 0
         });
         // The hash alone picks a row first, and keys are compared in a loop of their own, so that
         // the misses of many rows overlap in both.

@@ -3,8 +3,10 @@
 //! One side is *built* into a table, and the other *probes* it. The right side is built unless
 //! only the left fits in memory, so tables and probes know only the roles, not left and right.
 
+mod bands;
 mod bucket;
 mod index;
+mod key_set;
 mod packing;
 mod probe;
 mod roles;
@@ -13,4 +15,5 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use key_set::{Filtered, KeySet};
 pub use stage::{Built, Joined};

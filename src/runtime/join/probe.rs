@@ -90,15 +90,19 @@ impl<'a> Prober<'a> {
     /// Turns the groups that the index found into pairs of rows, and tests them a batch at a time.
     fn expand(&mut self, batch: &Batch, emit: &mut Emit) -> Result<()> {
         let (table, groups) = (self.table, std::mem::take(&mut self.candidates));
-        let hits = groups.probe.iter().copied().zip(groups.build.iter().copied());
+        let bands = table.bands.as_ref().map(|bands| (bands, bands.operands(batch)));
+        let hits = groups.probe.iter().zip(&groups.build).map(|(&row, &group)| match &bands {
+            Some((bands, operands)) => (row, bands.narrow(operands, row, table.candidates(group))),
+            None => (row, table.candidates(group)),
+        });
         if table.roles.pairs || self.states.is_empty() {
-            for (row, group) in hits {
-                self.add_candidates(row, table.candidates(group), batch, emit)?;
+            for (row, built) in hits {
+                self.add_candidates(row, built, batch, emit)?;
             }
             return Ok(());
         }
         // One match settles a probe row, so each tries a few candidates, and then twice as many.
-        let mut open: Vec<_> = hits.map(|(row, group)| (row, table.candidates(group))).collect();
+        let mut open: Vec<_> = hits.collect();
         let mut step = 1u32;
         while !open.is_empty() {
             for (row, rest) in &mut open {

@@ -74,10 +74,11 @@ impl<'a> Built<'a> {
                 let batches = (0..rows.len()).map(|at| rows.get(at)).collect::<Result<_>>()?;
                 drop(rows);
                 let lease = context.pool.overdraw(bytes);
-                let table = JoinTable::build(spec, batches, context)?;
+                let table = JoinTable::build(spec, batches, context, scheduler.workers())?;
                 for (key, predicate) in table.hints() {
                     filters.add_all(&build.filters[key]).set(&predicate);
                 }
+                table.key_sets().zip(&build.filters).for_each(|(set, targets)| filters.add_set(&set, targets));
                 let emits_right_last = spec.emits_right_last();
                 return Ok(Self::Broadcast(Arc::new(Broadcast { table, emits_right_last, _lease: lease })));
             }

@@ -1,6 +1,7 @@
 //! The built side of a join.
 //!
-//! Rows with equal keys lie together, in input order, so a key's matches are a range of rows.
+//! Rows with equal keys lie together, so a key's matches are a range of rows. They are in input order, unless
+//! [`Bands`] has sorted them.
 //! [`JoinTable::bytes_for`] bounds the memory.
 
 use std::ops::Range;
@@ -12,7 +13,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use arrow::datatypes::DataType;
 
+use super::bands::Bands;
 use super::index::{Index, NO_GROUP};
+use super::key_set::KeySet;
 use super::packing::bounds;
 use super::probe::Prober;
 use super::roles::{Alone, Origin, Roles, Side, state};
@@ -22,16 +25,21 @@ use crate::data::{Batch, Emit, Operator, Value, concat, plain};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::{Comparison, Expr};
 use crate::job::JoinSpec;
+use crate::runtime::scheduler::Workers;
 
 /// Text from a table this small is emitted coded, with the table's column as the dictionary.
 const MOST_CODED_ROWS: usize = 4096;
 /// Keys this few are listed in a hint, and not just bounded.
 const MOST_LISTED_KEYS: usize = 32;
 
+/// Each column of a compound key gets an index of its own, as a filter, up to this many rows.
+const MOST_INDEXED_ROWS: usize = 1 << 16;
+
 /// One side of a join, which all workers probe together.
 pub struct JoinTable {
     pub(super) roles: Roles,
-    pub(super) index: Index,
+    pub(super) index: Arc<Index>,
+    pub(super) bands: Option<Bands>,
     /// Those that the output or the condition reads.
     columns: Vec<Option<ArrayRef>>,
     rows: usize,
@@ -44,6 +52,8 @@ pub struct JoinTable {
     /// For each group, a row before which all have matched. Empty unless one match settles a built row.
     settled: Vec<AtomicU32>,
     hints: Vec<(usize, Expr)>,
+    /// For each key, if they are to filter the other side.
+    key_indexes: Vec<Arc<Index>>,
     pub(super) context: Context,
 }
 
@@ -54,38 +64,59 @@ impl JoinTable {
     }
 
     /// Builds the right side.
-    pub fn build(spec: &JoinSpec, batches: Vec<Batch>, context: &Context) -> Result<Self> {
-        Self::new(Roles::new(spec, Side::Right), batches, context, true)
+    pub fn build(spec: &JoinSpec, batches: Vec<Batch>, context: &Context, workers: Workers) -> Result<Self> {
+        Self::new(Roles::new(spec, Side::Right), batches, context, Some(workers))
     }
 
-    pub(super) fn new(roles: Roles, batches: Vec<Batch>, context: &Context, with_hints: bool) -> Result<Self> {
+    /// `broadcast` is `None` for one bucket of a shuffled join, which filters nothing.
+    pub(super) fn new(
+        roles: Roles,
+        batches: Vec<Batch>,
+        context: &Context,
+        broadcast: Option<Workers>,
+    ) -> Result<Self> {
         let rows: usize = batches.iter().map(|batch| batch.rows).sum();
         if rows >= NO_GROUP as usize {
             return Err(Error::new(ErrorKind::Memory, format!("a join cannot hold {rows} rows in one table"))
                 .with_hint("lower --memory (memory_limit), so that the join is partitioned"));
         }
         let row_bytes = batches.iter().map(Batch::bytes).sum::<usize>() / rows.max(1);
-        let columns = concat_columns(batches, &roles.build.types)?;
+        let workers = broadcast.unwrap_or_default().for_rows(rows);
+        let columns = concat_columns(batches, &roles.build.types, workers)?;
         let keys: Vec<_> = roles.build.keys.iter().map(|&key| columns[key].clone()).collect();
-        let hints = if with_hints { hints(&roles, &keys, rows) } else { vec![] };
-        let (index, groups) = Index::build(&keys, rows, &roles.nulls_match);
+        let (index, groups) = Index::build(&keys, rows, &roles.nulls_match, workers)?;
+        let index = Arc::new(index);
+        let filters = broadcast.is_some() && !roles.probe.alone.emits(state::UNMATCHED);
+        let hints = if filters { hints(&roles, &keys, rows) } else { vec![] };
+        let own_index =
+            |at: usize| Ok(Arc::new(Index::build(&keys[at..=at], rows, &roles.nulls_match[at..=at], workers)?.0));
+        let key_indexes = match keys.len() {
+            1 if filters => vec![index.clone()],
+            count if filters && rows <= MOST_INDEXED_ROWS => (0..count).map(own_index).collect::<Result<_>>()?,
+            _ => Vec::new(),
+        };
         drop(keys);
         context.check_cancelled()?;
 
         let is_arranged = || groups.iter().zip(0..).all(|(&group, row)| group == row || group == NO_GROUP);
-        let (starts, order) = if roles.needs_only_keys() || is_arranged() { (None, None) } else { arrange(&groups) };
+        let (starts, mut order) =
+            if roles.needs_only_keys() || is_arranged() { (None, None) } else { arrange(&groups) };
         drop(groups);
-        let arranged = |(at, column): (usize, ArrayRef)| match &order {
+        let grouped = starts.as_ref().zip(order.as_mut());
+        let bands =
+            grouped.and_then(|(starts, order)| Bands::new(&roles, &Batch::new(columns.clone(), rows), starts, order));
+        let order = order.map(UInt32Array::from);
+        let columns = workers.map(columns.into_iter().enumerate().collect(), |(at, column)| match &order {
             _ if !roles.reads(Origin::Build(at)) => Ok(None),
-            Some(order) => take(&column, order, None).map(Some),
+            Some(order) => Ok(Some(take(&column, order, None)?)),
             None => Ok(Some(column)),
-        };
-        let columns = columns.into_iter().enumerate().map(arranged).collect::<Result<_, _>>()?;
+        })?;
         let tracked = if roles.build.alone == Alone::None { 0 } else { rows };
         let states = std::iter::repeat_with(|| AtomicU8::new(state::UNMATCHED)).take(tracked).collect();
         let settled = starts.iter().filter(|_| tracked > 0 && !roles.pairs).flatten();
         let settled = settled.map(|&start| AtomicU32::new(start)).collect();
-        Ok(Self { roles, index, columns, rows, row_bytes, starts, states, settled, hints, context: context.clone() })
+        let context = context.clone();
+        Ok(Self { roles, index, bands, columns, rows, row_bytes, starts, states, settled, hints, key_indexes, context })
     }
 
     /// One worker's step from the other side's batches to joined ones. It holds no rows back.
@@ -116,6 +147,11 @@ impl JoinTable {
     /// Predicates that every left row of use passes, each after the number of the one key that it reads.
     pub fn hints(&self) -> Vec<(usize, Expr)> {
         self.hints.clone()
+    }
+
+    /// For each key, or for none, the values that every left row of use has one of.
+    pub fn key_sets(&self) -> impl Iterator<Item = KeySet> {
+        self.key_indexes.iter().map(|index| KeySet(Arc::downgrade(index)))
     }
 
     /// Whether the join emits nothing, whatever probes the table.
@@ -167,8 +203,8 @@ pub fn marks(states: &[u8]) -> ArrayRef {
     Arc::new(BooleanArray::new(matched, Some(known.into())))
 }
 
-/// Joins one column at a time and frees its parts, so that the rows are never all held twice.
-fn concat_columns(batches: Vec<Batch>, types: &[DataType]) -> Result<Vec<ArrayRef>> {
+/// A column's parts are freed as soon as it is whole.
+fn concat_columns(batches: Vec<Batch>, types: &[DataType], workers: Workers) -> Result<Vec<ArrayRef>> {
     let mut parts = vec![Vec::new(); types.len()];
     for batch in batches {
         parts.iter_mut().zip(batch.columns).for_each(|(parts, column)| parts.push(column));
@@ -176,11 +212,11 @@ fn concat_columns(batches: Vec<Batch>, types: &[DataType]) -> Result<Vec<ArrayRe
     let whole = |(parts, data_type): (Vec<ArrayRef>, &DataType)| {
         if parts.is_empty() { Ok(new_empty_array(data_type)) } else { concat(&parts) }
     };
-    parts.into_iter().zip(types).map(whole).collect()
+    workers.map(parts.into_iter().zip(types).collect(), whole)
 }
 
 /// Counting-sorts the rows by group, with those that have none last. Gives the groups' starts and the rows' order.
-fn arrange(groups: &[u32]) -> (Option<Vec<u32>>, Option<UInt32Array>) {
+fn arrange(groups: &[u32]) -> (Option<Vec<u32>>, Option<Vec<u32>>) {
     let count = groups.iter().map(|group| group.wrapping_add(1)).max().unwrap_or(0) as usize;
     let mut starts = vec![0u32; count + 1];
     groups.iter().for_each(|&group| starts[(group as usize).min(count)] += 1);
@@ -193,13 +229,10 @@ fn arrange(groups: &[u32]) -> (Option<Vec<u32>>, Option<UInt32Array>) {
         *start -= 1;
         order[*start as usize] = row as u32;
     }
-    ((!is_unique).then_some(starts), Some(order.into()))
+    ((!is_unique).then_some(starts), Some(order))
 }
 
 fn hints(roles: &Roles, keys: &[ArrayRef], rows: usize) -> Vec<(usize, Expr)> {
-    if roles.probe.alone.emits(state::UNMATCHED) {
-        return vec![];
-    }
     let hint = |(at, key): (usize, &ArrayRef)| {
         let (position, nulls_match) = (roles.probe.keys[at], roles.nulls_match[at]);
         use DataType::*;

@@ -74,8 +74,8 @@ fn case() -> impl Strategy<Value = Case> {
     let side = move |keys| prop::collection::vec([cell(keys), cell(2), cell(9)], 0..60);
     let sides = prop::sample::select(vec![1, 4, 70, 900]).prop_flat_map(move |keys| (side(keys), side(keys)));
     let nulls_match = prop::collection::vec(any::<bool>(), 0..3);
-    (prop::sample::select(KINDS.to_vec()), [form(), form()], nulls_match, any::<bool>(), sides, 1..40usize).prop_map(
-        |(kind, forms, nulls_match, has_condition, (left, right), batch_rows)| {
+    (prop::sample::select(KINDS.to_vec()), [form(), form()], nulls_match, 0..4, sides, 1..40usize).prop_map(
+        |(kind, forms, nulls_match, inequalities, (left, right), batch_rows)| {
             let row = |(number, cells): (usize, [Option<i32>; 3])| {
                 let values = cells.iter().zip([forms[0], forms[1], Dense]);
                 let values = values.map(|(cell, form)| cell.map_or(Value::Null, |cell| form.value(cell)));
@@ -83,15 +83,22 @@ fn case() -> impl Strategy<Value = Case> {
             };
             let types = vec![forms[0].data_type(), forms[1].data_type(), DataType::Int32, TEXT];
             let side = JoinSide { types, keys: (0..nulls_match.len()).collect() };
-            let number = |at| Box::new(Expr::Column(at, DataType::Int32));
-            let less = Expr::Compare { op: Comparison::Less, left: number(2), right: number(WIDTH + 2) };
+            let compare = |op, at: usize| {
+                let column = |first| Box::new(Expr::Column(first + at, side.types[at].clone()));
+                Expr::Compare { op, left: column(0), right: column(WIDTH) }
+            };
+            let (less, at_least) = (compare(Comparison::Less, 2), compare(Comparison::GreaterOrEqual, 0));
             let output = match kind {
                 Semi | Anti => (0..WIDTH).collect(),
                 RightSemi | RightAnti => (WIDTH..2 * WIDTH).collect(),
                 Mark(_) => (0..WIDTH).chain([2 * WIDTH]).collect(),
                 _ => (0..2 * WIDTH).collect(),
             };
-            let condition = has_condition.then_some(less);
+            let condition = match inequalities {
+                0 | 1 => None,
+                2 => Some(less),
+                _ => Some(Expr::And(vec![at_least, less])),
+            };
             let spec = JoinSpec { kind, left: side.clone(), right: side, nulls_match, condition, output };
             let rows = |cells: Vec<_>| cells.into_iter().enumerate().map(row).collect();
             Case { spec, left: rows(left), right: rows(right), batch_rows }
@@ -108,7 +115,12 @@ impl Case {
         if !same || self.spec.condition.is_none() {
             return Some(same);
         }
-        (left[2] != Value::Null && right[2] != Value::Null).then(|| left[2] < right[2])
+        let order = |at: usize| (left[at] != Value::Null && right[at] != Value::Null).then(|| left[at].cmp(&right[at]));
+        let mut outcomes = vec![order(2).map(|order| order.is_lt())];
+        if matches!(self.spec.condition, Some(Expr::And(_))) {
+            outcomes.push(order(0).map(|order| order.is_ge()));
+        }
+        if outcomes.contains(&Some(false)) { Some(false) } else { outcomes.iter().all(Option::is_some).then_some(true) }
     }
 
     /// The sorted result, or `None` if the join must fail.
@@ -188,7 +200,7 @@ proptest! {
     #[test]
     fn a_broadcast_join_agrees_with_a_nested_loop(case in case(), is_roomy: bool) {
         let context = context(if is_roomy { 64 * MIB } else { 64 << 10 });
-        let table = JoinTable::build(&case.spec, case.batches(&case.right), &context).unwrap();
+        let table = JoinTable::build(&case.spec, case.batches(&case.right), &context, Default::default()).unwrap();
         let found = sorted_output(&context, |emit| {
             let mut probers = [table.prober()?, table.prober()?];
             for (number, batch) in case.batches(&case.left).into_iter().enumerate() {
@@ -213,7 +225,7 @@ proptest! {
 
     #[test]
     fn rows_that_fail_a_hint_make_no_difference(mut case in case()) {
-        let table = JoinTable::build(&case.spec, case.batches(&case.right), &context(MIB)).unwrap();
+        let table = JoinTable::build(&case.spec, case.batches(&case.right), &context(MIB), Default::default()).unwrap();
         let expected = case.model();
         for (_, hint) in table.hints() {
             let hint = Program::new(&hint).unwrap();

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | one whose states merge | [`Tree`] | `n` |
 //! | the same with DISTINCT, from the partition's start | a [`Tree`] of first occurrences | `n log n` |
-//! | a quantile or `count(DISTINCT)`, over large frames that fit memory | [`Sweep`] | `n log n` |
+//! | a quantile, `mode`, or a DISTINCT count or exact sum, over large frames that fit memory | [`Sweep`] | `n log n` |
 //! | any other | [`Scanner`] | the sizes of the distinct frames |
 
 use std::sync::Arc;
@@ -54,7 +54,7 @@ pub fn function(
             has_long_results: call.function.is_holistic() && !is_summary(&call.function),
             buffer: PagedBuffer::new(context, memory_bytes / 4),
             scanner: Scanner::new(plain, &inputs, context, memory_bytes / 4)?,
-            sweep: Sweep::new(call, &inputs, memory_bytes / 2),
+            sweep: Sweep::new(call, &inputs, context, memory_bytes / 2),
             inputs,
             memory_bytes: context.budget.batch_bytes(),
         }),
@@ -94,7 +94,7 @@ impl Inputs {
             })
         };
         let (mut args, mut filter) = (Vec::new(), None);
-        if is_distinct || matches!(call.function, AggregateFunction::Quantile(_)) {
+        if is_distinct || Sweep::suits(call) {
             (args, filter) = (call.args.iter().map(&mut place).collect(), call.filter.as_ref().map(place));
         }
         let programs = exprs.iter().map(Program::new).collect::<Result<_>>()?;

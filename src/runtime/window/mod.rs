@@ -9,6 +9,7 @@ mod aggregate;
 mod boundaries;
 mod buffer;
 mod combiner;
+mod counts;
 mod frame;
 mod pick;
 mod rank;
@@ -203,7 +204,8 @@ impl WindowReducer {
     fn answer(&mut self, first: usize, marked: &Marked, emit: &mut Emit) -> Result<()> {
         let partitions = self.partitions.next_ranges(&marked.partition_starts)?;
         let peers = self.peers.as_mut().map_or(Ok(Vec::new()), |peers| peers.next_ranges(&marked.peer_starts))?;
-        let page = Page { marked: marked.clone(), first, partitions: &partitions, peers: &peers, outside: self.outside };
+        let page =
+            Page { marked: marked.clone(), first, partitions: &partitions, peers: &peers, outside: self.outside };
         let frames = self.framers.iter_mut().map(|framer| framer.frames(&page, self.peers.as_mut()));
         let frames = frames.collect::<Result<Vec<_>>>()?;
         let frames_of = |framer: &Option<usize>, rows: Range<usize>| {
@@ -237,7 +239,8 @@ impl WindowReducer {
 impl Operator for WindowReducer {
     fn push(&mut self, batch: Batch, emit: &mut Emit) -> Result<()> {
         if self.streams {
-            let page = Page { marked: self.mark(batch.clone()), first: 0, partitions: &[], peers: &[], outside: self.outside };
+            let page =
+                Page { marked: self.mark(batch.clone()), first: 0, partitions: &[], peers: &[], outside: self.outside };
             let mut output = batch;
             for (function, _) in &mut self.functions {
                 output.columns.push(function.evaluate(&page, &Frames(Vec::new()))?);

@@ -63,7 +63,8 @@ pub struct DenseRank(i64);
 impl Function for DenseRank {
     fn evaluate(&mut self, page: &Page, _: &Frames) -> Result<ArrayRef> {
         count(page, |starts_partition, starts_peers| {
-            self.0 = if starts_partition { page.outside.peer_groups_before as i64 } else { self.0 } + i64::from(starts_peers);
+            self.0 = if starts_partition { page.outside.peer_groups_before as i64 } else { self.0 }
+                + i64::from(starts_peers);
             self.0
         })
     }
@@ -103,7 +104,9 @@ impl Function for Ntile {
         let rows = buckets.as_primitive::<Int64Type>().iter().zip(page.partitions).zip(page.first..);
         let tiles = rows.map(|((buckets, all), position)| match buckets {
             Some(buckets @ ..=0) => Err(Error::data(format!("ntile needs at least one bucket, not {buckets}"))),
-            buckets => Ok(buckets.map(|buckets| bucket(page.rank(position, all), page.size(all), buckets as usize) as i64 + 1)),
+            buckets => {
+                Ok(buckets.map(|buckets| bucket(page.rank(position, all), page.size(all), buckets as usize) as i64 + 1))
+            }
         });
         Ok(Arc::new(tiles.collect::<Result<Int64Array>>()?))
     }

@@ -59,7 +59,8 @@ impl<'a> Relay<'a> {
         let reach = Reach::of(windowing).filter(|reach| reach.rows() <= budget.batch_rows());
         let Some(reach) = reach.filter(|_| windowing.partition_by.is_empty()) else { return Ok(None) };
         // Peers share a range, unless no call tells them apart.
-        let split_bytes = (!windowing.calls.iter().any(reads_peers)).then_some(task_bytes.min(budget.reader_bytes() / 4));
+        let split_bytes =
+            (!windowing.calls.iter().any(reads_peers)).then_some(task_bytes.min(budget.reader_bytes() / 4));
         let spans = mapped.shuffled.spans(split_bytes)?;
         let bytes = Vec::from_iter(spans.iter().map(|span| span.bytes));
         let tasks = tasks_of(&bytes, task_bytes, budget.workers);
@@ -106,7 +107,8 @@ impl<'a> Relay<'a> {
         let mut reducer = WindowReducer::new(self.windowing, &metrics.context)?;
         let running = self.windowing.calls.iter().enumerate().filter(|(_, call)| is_running(call));
         reducer.resume(outside, running.map(|(at, _)| at).zip(earlier.states));
-        let answered = start.saturating_sub(reach.after)..if end == all { end } else { end.saturating_sub(reach.after) };
+        let answered =
+            start.saturating_sub(reach.after)..if end == all { end } else { end.saturating_sub(reach.after) };
         let mut position = first;
         let mut emit = |rows: Batch| {
             let [from, to] = [answered.start, answered.end].map(|at| at.saturating_sub(position).min(rows.rows));
@@ -180,7 +182,9 @@ fn offsets(call: &WindowCall) -> Option<Vec<i128>> {
         }
         WindowFunction::Shift { .. } => None,
         _ if is_running(call) => Some(vec![bound(&frame.end)?]),
-        WindowFunction::Nth { .. } | WindowFunction::Aggregate(_) => Some(vec![bound(&frame.start)?, bound(&frame.end)?]),
+        WindowFunction::Nth { .. } | WindowFunction::Aggregate(_) => {
+            Some(vec![bound(&frame.start)?, bound(&frame.end)?])
+        }
         _ => Some(Vec::new()),
     }
 }
