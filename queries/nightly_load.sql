@@ -27,4 +27,8 @@ SELECT day, count(*) AS orders, count(DISTINCT filename) AS files
 FROM read_parquet('out/sales/', filename = true) GROUP BY day ORDER BY day;
 
 /* Output:
+orders
+3
+day,orders,files
+2024-01-02,3,1
 */

@@ -20,6 +20,8 @@ pub const PROCESS_LIMIT_BYTES: usize = 128 * MIB;
 pub const PLAN_STACK_BYTES: usize = 512 * MIB;
 /// The program's code, stacks and plan.
 const RESIDENT_BYTES: usize = 24 * MIB;
+/// What the code of an unoptimized build takes beyond that. It comes out of the pool.
+const UNOPTIMIZED_BYTES: usize = if cfg!(debug_assertions) { 18 * MIB } else { 0 };
 /// A worker needs this much to run at speed, so a tight limit holds threads back.
 const LEAST_WORKER_BYTES: usize = 28 * MIB;
 /// The same under a limit that only sizes buffers. With less, a worker would spill a few rows at a time.
@@ -54,7 +56,8 @@ impl Budget {
         // More threads divide the same quarter, for as long as each gets enough.
         let all_bytes = (usable / 4).max(LEAST_WORKERS_BYTES).max(workers * least_bytes).min(most_bytes);
         let worker_bytes = (all_bytes / workers).min(MOST_WORKER_BYTES);
-        Self { workers, worker_bytes, shared_bytes: usable - worker_bytes * workers, limit_bytes }
+        let code_bytes = if limit_bytes >= PROCESS_LIMIT_BYTES { UNOPTIMIZED_BYTES } else { 0 };
+        Self { workers, worker_bytes, shared_bytes: usable - worker_bytes * workers - code_bytes, limit_bytes }
     }
 
     /// What a worker's reader may hold: file bytes, pages and dictionaries.

@@ -13,8 +13,17 @@ pub(crate) const MAX_REDUCERS: usize = 100_000;
 const MAX_THREADS: usize = 4096;
 
 /// Every setting's name, in the manual's order.
-pub(crate) const NAMES: [&str; 9] =
-    ["threads", "memory_limit", "temp_directory", "TimeZone", "reducers", "combiner", "partition_hash", "merge_factor", "durable"];
+pub(crate) const NAMES: [&str; 9] = [
+    "threads",
+    "memory_limit",
+    "temp_directory",
+    "TimeZone",
+    "reducers",
+    "combiner",
+    "partition_hash",
+    "merge_factor",
+    "durable",
+];
 
 /// The hash that places a key in a reducer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

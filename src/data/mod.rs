@@ -11,7 +11,6 @@ mod tasks;
 pub mod type_names;
 pub mod types;
 mod value;
-#[allow(dead_code, reason = "substrings and segments have yet to move here")]
 pub mod views;
 pub mod zone_names;
 

@@ -76,7 +76,7 @@ impl Statistics {
                 (table.rows * share, columns.iter().map(|(id, at)| (*id, table.columns[at])).collect())
             }
             Plan::Shared { plan, columns } => {
-                let (shared, ids) = (deep(|| Self::of(plan)), plan.ids());
+                let (shared, ids) = (plan.statistics(), plan.ids());
                 (shared.rows, columns.iter().map(|(id, at)| (*id, shared.columns[&ids[*at]])).collect())
             }
             Plan::Values { rows, .. } => (rows.len() as f64, HashMap::new()),

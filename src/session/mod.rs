@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use self::consumer::{Consumer, ConsumerSink};
-use self::engine::Engine;
+pub(crate) use self::engine::Engine;
 pub use self::engine::{Destination, Report};
 pub use self::rows::Rows;
 pub use self::script::Script;

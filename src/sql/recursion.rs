@@ -85,8 +85,8 @@ impl Binder<'_> {
     }
 
     /// The step's rows, in the types of those that it reads.
-    fn next_rows(&mut self, step: &SetExpr, rows: Arc<Source>) -> Result<Bound> {
-        let columns = rows.columns.clone();
+    fn next_rows(&mut self, step: &SetExpr, rows: Arc<dyn Table>) -> Result<Bound> {
+        let columns = rows.columns().to_vec();
         let Bound { plan, fields } = self.step(step, rows)?.0;
         if fields.len() != columns.len() {
             let (found, first) = (fields.len(), columns.len());

@@ -90,7 +90,8 @@ impl StoredFile {
     pub fn open(&self) -> Result<OpenFile> {
         let file = match &self.location {
             Location::Local(path, version) => {
-                let file = File::open(path).map_err(|it| if it.kind() == io::ErrorKind::NotFound { changed() } else { it });
+                let file =
+                    File::open(path).map_err(|it| if it.kind() == io::ErrorKind::NotFound { changed() } else { it });
                 let file = file.and_then(|file| version.check(&file).map(|()| Arc::new(file)));
                 Handle::Local(file.map_err(|cause| read_error(&self.name, &cause))?, Some(version.clone()))
             }

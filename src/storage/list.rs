@@ -38,7 +38,8 @@ impl Listing {
         let is_empty = |input: &Input| input.size() == Some(0);
         if self.manifest.is_none() && !self.inputs.iter().all(is_empty) {
             // No writer ends these formats with nothing. A wildcard that asks for compressed text is told so later.
-            let is_refused = |name: &str| path.contains(['*', '?']) && (name.ends_with(".gz") || name.ends_with(".zst"));
+            let is_refused =
+                |name: &str| path.contains(['*', '?']) && (name.ends_with(".gz") || name.ends_with(".zst"));
             for input in self.inputs.extract_if(.., |input| is_empty(input) && !is_refused(input.name())) {
                 if [".parquet", ".gz", ".zst"].iter().any(|extension| input.name().ends_with(extension)) {
                     context.notice(format!("'{}' is empty, and is passed over", input.name()));

@@ -34,7 +34,8 @@ impl Search {
             guesses.ambiguous.iter().map(|column| (key.clone(), column.clone())).collect::<Columns>()
         };
         let all: Columns = tables.iter().flat_map(of_table).collect();
-        let mut named: Columns = all.iter().filter(|(_, column)| distance(error, sql, column).is_some()).cloned().collect();
+        let mut named: Columns =
+            all.iter().filter(|(_, column)| distance(error, sql, column).is_some()).cloned().collect();
         named.sort_by_cached_key(|(_, column)| distance(error, sql, column));
         let subset = |bits: u32| named.iter().zip(0..MOST_COMBINED).filter(move |(_, at)| bits >> at & 1 == 1);
         let subsets = 1..1 << named.len().min(MOST_COMBINED);
@@ -49,7 +50,8 @@ impl Search {
 
     /// Takes the last attempt's error, and gives the columns to read otherwise in the next.
     pub fn next(&mut self, error: &Error, tables: TableGuesses) -> Option<Columns> {
-        let progress = |error: &Error| (error.kind() == ErrorKind::Data, error.position().map(|at| (at.line, at.column)));
+        let progress =
+            |error: &Error| (error.kind() == ErrorKind::Data, error.position().map(|at| (at.line, at.column)));
         if progress(error) > progress(&self.furthest.0) {
             self.furthest = (error.clone(), tables);
         }
@@ -106,7 +108,10 @@ fn reason(Cause { column, value, spot, .. }: &Cause, refusals: &[String], contex
         Some(spot) => spot.describe(context).ok(),
         None => refusals.iter().find_map(|message| Some(message.split_once(&refused)?.0.to_owned())),
     };
-    format!("column \"{column}\" is text because it holds {value}{}", place.map_or(String::new(), |it| format!(" in {it}")))
+    format!(
+        "column \"{column}\" is text because it holds {value}{}",
+        place.map_or(String::new(), |it| format!(" in {it}"))
+    )
 }
 
 /// How many bytes from the error's place the statement names a column, if it does.

@@ -84,7 +84,9 @@ impl Tables {
                 // The statement may name a key that the sample missed, or add up a column that was empty there.
                 None => {
                     let may_help = source.guesses.is_provisional && attempt.pipes.is_empty();
-                    error.kind() == ErrorKind::Invalid && may_help && !std::mem::replace(&mut lessons.looks_further, true)
+                    error.kind() == ErrorKind::Invalid
+                        && may_help
+                        && !std::mem::replace(&mut lessons.looks_further, true)
                 }
             };
         }

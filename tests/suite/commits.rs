@@ -99,7 +99,7 @@ fn outcome(scratch: &Scratch, run: &Run, job: &Job, old: &Rows) -> Rows {
     let (rows, new) = (read(scratch), job.applied_to(old));
     let is_right = match run.status {
         Some(0) => rows == new,
-        Some(1) => rows == *old && run.stderr.contains("No space left"),
+        Some(1) => rows == *old && run.stderr.contains("free some space"),
         Some(137) => rows == new || rows == *old,
         _ => false,
     };

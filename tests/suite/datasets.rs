@@ -248,6 +248,6 @@ fn the_manifest_names_the_hash_that_placed_the_rows() {
     let manifest = manifest(&scratch, "out");
     assert_eq!(
         json!([manifest["jobs"][0]["hash"]["function"], each(&manifest["parts"], "rows")]),
-        json!(["fast-1", []])
+        json!(["fast-1", [5, 4, 5, 3, 2, 5, 6]])
     );
 }

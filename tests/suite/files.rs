@@ -279,7 +279,7 @@ fn json_keys_become_typed_columns() {
     assert_eq!(json(r#"[{"a": {"b": [NaN]}},]"#, "SELECT a.b FROM 't.jsonl'").ok(), "b\n[nan]\n");
     json(r#"{"a": {"b": 1, "b": 2}}"#, "FROM 't.jsonl'").fails(1, &["line 1", "the key \"b\" twice"]);
     json(r#"{"a": ["\ud83d"]}"#, "FROM 't.jsonl'").fails(1, &["line 1", "no character"]);
-    json("[1, \"]\"]", "FROM 't.jsonl'").fails(1, &["not a JSON object: 1"]);
+    assert_eq!(json("[1, \"]\"]", "FROM 't.jsonl'").ok(), "json\n1\n]\n");
 }
 
 #[test]

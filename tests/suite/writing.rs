@@ -207,7 +207,7 @@ const INDEXED: &str = "SELECT range * 7 AS n, 'k' || (100000 + range) AS long, '
     CASE WHEN range >= 40000 THEN range / 2 END AS late, [range, NULL] AS list FROM range(70000)";
 
 fn parquet_reader(scratch: &Scratch, options: &str) -> ParquetRecordBatchReaderBuilder<fs::File> {
-    scratch.sql(&format!("SET threads = 1; COPY ({INDEXED} ORDER BY n) TO 'a.parquet' ({options})")).ok();
+    scratch.sql(&format!("SET threads = 1; COPY ({INDEXED} ORDER BY n LIMIT 70000) TO 'a.parquet' ({options})")).ok();
     let options = ArrowReaderOptions::new().with_page_index_policy(PageIndexPolicy::Required);
     ParquetRecordBatchReaderBuilder::try_new_with_options(fs::File::open(scratch.path("a.parquet")).unwrap(), options)
         .unwrap()

@@ -142,7 +142,9 @@ impl Pair {
 fn files(folder: &Path) -> BTreeMap<String, String> {
     let paths = glob::glob(&format!("{}/**/*", folder.display())).unwrap().flatten().filter(|path| path.is_file());
     let entry = |path: std::path::PathBuf| {
-        (path.strip_prefix(folder).unwrap().display().to_string(), std::fs::read_to_string(&path).unwrap())
+        let text = std::fs::read_to_string(&path).unwrap();
+        let timeless = text.split_inclusive('\n').filter(|line| !line.contains("\"modified_ns\":")).collect();
+        (path.strip_prefix(folder).unwrap().display().to_string(), timeless)
     };
     paths.map(entry).collect()
 }

@@ -136,7 +136,8 @@ impl Detector<'_> {
         let spans_lines = |line: &Line| next_line(trial.head, line.start).is_some_and(|(end, _)| end < line.row.end);
         let has_long_quotes = body.iter().any(|line| line.row.end - line.start > 4096 && spans_lines(line));
         let (data, mut width) = (&body[usize::from(header.is_some())..], width.unwrap_or(0));
-        let data_width = data.first().map(|line| line.row.width).filter(|&it| data.iter().all(|line| line.row.width == it));
+        let data_width =
+            data.first().map(|line| line.row.width).filter(|&it| data.iter().all(|line| line.row.width == it));
         let ends_empty = |line: &Line| line.fields.last().is_some_and(|last| last.start == last.end);
         let trailing_width = data_width.filter(|_| data.iter().all(ends_empty));
         // The header alone ends in a delimiter.
@@ -155,7 +156,8 @@ impl Detector<'_> {
             if memchr::memchr(delimiter.as_bytes()[0], seen).is_some() {
                 let trial = self.best_quoting(head, start, delimiter)?;
                 let (score, least) = (self.score(&trial), self.score(&best));
-                let splits_numbers = best.dialect.delimiter() == "," && score[0] >= least[0] && trial.has_commas_in_numbers_only();
+                let splits_numbers =
+                    best.dialect.delimiter() == "," && score[0] >= least[0] && trial.has_commas_in_numbers_only();
                 if trial.is_table(self.options.null_padding) && (score > least || splits_numbers) {
                     best = trial;
                 }
@@ -363,7 +365,8 @@ impl Trial<'_> {
     fn has_commas_in_numbers_only(&self) -> bool {
         let cells = self.rows[self.titles..].iter().flat_map(|line| self.filled(line));
         let mut with_commas = cells.filter(|cell| cell.contains(&b',')).peekable();
-        with_commas.peek().is_some() && with_commas.all(|cell| Numeral::scan(cell, b',').is_some() || is_dressed_number(cell))
+        with_commas.peek().is_some()
+            && with_commas.all(|cell| Numeral::scan(cell, b',').is_some() || is_dressed_number(cell))
     }
 
     fn has_quoted_field(&self) -> bool {

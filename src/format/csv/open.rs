@@ -6,7 +6,9 @@ use super::{Csv, Layout};
 use crate::data::Column;
 use crate::data::types::TEXT;
 use crate::error::{Error, Result};
-use crate::format::opening::{Cause, Guesses, Names, Opening, Schema, extension, is_job_part, match_names};
+use crate::format::opening::{
+    Cause, Guesses, Names, Opening, Schema, extension, is_job_part, match_names, unique_names,
+};
 use crate::format::text::blocks::{Surveyed, Surveyor, TextFile};
 use crate::format::text::cells::{Formats, Guess, Reading};
 use crate::memory::KIB;

@@ -71,7 +71,9 @@ impl Surveyor for Survey<'_> {
             let cells = self.index.cells(block.bytes, layout, field, 0..rows);
             let lengths = (0..measured).map(|row| cells.span(row).1);
             self.text_bytes[column] += lengths.filter(|&length| length > 12).sum::<usize>();
-            if wants(tally) && let Some(start) = tally.add_all(cells, self.formats) {
+            if wants(tally)
+                && let Some(start) = tally.add_all(cells, self.formats)
+            {
                 self.spots[column] = Some(Spot(file.clone(), offset + start as u64));
             }
         }

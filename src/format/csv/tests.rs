@@ -19,7 +19,8 @@ fn commas() -> Dialect {
 
 /// The good rows, and the bytes of all whole ones.
 fn cut(text: &str, width: usize, tokenizer: Tokenizer) -> (Rows, usize) {
-    let layout = Layout { dialect: commas(), width, has_spare_field: false, pads: false, may_escape: false, fields: Vec::new() };
+    let layout =
+        Layout { dialect: commas(), width, has_spare_field: false, pads: false, may_escape: false, fields: Vec::new() };
     let mut bytes = [text.as_bytes(), &b"\",\n\r".repeat(PADDING / 4)].concat();
     let (mut block, mut index) =
         (Block { bytes: &mut bytes, length: text.len(), is_decoded: false }, Index::new(tokenizer));

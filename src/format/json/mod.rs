@@ -60,7 +60,8 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Json, Surveyed)> {
     let formats = Formats::new(&spelling)?;
     let wants_keys = opening.lessons.looks_further;
     let (members, rows, causes) = Default::default();
-    let mut survey = Survey { formats: &formats, members, has_objects: false, bare: Shape::Unknown, causes, rows, wants_keys };
+    let mut survey =
+        Survey { formats: &formats, members, has_objects: false, bare: Shape::Unknown, causes, rows, wants_keys };
     let extent = opening.survey(&files, &mut survey, in_order)?;
     let Survey { mut members, has_objects, bare, mut causes, .. } = survey;
     let is_bare = !has_objects && bare != Shape::Unknown && (!options.names_all || options.names.len() == 1);
@@ -110,7 +111,12 @@ fn add(shape: &mut Shape, key: &str, value: &str, formats: &Formats) -> Option<C
     let (was_new, was_typed) = (*shape == Shape::Unknown, is_typed(shape));
     shape.add(value, formats, 0);
     let is_cause = !is_typed(shape) && (was_typed || (was_new && value.starts_with('"')));
-    is_cause.then(|| Cause { column: key.into(), value: excerpt(value.as_bytes()), spot: None, is_surprising: was_typed })
+    is_cause.then(|| Cause {
+        column: key.into(),
+        value: excerpt(value.as_bytes()),
+        spot: None,
+        is_surprising: was_typed,
+    })
 }
 
 struct Survey<'a> {
@@ -189,7 +195,9 @@ impl<'a> JsonParser<'a> {
                     misfits.teach(key, value.as_bytes());
                 }
             };
-            match text.map(|text| if json.is_bare { table.add_bare(row, text) } else { table.add(row, text, &mut stranger) }) {
+            match text
+                .map(|text| if json.is_bare { table.add_bare(row, text) } else { table.add(row, text, &mut stranger) })
+            {
                 Some(Ok(())) => {}
                 _ if request.bad_rows != BadRows::Refuse => misfits.skip(row),
                 Some(Err(error)) => return Err(Fault::at(span.start, error)),

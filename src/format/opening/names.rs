@@ -74,7 +74,9 @@ pub fn match_names(known: &[String], names: &[String]) -> Vec<Option<usize>> {
         for (field, name) in spell(names).into_iter().enumerate().rev().filter(|(field, _)| !is_taken[*field]) {
             free.entry(name).or_default().push(field);
         }
-        for (field, name) in fields.iter_mut().zip(spell(known)).filter(|(field, name)| field.is_none() && !name.is_empty()) {
+        for (field, name) in
+            fields.iter_mut().zip(spell(known)).filter(|(field, name)| field.is_none() && !name.is_empty())
+        {
             *field = free.get_mut(&name).and_then(Vec::pop).inspect(|&field| is_taken[field] = true);
         }
     }

@@ -16,11 +16,7 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<Surveyed> {
     let extent = opening.survey(&files, &mut Survey, false)?;
     let column = Column::new("line", TEXT);
     let statistics = extent.statistics(&files, [(&column, extent.row_bytes())].into_iter());
-    Ok(Surveyed {
-        files,
-        extent,
-        schema: Schema { columns: vec![column], statistics, guesses: Guesses::default() },
-    })
+    Ok(Surveyed { files, extent, schema: Schema { columns: vec![column], statistics, guesses: Guesses::default() } })
 }
 
 struct Survey;

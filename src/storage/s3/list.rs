@@ -19,7 +19,8 @@ pub fn find(path: &str, context: &Context) -> Result<(Vec<Object>, Option<Manife
     let address = Address::parse(path)?;
     let (bucket, wanted) = (Bucket::for_reading(&address.bucket)?, address.clone());
     let remarks = context.clone();
-    let (mut entries, manifest) = Task::start(async move { search(&bucket, &wanted, &remarks).await }).wait(&context.monitor)?;
+    let (mut entries, manifest) =
+        Task::start(async move { search(&bucket, &wanted, &remarks).await }).wait(&context.monitor)?;
     entries.sort_by(|one, other| one.key.split('/').cmp(other.key.split('/')));
     Ok((entries.into_iter().map(|entry| Object::new(&address.bucket, entry, context)).collect(), manifest))
 }

@@ -190,9 +190,9 @@ impl Choice {
     /// The columns that must be read from the files themselves.
     pub fn content(&self) -> Vec<usize> {
         let content = |&column: &usize| match self.origins[column] {
- Origin::Content(at) | Origin::Filled(at, _) => Some(at),
- Origin::Path(..) => None,
-};
+            Origin::Content(at) | Origin::Filled(at, _) => Some(at),
+            Origin::Path(..) => None,
+        };
         self.columns.iter().filter_map(content).collect()
     }
 
@@ -205,7 +205,8 @@ impl Choice {
                     columns.insert(at, Scalar::new(values[file].clone(), data_type.clone()).repeat(batch.rows)?);
                 }
                 Origin::Filled(_, values) if values[file] != Value::Null && columns[at].null_count() > 0 => {
-                    let filler = Scalar::new(values[file].clone(), columns[at].data_type().clone()).repeat(batch.rows)?;
+                    let filler =
+                        Scalar::new(values[file].clone(), columns[at].data_type().clone()).repeat(batch.rows)?;
                     columns[at] = zip(&is_null(&columns[at])?, &plain(&filler), &columns[at])?;
                 }
                 _ => {}

@@ -41,15 +41,18 @@ pub fn open(
         options.assume_job_text(delimiter);
     }
     let opening = Opening { options: &options, lessons, context };
-    let (content, Schema { mut columns, mut statistics, mut guesses }) =
-        open_content(format, &inputs, &opening)?;
+    let (content, Schema { mut columns, mut statistics, mut guesses }) = open_content(format, &inputs, &opening)?;
     let (keys, mut origins) = (paths::keys(&inputs, &options), Vec::new());
     for (at, (column, known)) in columns.iter().zip(&mut statistics.columns).enumerate() {
         origins.push(Origin::Content(at));
         match paths::fillers(&keys, column, &|file| content.may_lack(file, at)) {
-            Some(Ok(values)) => (origins[at], *known) = (Origin::Filled(at, values), ColumnStatistics::of_size(known.row_bytes)),
+            Some(Ok(values)) => {
+                (origins[at], *known) = (Origin::Filled(at, values), ColumnStatistics::of_size(known.row_bytes))
+            }
             Some(Err(error)) => {
-                guesses.remarks.push((column.name.clone(), format!("is NULL where no file has it: {}", error.message())));
+                guesses
+                    .remarks
+                    .push((column.name.clone(), format!("is NULL where no file has it: {}", error.message())));
             }
             None => {}
         }

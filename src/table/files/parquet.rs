@@ -59,7 +59,16 @@ struct Summary {
 impl Summary {
     fn none() -> Self {
         let known = ColumnStatistics::of_constant(&Value::Null, 0);
-        Self { data_type: DataType::Null, nominal_type: DataType::Null, is_mixed: false, has_numbers_as_text: false, bytes: 0.0, distinct: Some((0, 0)), known, rows: 0 }
+        Self {
+            data_type: DataType::Null,
+            nominal_type: DataType::Null,
+            is_mixed: false,
+            has_numbers_as_text: false,
+            bytes: 0.0,
+            distinct: Some((0, 0)),
+            known,
+            rows: 0,
+        }
     }
 
     fn statistics(self, data_type: &DataType, rows: u64, files: usize) -> ColumnStatistics {
@@ -78,7 +87,11 @@ impl Summary {
 impl ParquetTable {
     pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Self, Schema)> {
         let (binary_as_text, long_decimals_as_text) = (opening.options.binary_as_text, opening.lessons.keeps_digits);
-        Self::open_with(inputs, opening, Conversions { binary_as_text, long_decimals_as_text, ..Conversions::default() })
+        Self::open_with(
+            inputs,
+            opening,
+            Conversions { binary_as_text, long_decimals_as_text, ..Conversions::default() },
+        )
     }
 
     fn open_with(inputs: &[Input], opening: &Opening, conversions: Conversions) -> Result<(Self, Schema)> {
@@ -102,8 +115,8 @@ impl ParquetTable {
             let own: Vec<_> = footer.columns.iter().map(|column| column.name.clone()).collect();
             let fields = names.add(&stored.name, &own, opening)?;
             summaries.resize(fields.len(), Summary::none());
-            rows +=
-                summarize(&footer, known, &fields, &mut summaries).map_err(|e| e.within(format_args!("'{}'", stored.name)))?;
+            rows += summarize(&footer, known, &fields, &mut summaries)
+                .map_err(|e| e.within(format_args!("'{}'", stored.name)))?;
             let layout = layouts.iter().position(|known| *known == fields).unwrap_or(layouts.len());
             layouts.extend((layout == layouts.len()).then_some(fields));
             let (group_rows, is_first) = (footer.group_rows().to_vec(), footer_bytes == 0);
@@ -132,7 +145,9 @@ impl ParquetTable {
             } else if summary.has_numbers_as_text {
                 remark("is read as text: no DECIMAL holds all of its digits");
             }
-            let is_own = |path: &str| path.strip_prefix(&name.to_lowercase()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+            let is_own = |path: &str| {
+                path.strip_prefix(&name.to_lowercase()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            };
             if let Some((_, unit)) = conversions.duration_units.iter().find(|(path, _)| is_own(path)) {
                 let unit = format!("{unit:?}").to_lowercase();
                 remark(&format!("has durations in several units, which are all read as {unit}s"));
@@ -240,7 +255,12 @@ impl ParquetTable {
 }
 
 /// Adds a file to the summaries, and returns its rows.
-fn summarize(footer: &Footer, mut known: Vec<ColumnStatistics>, fields: &[Option<usize>], summaries: &mut [Summary]) -> Result<u64> {
+fn summarize(
+    footer: &Footer,
+    mut known: Vec<ColumnStatistics>,
+    fields: &[Option<usize>],
+    summaries: &mut [Summary],
+) -> Result<u64> {
     let rows = footer.group_rows().iter().sum::<usize>() as u64;
     for (summary, field) in summaries.iter_mut().zip(fields).filter_map(|(summary, field)| Some((summary, (*field)?))) {
         let Column { name, data_type } = &footer.columns[field];
@@ -322,7 +342,8 @@ impl ParquetTasks {
             Origin::Filled(at, values) => (Some(*at), &values[file]),
             Origin::Content(at) => (Some(*at), &Value::Null),
         };
-        let stored = at.and_then(|at| self.table.field(file, at)).map(|field| (field, &footer.columns[field].data_type));
+        let stored =
+            at.and_then(|at| self.table.field(file, at)).map(|field| (field, &footer.columns[field].data_type));
         // A column of NULLs may have any type, even one that cannot be cast to the table's.
         match stored.filter(|&(field, own)| *own == data_type || !footer.is_all_null(field)) {
             Some((field, own)) => Expr::Column(field, own.clone()),

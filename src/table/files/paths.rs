@@ -39,7 +39,12 @@ pub fn fillers(keys: &Keys, column: &Column, lacks: &dyn Fn(usize) -> bool) -> O
 }
 
 /// Each with one value for each input. Where the files have a folder's column too, theirs stands.
-pub fn columns(inputs: &[Input], mut keys: Keys, own: &[Column], options: &Options) -> Result<Vec<(Column, Vec<Value>)>> {
+pub fn columns(
+    inputs: &[Input],
+    mut keys: Keys,
+    own: &[Column],
+    options: &Options,
+) -> Result<Vec<(Column, Vec<Value>)>> {
     let is_own = |name: &str| own.iter().any(|column| column.name.eq_ignore_ascii_case(name));
     let mut columns = Vec::new();
     for Column { name, data_type } in &options.hive_types {

@@ -31,7 +31,9 @@ pub fn may_match(footer: &Footer, access: &Access, group: usize, filter: &Expr) 
             return Ok(!decisive);
         }
         Expr::Compare { op: Comparison::Equal, left, right } => match (&**left, &**right) {
-            (input, Expr::Literal(scalar)) | (Expr::Literal(scalar), input) if scalar.data_type == input.data_type() => {
+            (input, Expr::Literal(scalar)) | (Expr::Literal(scalar), input)
+                if scalar.data_type == input.data_type() =>
+            {
                 (input, std::slice::from_ref(&scalar.value))
             }
             _ => return Ok(true),

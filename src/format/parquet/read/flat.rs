@@ -53,7 +53,17 @@ impl FlatReader {
         let is_bulky =
             leaf.physical == Type::BYTE_ARRAY && chunk.uncompressed_size() as usize > access.budget.batch_bytes();
         let pages = Pages::new(chunk, access);
-        Self { pages, leaf, starts, is_bulky, dictionary_page: None, dictionary: None, header: None, rows: 0..0, open: None }
+        Self {
+            pages,
+            leaf,
+            starts,
+            is_bulky,
+            dictionary_page: None,
+            dictionary: None,
+            header: None,
+            rows: 0..0,
+            open: None,
+        }
     }
 
     /// Moves to the page that holds `row`, without opening it.

@@ -117,7 +117,15 @@ impl NestedReader {
         let levels = guarded(|| parquet_to_arrow_field_levels(&bare_schema(&field)?, ProjectionMask::all(), None))?;
         let chunks = Chunks { footer: footer.clone(), group, leaves, access: access.clone(), failure: Arc::default() };
         let batch_rows = footer.batch_rows(group, &[column], &access.budget);
-        Ok(Self { chunks, levels, batch_rows, needed_bytes: None, batches: None, batch: new_empty_array(&DataType::Null), end: 0 })
+        Ok(Self {
+            chunks,
+            levels,
+            batch_rows,
+            needed_bytes: None,
+            batches: None,
+            batch: new_empty_array(&DataType::Null),
+            end: 0,
+        })
     }
 
     /// Assembles the next batch. The first begins at `row`.
@@ -196,7 +204,8 @@ impl RowGroups for Chunks {
 
     fn column_chunks(&self, leaf: usize) -> CrateResult<Box<dyn PageIterator>> {
         let chunk = self.metadata().row_group(self.group).column(self.leaves.start + leaf);
-        let (pages, column, failure) = (Pages::new(chunk, &self.access), chunk.column_descr_ptr(), self.failure.clone());
+        let (pages, column, failure) =
+            (Pages::new(chunk, &self.access), chunk.column_descr_ptr(), self.failure.clone());
         Ok(Box::new(OneChunk(Some(WholePages { pages, column, slicer: None, next: None, failure }))))
     }
 

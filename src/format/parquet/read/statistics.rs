@@ -50,7 +50,8 @@ pub fn bounds(metadata: &ParquetMetaData, group: usize, leaf: usize, meaning: &L
     let is_signed = !matches!(meaning.physical, Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY)
         && !meaning.data_type.is_unsigned_integer();
     let is_trusted = is_ordered(metadata, leaf, meaning) && (is_signed || !known.is_min_max_deprecated());
-    let (min, max) = range(known.min_bytes_opt().filter(|_| is_trusted), known.max_bytes_opt().filter(|_| is_trusted), meaning);
+    let (min, max) =
+        range(known.min_bytes_opt().filter(|_| is_trusted), known.max_bytes_opt().filter(|_| is_trusted), meaning);
     let nulls = known.null_count_opt();
     Some(Bounds { min, max, may_be_null: nulls != Some(0), may_be_valid: nulls != Some(chunk.num_values() as u64) })
 }

@@ -154,7 +154,8 @@ impl Guess {
             Some("is read as text: a number like 1.234 may have a fraction or thousands; set decimal_separator")
         } else {
             let is_too_long = self.numbers().is_some_and(|(_, numbers)| numbers.past_double && numbers.floating);
-            is_too_long.then_some("is read as text: no type of number holds all of its digits; a CAST to DOUBLE rounds them")
+            is_too_long
+                .then_some("is read as text: no type of number holds all of its digits; a CAST to DOUBLE rounds them")
         }
     }
 

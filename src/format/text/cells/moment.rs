@@ -80,7 +80,14 @@ impl Moment {
 
 impl From<parse::Moment> for Moment {
     fn from(parse::Moment { micros, nanos, offset }: parse::Moment) -> Self {
-        Self { micros, nanos, has_clock: true, has_zone: offset.is_some(), offset: offset.unwrap_or(0), needs_order: false }
+        Self {
+            micros,
+            nanos,
+            has_clock: true,
+            has_zone: offset.is_some(),
+            offset: offset.unwrap_or(0),
+            needs_order: false,
+        }
     }
 }
 
