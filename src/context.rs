@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::counters::{Count, LiveCounters};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::{Allowance, Budget, Pool};
+use crate::rejects::Rejects;
 use crate::settings::Settings;
 
 /// A statement's surroundings. Clones share everything.
@@ -34,6 +35,9 @@ pub struct Monitor {
     pub spilled_bytes: Count,
     /// Remarks for standard error, such as rows that an option skipped.
     pub notices: Mutex<Vec<String>>,
+    pub rejects: Mutex<Vec<Rejects>>,
+    /// From `setseed`: what the next job's `random()` starts from.
+    pub seed: Mutex<Option<u64>>,
 }
 
 impl Context {

@@ -1,8 +1,14 @@
 //! Hadoop's counters, and the profile that reports them.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use std::sync::{Mutex, PoisonError};
+
 use serde::{Deserialize, Serialize};
+
+/// How many counters a stage's scripts may have.
+pub(crate) const MOST_SCRIPT_COUNTERS: usize = 1000;
 
 /// What one query did.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -69,23 +75,29 @@ macro_rules! counters {
         #[non_exhaustive]
         pub struct Counters {
             $($(#[$doc])* pub $name: u64,)*
+            /// What scripts have reported, each under `group.name`.
+            #[serde(flatten)]
+            pub scripts: BTreeMap<String, i64>,
         }
 
         /// [`Counters`] while a stage runs.
         #[derive(Debug, Default)]
         pub(crate) struct LiveCounters {
             $(pub $name: Count,)*
+            scripts: Mutex<BTreeMap<String, i64>>,
         }
 
         impl Counters {
-            pub(crate) fn named(&self) -> Vec<(&'static str, u64)> {
-                vec![$((stringify!($name), self.$name),)*]
+            pub(crate) fn named(&self) -> Vec<(&str, i128)> {
+                let reported = self.scripts.iter().map(|(name, &count)| (name.as_str(), count.into()));
+                [$((stringify!($name), self.$name.into()),)*].into_iter().chain(reported).collect()
             }
         }
 
         impl LiveCounters {
             pub fn read(&self) -> Counters {
-                Counters { $($name: self.$name.get(),)* }
+                let scripts = self.scripts.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                Counters { $($name: self.$name.get(),)* scripts }
             }
         }
     };
@@ -112,4 +124,26 @@ counters! {
     spilled_bytes,
     /// The most merges that any row went through.
     merge_passes,
+}
+
+impl Counters {
+    pub(crate) fn add_reported(&mut self, other: &Self) {
+        for (name, amount) in &other.scripts {
+            let count = self.scripts.entry(name.clone()).or_default();
+            *count = count.saturating_add(*amount);
+        }
+    }
+}
+
+impl LiveCounters {
+    /// Adds to a script's counter. False if that would be one too many.
+    pub fn report(&self, name: String, amount: i64) -> bool {
+        let mut scripts = self.scripts.lock().unwrap_or_else(PoisonError::into_inner);
+        let has_room = scripts.len() < MOST_SCRIPT_COUNTERS || scripts.contains_key(&name);
+        if has_room {
+            let count = scripts.entry(name).or_default();
+            *count = count.saturating_add(amount);
+        }
+        has_room
+    }
 }

@@ -1,6 +1,8 @@
 //! The one error type: what failed, where, and what to try.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +22,18 @@ pub(crate) struct Details {
     excerpt: Option<String>,
     hint: Option<String>,
     revision: Option<Revision>,
+    obstacle: Option<Obstacle>,
+    #[serde(skip)]
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+/// What kept a statement from being bound, where a session may have a way around it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Obstacle {
+    /// No table has this name.
+    NoTable(String),
+    /// The statement is only checked, and depends on what earlier ones would have done.
+    Unchecked,
 }
 
 /// The broad cause of an [`Error`].
@@ -66,6 +80,8 @@ pub(crate) enum Revision {
     KeepDigits,
     /// The files of the named table that were not opened for its schema do not agree with it.
     OpenAll { table: String },
+    /// The statement names this column, which files have only on request.
+    AddColumn(String),
 }
 
 impl Revision {
@@ -76,7 +92,7 @@ impl Revision {
             | Self::ReadInOrder { table }
             | Self::Unescape { table }
             | Self::OpenAll { table } => Some(table),
-            Self::KeepDigits => None,
+            Self::KeepDigits | Self::AddColumn(_) => None,
         }
     }
 }
@@ -85,7 +101,23 @@ impl Error {
     /// An error with this cause and text, as a custom partitioner or aggregate may return.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Details { kind, message, position: None, excerpt: None, hint: None, revision: None }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            position: None,
+            excerpt: None,
+            hint: None,
+            revision: None,
+            obstacle: None,
+            source: None,
+        }))
+    }
+
+    /// The failure of a program's own code. The statement's error has it as its [source](std::error::Error::source).
+    pub fn external(source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        let mut error = Self::data(source.to_string());
+        error.0.source = Some(Arc::new(source));
+        error
     }
 
     /// The broad cause.
@@ -161,6 +193,24 @@ impl Error {
         self
     }
 
+    pub(crate) fn with_obstacle(mut self, obstacle: Obstacle) -> Self {
+        self.0.obstacle = Some(obstacle);
+        self
+    }
+
+    pub(crate) fn obstacle(&self) -> Option<&Obstacle> {
+        self.0.obstacle.as_ref()
+    }
+
+    /// `reason` completes "it …", as in `reads 'x.csv'`.
+    pub(crate) fn unchecked(reason: impl fmt::Display) -> Self {
+        Self::invalid(format!("it {reason}")).with_obstacle(Obstacle::Unchecked)
+    }
+
+    pub(crate) fn is_unchecked(&self) -> bool {
+        self.obstacle() == Some(&Obstacle::Unchecked)
+    }
+
     pub(crate) fn revision(&self) -> Option<&Revision> {
         self.0.revision.as_ref()
     }
@@ -187,7 +237,15 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+// A source is only ever read.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
 
 impl From<arrow::error::ArrowError> for Error {
     fn from(cause: arrow::error::ArrowError) -> Self {

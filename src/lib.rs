@@ -44,6 +44,7 @@ mod format;
 mod job;
 mod memory;
 mod plan;
+mod rejects;
 mod runtime;
 mod session;
 mod settings;

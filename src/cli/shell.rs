@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::output::{Output, print};
 use super::progress::Progress;
-use super::screen::{Style, counted, tell, tell_labelled, thousands};
+use super::screen::{Style, counted, harmless, tell, tell_labelled, thousands};
 use super::script::{Step, Text, steps};
 use super::{allocator, commands, ranges, signals};
 use crate::counters::Profile;
@@ -103,9 +103,9 @@ fn summary(profile: &Profile) -> String {
             "none" => format!("stage {number}: map only\n"),
             name => format!("stage {number}: {name} partitioner, {}\n", counted(stage.reducers as u64, "reducer")),
         };
-        let counters = serde_json::json!(stage.counters);
-        for (name, count) in counters.as_object().into_iter().flatten() {
-            text += &format!("  {name:<23}{:>15}\n", thousands(count.as_u64().unwrap_or(0)));
+        for (name, count) in stage.counters.named() {
+            let count = format!("{}{}", if count < 0 { "-" } else { "" }, thousands(count.unsigned_abs() as u64));
+            text += &format!("  {:<23}{count:>15}\n", harmless(name));
         }
     }
     text

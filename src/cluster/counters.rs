@@ -46,8 +46,10 @@ impl Coordinator<'_> {
             let reduced = round.role.reducing.first().and_then(|id| stages.get_mut(id));
             reduced.into_iter().for_each(|stage| stage.reduce_seconds += round.seconds);
         }
-        if self.job.last_shuffle().is_some() {
-            stages.remove(&self.job.stages.len());
+        if let Some(last) = self.job.last_shuffle()
+            && let Some((output, last)) = stages.remove(&self.job.stages.len()).zip(stages.get_mut(&last))
+        {
+            last.counters.add_reported(&output.counters);
         }
         Profile { seconds: start.elapsed().as_secs_f64(), peak_memory_bytes, stages: stages.into_values().collect() }
     }
@@ -79,6 +81,7 @@ fn add_counters(total: &mut Counters, task: &Counters, is_reducing: bool) {
         total.combine_output_records += task.combine_output_records;
         total.shuffle_bytes += task.shuffle_bytes;
     }
+    total.add_reported(task);
     total.spilled_records += task.spilled_records;
     total.spilled_bytes += task.spilled_bytes;
     total.merge_passes = total.merge_passes.max(task.merge_passes);

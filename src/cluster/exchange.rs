@@ -36,7 +36,12 @@ impl<'a> Coordinator<'a> {
     ) -> Result<Fragment> {
         let (reducers, by_size) = (exchange.reducers, self.tasks_for(exchange.expected.bytes));
         let mut partition = exchange.partition.clone();
-        let mut shares = None;
+        if exchange.has_whole_reducers && reducers > MOST_TASKS {
+            let message = format!("a cluster runs a script in at most {MOST_TASKS} reducers, and there are {reducers}");
+            return Err(Error::new(ErrorKind::Unsupported, message).with_hint("lower reducers"));
+        }
+        let whole = |reducer| Share { reducer, ranks: 0..usize::MAX };
+        let mut shares = exchange.has_whole_reducers.then(|| (id, (0..reducers).map(whole).collect::<Vec<_>>()));
         let mut counted = None;
         let route = match &mut partition {
             Partition::Hash(keys) => {
@@ -93,7 +98,9 @@ impl<'a> Coordinator<'a> {
             Reduce::Window { windowing, .. } if windowing.partition_by.is_empty() => 1,
             Reduce::Group(grouping) if grouping.key_types.is_empty() => 1,
             // A combiner's output is unlike its input, so only the result's size says anything.
-            _ if exchange.emits_part || exchange.has_combiner() => reducers.min(MOST_TASKS),
+            _ if exchange.emits_part || exchange.has_whole_reducers || exchange.has_combiner() => {
+                reducers.min(MOST_TASKS)
+            }
             _ => by_size.max(reducers).min(MOST_TASKS),
         };
         let keys = exchange.sort[..exchange.range_keys].to_vec();
@@ -215,6 +222,7 @@ fn has_same_keys(map: &Pipeline) -> bool {
         Action::Filter { predicate, .. } => vec![predicate],
         Action::Project(exprs) | Action::Unnest { lists: exprs, .. } => exprs.iter().collect(),
         Action::Expand(copies) => copies.iter().flatten().collect(),
+        Action::Transform(_) => unreachable!("a map with a user's code is never sampled ahead"),
     });
     !scan.source.skips_bad_rows() && !exprs.any(Expr::is_volatile) && !scan.filter.iter().any(Expr::is_volatile)
 }

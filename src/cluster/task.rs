@@ -17,11 +17,14 @@ use crate::context::{Context, lock};
 use crate::data::Value;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::expr::Expr;
-use crate::job::{Action, Exchange, Step, Work};
+use crate::job::{Action, Exchange, Pipeline, Step, Work};
 use crate::memory::{self, KIB};
 use crate::runtime::{self, OutputCollector, PartStatistics, Reading, Runtime, StageMetrics};
 use crate::shuffle::Sampler;
 use crate::sink::{self, Attempt, Sink, Ticket};
+
+/// More than a task ever has, so that no two scripts are told one number.
+const MOST_SPLITS: usize = 10_000;
 
 /// Runs a task on the standard streams, and exits: with 1 if another attempt may do better.
 pub fn main() -> ! {
@@ -77,6 +80,11 @@ fn narrow(assignment: &mut Assignment, task: usize) {
     let mut seed = DefaultHasher::new();
     (job.seed, task).hash(&mut seed);
     job.seed = seed.finish();
+    let pipelines = job.stages.iter_mut().map(|stage| stage.work.map_mut()).chain([&mut job.output]);
+    for step in pipelines.flat_map(Pipeline::transforms_mut) {
+        step.first_partition =
+            if step.reducers.is_some() { task } else { (assignment.first_task + task) * MOST_SPLITS };
+    }
     if assignment.uses_own_temp {
         assignment.settings.temp_directory = std::env::temp_dir();
     }

@@ -2,6 +2,7 @@
 
 mod batch;
 pub mod cpu;
+pub mod foreign;
 pub mod hash;
 pub mod json;
 pub mod key;

@@ -32,6 +32,10 @@ impl RewriteGuard {
         lock(&self.0).target = Some(path.into());
     }
 
+    pub fn target(&self) -> Option<String> {
+        lock(&self.0).target.clone()
+    }
+
     /// Lists one of the statement's tables.
     pub fn list(&self, store: &Store, path: &str, context: &Context) -> Result<Listing> {
         let (state, listing) = (&mut *lock(&self.0), listing::list(store, path, context)?);

@@ -16,7 +16,11 @@ const MAX_FOLDED_BYTES: usize = 1 << 20;
 
 impl Expr {
     fn calls_volatile(&self) -> bool {
-        matches!(self, Self::Call { name, .. } if function::find(name).is_ok_and(|function| function.is_volatile))
+        match self {
+            Self::Call { name, .. } => function::find(name).is_ok_and(|function| function.is_volatile),
+            Self::Custom { function, .. } => function.code.is_volatile(),
+            _ => false,
+        }
     }
 
     /// Whether two evaluations on one row may differ.
@@ -28,7 +32,8 @@ impl Expr {
     pub fn is_constant(&self) -> bool {
         !self.has_part(&|part| match part {
             Self::Call { name, .. } => lambda::is_parameter(name) || part.calls_volatile(),
-            _ => matches!(part, Self::Column(..)),
+            // A program's code runs only while the job does.
+            _ => matches!(part, Self::Column(..) | Self::Custom { .. }),
         })
     }
 
@@ -52,6 +57,7 @@ impl Expr {
 
     fn fails_itself(&self) -> bool {
         match self {
+            Self::Custom { .. } => true,
             Self::Cast { input, to, or_null } => !or_null && cast::can_fail(&input.data_type(), to),
             Self::Call { name, args, data_type } => {
                 function::find(name).is_ok_and(|function| function.can_fail(args, data_type))

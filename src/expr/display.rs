@@ -61,6 +61,7 @@ impl Expr {
                 let state = if name == "list_reduce" { format!("s{depth}, ") } else { String::new() };
                 format!("{name}({items}, lambda {state}x{depth}, i{depth}: {body})")
             }
+            Self::Custom { function, args, .. } => call(&function.name, &list(args)),
             Self::Coalesce(args) => call("coalesce", &list(args)),
             Self::Call { name: function, args, .. } if is_operator(function, args.len()) => {
                 call(function, &operands(args))

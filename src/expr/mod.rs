@@ -13,6 +13,8 @@ mod bounds;
 pub mod calendar;
 mod cast;
 pub mod coerce;
+mod collation;
+mod custom;
 mod display;
 pub mod format;
 pub mod function;
@@ -35,11 +37,14 @@ pub mod word;
 mod zone;
 
 pub use bounds::Bounds;
-pub use cast::{cast_column, in_zone};
+pub use cast::{cast_column, conform, in_zone};
 pub use coerce::{cast, common_type, comparable, compare, in_list, unify, without_json};
+pub use collation::{collate, collation_key, collation_keys, collation_of};
+pub use custom::{CustomFunction, ScalarFunction, custom_call};
+pub use function::hive_overload;
 #[cfg(test)]
 pub use function::sections;
-pub use function::{Function, call, call_with_lambda, functions, is_function, seed_random, struct_pack};
+pub use function::{Function, PARTITION_ID, begin_task, call, call_with_lambda, functions, is_function, struct_pack};
 pub use limit::set_budget;
 pub use program::Program;
 pub use projection::{Projection, repeat_rows, unshare_rows};

@@ -138,10 +138,11 @@ enum Step {
     Try(Box<Node>, DataType),
     Lambda(Box<Node>, Box<(Lambda, Program)>),
     Call {
-        function: &'static Builtin,
         kernel: Kernel,
         args: Vec<Node>,
         to: DataType,
+        is_volatile: bool,
+        shares_lists: bool,
     },
 }
 
@@ -165,6 +166,7 @@ impl Node {
     /// `is_reused` says that an ancestor has a [`Reuse`].
     fn new(expr: &Expr, is_reused: bool) -> Result<Self> {
         let (mut columns, mut column_type, mut is_costly, mut has_costly_call) = (Vec::new(), None, false, false);
+        let mut is_custom = false;
         expr.walk(&mut |part| match part {
             Expr::Column(column, data_type) => {
                 columns.push(*column);
@@ -174,6 +176,7 @@ impl Node {
                 is_costly = true;
                 has_costly_call |= function::find(name).is_ok_and(|function| function.is_costly);
             }
+            Expr::Custom { .. } => (is_costly, is_custom) = (true, true),
             Expr::Cast { .. } | Expr::InList { .. } => is_costly = true,
             _ => {}
         });
@@ -181,6 +184,8 @@ impl Node {
         columns.dedup();
         let reuse = match column_type {
             _ if is_reused || matches!(expr, Expr::Column(..) | Expr::Literal(_)) => Reuse::Nothing,
+            // A program's function sees only values that some row has.
+            _ if is_custom => Reuse::Nothing,
             None if expr.is_constant() => Reuse::Constant(OnceLock::new()),
             Some(input) if columns.len() == 1 && (input == TEXT || holds_lists(&input)) && !expr.is_volatile() => {
                 Reuse::Distinct(ByDictionary::default(), (has_costly_call && input == TEXT).then(Box::default))
@@ -221,7 +226,13 @@ impl Node {
             }
             Expr::Call { name, args, data_type } => {
                 let function = function::find(name)?;
-                Step::Call { function, kernel: function.kernel(args)?, args: children()?, to: data_type.clone() }
+                let (kernel, &Builtin { is_volatile, shares_lists, .. }) = (function.kernel(args)?, function);
+                Step::Call { kernel, args: children()?, to: data_type.clone(), is_volatile, shares_lists }
+            }
+            Expr::Custom { function, data_type, .. } => {
+                let (is_volatile, function) = (function.code.is_volatile(), function.clone());
+                let kernel: Kernel = Box::new(move |args| super::custom::evaluate(&function, args));
+                Step::Call { kernel, args: children()?, to: data_type.clone(), is_volatile, shares_lists: false }
             }
         };
         Ok(Self { step, columns, can_fail: expr.can_fail_or_overflow(), is_costly, reuse })
@@ -259,14 +270,11 @@ impl Node {
             Step::Lambda(lists, lambda) => {
                 lambda.0.apply(&lists.evaluate(batch)?, batch, &|items| lambda.1.evaluate_items(items))?
             }
-            Step::Call { function, kernel, args, to } => {
+            Step::Call { kernel, args, to, is_volatile, shares_lists } => {
                 let (mut columns, mut bytes) = (Vec::with_capacity(args.len()), 0);
                 for arg in args {
-                    let column = if function.shares_lists && columns.is_empty() {
-                        arg.shared(batch)
-                    } else {
-                        arg.evaluate(batch)
-                    }?;
+                    let column =
+                        if *shares_lists && columns.is_empty() { arg.shared(batch) } else { arg.evaluate(batch) }?;
                     let column = if is_shared(&column) { column } else { plain(&column) };
                     if args.len() > FEW_ARGUMENTS && arg.is_costly && column.len() > 1 {
                         bytes += column_bytes(&column);
@@ -274,7 +282,7 @@ impl Node {
                     }
                     columns.push(column);
                 }
-                let varies = function.is_volatile || columns.iter().any(|column| column.len() > 1);
+                let varies = *is_volatile || columns.iter().any(|column| column.len() > 1);
                 kernel(&Args { columns: &columns, rows: if varies { batch.rows } else { 1 }, to })?
             }
         })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
+use super::custom::CustomFunction;
 use crate::data::types::TEXT;
 use crate::data::{Order, Scalar, Value};
 
@@ -45,6 +46,12 @@ pub enum Expr {
     /// A function or operator, by its name in the function table.
     Call {
         name: String,
+        args: Vec<Expr>,
+        data_type: DataType,
+    },
+    /// A function that a program has registered.
+    Custom {
+        function: CustomFunction,
         args: Vec<Expr>,
         data_type: DataType,
     },
@@ -120,7 +127,11 @@ macro_rules! children {
                 vec![input]
             }
             Expr::Compare { left, right, .. } => vec![left, right],
-            Expr::And(args) | Expr::Or(args) | Expr::Coalesce(args) | Expr::Call { args, .. } => Vec::from_iter(args),
+            Expr::And(args)
+            | Expr::Or(args)
+            | Expr::Coalesce(args)
+            | Expr::Call { args, .. }
+            | Expr::Custom { args, .. } => Vec::from_iter(args),
             Expr::Case { branches, otherwise } => {
                 let mut children = Vec::new();
                 for (when, then) in branches {
@@ -144,9 +155,10 @@ impl Expr {
 
     pub fn data_type(&self) -> DataType {
         match self {
-            Self::Column(_, data_type) | Self::Cast { to: data_type, .. } | Self::Call { data_type, .. } => {
-                data_type.clone()
-            }
+            Self::Column(_, data_type)
+            | Self::Cast { to: data_type, .. }
+            | Self::Call { data_type, .. }
+            | Self::Custom { data_type, .. } => data_type.clone(),
             Self::Literal(scalar) => scalar.data_type.clone(),
             Self::Case { otherwise, .. } => otherwise.data_type(),
             Self::Coalesce(args) => args[0].data_type(),

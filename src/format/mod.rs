@@ -1,6 +1,7 @@
 //! File formats: bytes to batches, and back.
 
 pub mod csv;
+pub mod ipc;
 pub mod json;
 pub mod opening;
 pub mod parquet;

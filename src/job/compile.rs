@@ -201,7 +201,11 @@ impl<'a> Compiler<'a> {
 
     /// The values of `exprs` in each row of `plan`.
     pub fn select(&mut self, plan: &Plan, exprs: &[(ColumnId, Expr)], demand: Demand) -> Result<Rows> {
-        let rows = self.rows(plan, &ids_of(exprs.iter().map(|(_, expr)| expr)), demand)?;
+        let exprs = &mut exprs.to_vec()[..];
+        let rows = match self.numbered_rows(plan, exprs, demand)? {
+            Some(rows) => rows,
+            None => self.rows(plan, &ids_of(exprs.iter().map(|(_, expr)| expr)), demand)?,
+        };
         let computed = exprs.iter().filter(|(_, expr)| !matches!(expr, Expr::Column(..))).map(|(id, expr)| {
             let (sql, name) = (self.sql(expr), self.names.of(*id));
             if name == sql || name.is_empty() { sql } else { format!("{sql} AS {name}") }
@@ -259,6 +263,9 @@ impl<'a> Compiler<'a> {
             }
             Plan::Join(join) => self.join(join, plan.columns(), wanted, demand),
             Plan::Limit { input, offset, limit } => self.limit(input, (*offset, *limit), wanted, demand),
+            Plan::Transform { input, args, columns, transform } => {
+                self.transform(input, args, columns.clone(), transform, demand)
+            }
             Plan::Aggregate { .. } => self.group(plan, demand),
             Plan::Window { .. } => self.window(plan, wanted, demand),
             Plan::Sort { input, keys } => self.arrange(input, Requirement::new(None, keys, demand), wanted),
@@ -366,6 +373,7 @@ impl<'a> Compiler<'a> {
         let is_divided = self.shape.splits.is_some() || self.settings.reducers != Some(1);
         if is_last && self.shape.folder && is_divided && (rows.is_none() || self.settings.reducers.is_some())
             || is_last && self.shape.splits.is_some()
+            || matches!(demand, Demand::Reducers)
         {
             // The parts divide the rows that are left, so those are sorted again.
             let limited = Plan::Limit { input: Box::new(input.clone()), offset, limit };

@@ -51,6 +51,7 @@ fn before(action: &Action, mut key: Expr) -> Option<Expr> {
     let source = match action {
         Action::Filter { keep, .. } | Action::Unnest { keep, .. } => return Some(moved(&key, *keep.get(column)?)),
         Action::Project(exprs) => &exprs[column],
+        Action::Transform(_) => return None,
         Action::Expand(copies) => {
             copies.iter().map(|copy| Some(&copy[column])).reduce(|all, next| all.filter(|_| all == next))??
         }
@@ -68,7 +69,7 @@ fn origins<'a>(stages: &'a [Stage], work: &'a Work, column: usize) -> Vec<(&'a P
     match work {
         Work::Shuffle(exchange) | Work::Sort(exchange) => {
             let is_kept = match &exchange.reduce {
-                Reduce::Identity => column < exchange.map.types.len().min(exchange.width()),
+                Reduce::Identity | Reduce::WholeGroups => column < exchange.map.types.len().min(exchange.width()),
                 Reduce::Group(grouping) => column < grouping.key_types.len(),
                 Reduce::Window { windowing, .. } => windowing.partition_by.contains(&column),
             };

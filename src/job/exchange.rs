@@ -7,7 +7,7 @@ use super::explain::counted;
 use super::partition::Choice;
 use super::requirement::{Demand, Requirement, ascending, fuse};
 use super::rows::{Ids, Rows, by_position, ids_of};
-use super::{Exchange, Grouping, Input, Partition, Pipeline, Reduce, Windowing, Work};
+use super::{Action, Exchange, Grouping, Input, Partition, Pipeline, Reduce, Windowing, Work};
 use crate::aggregate::AggregateCall;
 use crate::data::{Order, Value};
 use crate::error::{Error, Result};
@@ -41,7 +41,7 @@ fn column((id, expr): &(ColumnId, Expr)) -> Expr {
 impl Compiler<'_> {
     /// `ORDER BY`, `DISTRIBUTE BY` or `SORT BY`.
     pub fn arrange(&mut self, input: &Plan, mut requirement: Requirement, wanted: &Ids) -> Result<Rows> {
-        if let Some(fused) = fuse(input, &requirement) {
+        if let Some(fused) = fuse(input, &requirement).filter(|_| !requirement.has_whole_reducers) {
             if !fused.needs_part {
                 return self.rows(input, wanted, Demand::Fused(&fused));
             }
@@ -193,6 +193,32 @@ impl Compiler<'_> {
         self.shuffle(draft, &Requirement::hashing(hashed, keys, demand))
     }
 
+    /// The rows of `map`, with each group's together in one task, and in order. The keys are positions in `map`.
+    pub fn whole_groups(
+        &mut self,
+        input: &Plan,
+        map: Vec<(ColumnId, Expr)>,
+        keys: &[usize],
+        order_by: &[(usize, Order)],
+    ) -> Result<Rows> {
+        let hashed: Vec<_> = keys.iter().map(|&at| column(&map[at])).collect();
+        let ordered = order_by.iter().map(|&(at, order)| SortKey { expr: column(&map[at]), order });
+        let sort: Vec<_> = hashed.iter().cloned().map(ascending).chain(ordered).collect();
+        let draft = Draft {
+            input,
+            columns: typed(&map),
+            types: map.iter().map(|item| item.1.data_type()).collect(),
+            map,
+            reduce: Reduce::WholeGroups,
+            group_keys: keys.len(),
+            asked_keys: sort.len(),
+            output: volume(input),
+            combine: Vec::new(),
+            reduce_text: None,
+        };
+        self.shuffle(draft, &Requirement::hashing(hashed, sort, Demand::Inner))
+    }
+
     /// Chooses the partitioner, and adds the stage.
     fn shuffle(&mut self, draft: Draft, requirement: &Requirement) -> Result<Rows> {
         let ids: Vec<_> = draft.map.iter().map(|column| column.0).collect();
@@ -239,7 +265,7 @@ impl Compiler<'_> {
             range_keys,
             reduce,
             emits_part,
-            has_whole_reducers: false,
+            has_whole_reducers: requirement.has_whole_reducers,
             share: None,
         };
         exchange.sample = self.sample(input, map, &exchange)?;
@@ -271,6 +297,7 @@ impl Compiler<'_> {
         match &exchange.partition {
             // A combiner's output is unlike its input, and mostly too small to need ranges.
             _ if exchange.has_combiner() || !matches!(exchange.map.input, Input::Scan(..)) => return Ok(None),
+            _ if exchange.map.steps.iter().any(|step| matches!(step.action, Action::Transform(_))) => return Ok(None),
             Partition::Hash(_) => return Ok(None),
             Partition::Range { .. } => {}
             Partition::Numbered { args, .. } => placing.extend(ids_of(args)),

@@ -12,6 +12,7 @@ mod requirement;
 mod rows;
 mod splits;
 mod stage;
+mod transform;
 mod window;
 
 pub use compile::{OutputShape, compile, compile_orderings};

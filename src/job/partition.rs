@@ -28,9 +28,12 @@ impl Compiler<'_> {
         ids: &[ColumnId],
         output: Volume,
     ) -> Result<Choice> {
-        let Requirement { by, keys, is_last, is_explicit, .. } = requirement;
-        let setting = self.settings.reducers.filter(|_| *is_last || *is_explicit && by.is_some());
-        let reducers = setting.unwrap_or_else(|| sizing::reducers(output));
+        let Requirement { by, keys, is_last, is_explicit, has_whole_reducers, .. } = requirement;
+        let setting =
+            self.settings.reducers.filter(|_| *is_last || *has_whole_reducers || *is_explicit && by.is_some());
+        let setting = setting.or((*has_whole_reducers && by.is_none()).then_some(1));
+        let by_size = if *has_whole_reducers { sizing::whole_reducers } else { sizing::reducers };
+        let reducers = setting.unwrap_or_else(|| by_size(output));
         let args = requirement.args().iter().map(|arg| by_position(arg, ids)).collect::<Result<Vec<_>>>()?;
         let args_sql = self.sql_list(requirement.args());
         let whole =

@@ -15,6 +15,8 @@ pub enum Demand<'a> {
     Last,
     /// It is a grouping's, which also does a sort or distribution that stands above it.
     Fused(&'a Requirement),
+    /// Each of its reducers must be one task, and say its number.
+    Reducers,
 }
 
 /// How a shuffle is to divide and order its rows.
@@ -28,12 +30,22 @@ pub struct Requirement {
     pub is_explicit: bool,
     /// Whether the rows must say which reducer they are from, whatever the output.
     pub needs_part: bool,
+    /// Whether each reducer must be one task.
+    pub has_whole_reducers: bool,
 }
 
 impl Requirement {
     pub fn new(by: Option<&Distribution>, keys: &[SortKey], demand: Demand) -> Self {
         let is_last = matches!(demand, Demand::Last);
-        Self { by: by.cloned(), keys: keys.to_vec(), is_last, is_explicit: true, needs_part: false }
+        let is_whole = matches!(demand, Demand::Reducers);
+        Self {
+            by: by.cloned(),
+            keys: keys.to_vec(),
+            is_last,
+            is_explicit: true,
+            needs_part: is_whole,
+            has_whole_reducers: is_whole,
+        }
     }
 
     /// What a grouping or a window does when the query asks for nothing.

@@ -77,7 +77,7 @@ impl Rows {
         Self { pipeline: Pipeline { input: wrap(self.pipeline), steps: Vec::new(), types }, ..self }
     }
 
-    fn step(mut self, action: Action, text: String, columns: Vec<(ColumnId, DataType)>) -> Self {
+    pub fn step(mut self, action: Action, text: String, columns: Vec<(ColumnId, DataType)>) -> Self {
         self.pipeline.steps.push(Step { action, text });
         (self.ids, self.pipeline.types) = columns.into_iter().unzip();
         self

@@ -3,6 +3,7 @@
 //! Expressions here name columns by their position in a batch.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Grouping, JoinSpec, Windowing};
 use crate::data::{Order, PartitionerKind, Registered, Value};
 use crate::expr::Expr;
+use crate::plan::Transform;
 use crate::settings::PartitionHash;
 use crate::shuffle::sizing::Volume;
 use crate::shuffle::{Partitioner, SortColumn};
@@ -151,6 +153,19 @@ pub enum Action {
     },
     /// Emits a batch once for each projection.
     Expand(Vec<Vec<Expr>>),
+    Transform(TransformStep),
+}
+
+/// Gives a task's leading columns to a user's code.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TransformStep {
+    pub transform: Arc<Transform>,
+    /// How many tasks there are, if each is one whole reducer.
+    pub reducers: Option<usize>,
+    /// Whether each row that is emitted ends with its reducer's number.
+    pub emits_part: bool,
+    /// On a cluster: the number, among all, of this process's first task.
+    pub first_partition: usize,
 }
 
 /// A shuffle: map, combine, partition, sort, reduce.
@@ -217,8 +232,13 @@ pub enum Rule {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Reduce {
     Identity,
+    /// Passes the rows on, with all that share a hash in one task.
+    WholeGroups,
     Group(Grouping),
-    Window { windowing: Windowing, has_combiner: bool },
+    Window {
+        windowing: Windowing,
+        has_combiner: bool,
+    },
 }
 
 /// The right side is read first. If it is small, it is broadcast to the left side's map tasks.
@@ -275,6 +295,15 @@ impl Work {
         }
     }
 
+    pub fn map_mut(&mut self) -> &mut Pipeline {
+        match self {
+            Self::Shuffle(exchange) | Self::Sort(exchange) => &mut exchange.map,
+            Self::Top(top) => &mut top.map,
+            Self::Build(build) => &mut build.map,
+            Self::Join { map, .. } | Self::Materialize(map) => map,
+        }
+    }
+
     /// Once for each time that it reads them.
     pub fn stages_read(&self) -> Vec<StageId> {
         let build = if let Self::Join { build, .. } = self { Some(*build) } else { None };
@@ -286,6 +315,21 @@ impl Pipeline {
     /// The rows of `input` as they are.
     pub fn new(input: Input, types: Vec<DataType>) -> Self {
         Self { input, steps: Vec::new(), types }
+    }
+
+    /// Its steps that run a user's code, and those under any union or limit.
+    pub fn transforms_mut(&mut self) -> Vec<&mut TransformStep> {
+        let mut found: Vec<_> = match &mut self.input {
+            Input::Union(pipelines) => pipelines.iter_mut().flat_map(Self::transforms_mut).collect(),
+            Input::Limit { input, .. } => input.transforms_mut(),
+            _ => Vec::new(),
+        };
+        found.extend(
+            self.steps
+                .iter_mut()
+                .filter_map(|step| if let Action::Transform(step) = &mut step.action { Some(step) } else { None }),
+        );
+        found
     }
 
     /// Where its rows come from, past any union or limit.
@@ -338,7 +382,7 @@ impl Exchange {
 
     pub fn has_combiner(&self) -> bool {
         match &self.reduce {
-            Reduce::Identity => false,
+            Reduce::Identity | Reduce::WholeGroups => false,
             Reduce::Group(grouping) => grouping.has_combiner(),
             Reduce::Window { has_combiner, .. } => *has_combiner,
         }

@@ -82,6 +82,7 @@ impl Statistics {
             Plan::Values { rows, .. } => (rows.len() as f64, HashMap::new()),
             Plan::Filter { predicate, .. } => (input.rows * input.share(predicate), input.columns),
             Plan::Project { exprs, .. } => (input.rows, computed(exprs)),
+            Plan::Transform { .. } => (input.rows, HashMap::new()),
             Plan::Unnest { .. } => (input.rows * ITEMS_PER_LIST, input.columns),
             Plan::Expand { columns, projections, .. } => {
                 let widest = |at: usize| {

@@ -64,7 +64,11 @@ fn push(mut plan: Plan, mut filters: Vec<Expr>) -> Plan {
             let Plan::Join(join) = plan else { unreachable!("matched as a join") };
             return push_into_join(*join, filters);
         }
-        Plan::Values { .. } | Plan::Shared { .. } | Plan::Aggregate { .. } | Plan::Limit { .. } => vec![],
+        Plan::Values { .. }
+        | Plan::Shared { .. }
+        | Plan::Aggregate { .. }
+        | Plan::Limit { .. }
+        | Plan::Transform { .. } => vec![],
     };
     let mut moved = Some(moved);
     plan.map_inputs(&mut |input| push(input, moved.take().unwrap_or_default())).filter(filters)

@@ -17,6 +17,7 @@ mod prune;
 mod shared;
 mod simplify;
 mod sorts;
+mod transform;
 mod tree;
 mod walk;
 
@@ -25,6 +26,7 @@ pub use partial::or_of_no_rows;
 pub use predicate::{bigint, exact_conjuncts, is_null, not, null, only_if, truth};
 pub use prune::prune;
 pub use shared::SharedPlan;
+pub use transform::{AddedFile, Code, Command, EmitRows, FileContent, Mapper, Reducer, Transform};
 pub use tree::*;
 pub use walk::{ColumnSet, columns_of, pass, rename, size};
 

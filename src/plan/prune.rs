@@ -28,6 +28,7 @@ fn narrow(mut plan: Plan, wanted: &ColumnSet) -> Plan {
             retain(exprs, wanted);
             passes_columns = false;
         }
+        Plan::Transform { .. } => passes_columns = false,
         Plan::Aggregate { keys, aggregates, .. } => {
             retain(aggregates, wanted);
             if keys.is_empty() && aggregates.is_empty() {

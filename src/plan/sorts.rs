@@ -10,7 +10,11 @@ pub fn drop_sorts(plan: Plan, observed: bool) -> Plan {
             return drop_sorts(*input, false);
         }
         // A stable sort shows its input's order among ties.
-        Plan::Sort { .. } | Plan::Distribute { .. } | Plan::Window { .. } | Plan::Limit { .. } => true,
+        Plan::Sort { .. }
+        | Plan::Distribute { .. }
+        | Plan::Window { .. }
+        | Plan::Limit { .. }
+        | Plan::Transform { .. } => true,
         Plan::Aggregate { aggregates, .. } => aggregates.iter().any(|(_, call)| call.function.sees_order()),
         Plan::Join(join) => observed && !matches!(join.kind, JoinKind::Right | JoinKind::Full),
         _ => observed,

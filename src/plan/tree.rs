@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::SharedPlan;
+use super::{SharedPlan, Transform};
 use crate::aggregate::{AggregateCall, WindowCall};
 use crate::data::{Column, Registered};
 use crate::expr::{Expr, SortKey};
@@ -96,6 +96,13 @@ pub enum Plan {
         keep: Option<WindowLimit>,
     },
     Join(Box<Join>),
+    /// Gives `args` of each row to a user's code, and emits only what that makes of them.
+    Transform {
+        input: Box<Plan>,
+        args: Vec<Expr>,
+        columns: Vec<(ColumnId, DataType)>,
+        transform: Arc<Transform>,
+    },
     /// The inputs' rows, one input after another. Their columns match `columns` by position and type.
     Union {
         inputs: Vec<Plan>,
@@ -195,9 +202,10 @@ impl Plan {
                 let shared = plan.columns();
                 columns.iter().map(|&(id, at)| (id, shared[at].1.clone())).collect()
             }
-            Self::Values { columns, .. } | Self::Expand { columns, .. } | Self::Union { columns, .. } => {
-                columns.clone()
-            }
+            Self::Values { columns, .. }
+            | Self::Expand { columns, .. }
+            | Self::Union { columns, .. }
+            | Self::Transform { columns, .. } => columns.clone(),
             Self::Filter { input, .. }
             | Self::Sort { input, .. }
             | Self::Distribute { input, .. }

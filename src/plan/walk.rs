@@ -28,6 +28,7 @@ macro_rules! inputs {
             | Plan::Expand { input, .. }
             | Plan::Aggregate { input, .. }
             | Plan::Window { input, .. }
+            | Plan::Transform { input, .. }
             | Plan::Sort { input, .. }
             | Plan::Distribute { input, .. }
             | Plan::Limit { input, .. } => vec![$($borrow)+ **input],
@@ -45,6 +46,7 @@ macro_rules! exprs {
             Plan::Scan { .. } | Plan::Shared { .. } | Plan::Union { .. } | Plan::Limit { .. } => {}
             Plan::Values { rows, .. } | Plan::Expand { projections: rows, .. } => found.extend(rows.$iter().flatten()),
             Plan::Filter { predicate, .. } => found.push(predicate),
+            Plan::Transform { args, .. } => found.extend(args),
             Plan::Project { exprs, .. } | Plan::Unnest { lists: exprs, .. } => {
                 found.extend(exprs.$iter().map(|(_, expr)| expr));
             }
@@ -100,9 +102,10 @@ impl Plan {
         }
         match self {
             Self::Scan { columns, .. } | Self::Shared { columns, .. } => firsts(columns),
-            Self::Values { columns, .. } | Self::Expand { columns, .. } | Self::Union { columns, .. } => {
-                firsts(columns)
-            }
+            Self::Values { columns, .. }
+            | Self::Expand { columns, .. }
+            | Self::Union { columns, .. }
+            | Self::Transform { columns, .. } => firsts(columns),
             Self::Project { exprs, .. } | Self::Unnest { lists: exprs, .. } => firsts(exprs),
             Self::Aggregate { keys, aggregates, .. } => firsts(keys).into_iter().chain(firsts(aggregates)).collect(),
             Self::Window { calls, .. } => firsts(calls),
@@ -184,6 +187,7 @@ impl Plan {
         let shuffles = |plan: &Plan| matches!(plan, Self::Aggregate { .. } | Self::Join(_) | Self::Window { .. });
         let varies = |plan: &Plan| match plan {
             _ if plan.exprs().into_iter().any(Expr::is_volatile) => true,
+            Self::Transform { .. } => true,
             Self::Limit { input, .. } | Self::Window { input, .. } => input.any(&shuffles),
             Self::Aggregate { aggregates, .. } => {
                 aggregates.iter().any(|(_, call)| call.data_type.is_floating() || call.function.sees_order())

@@ -21,6 +21,7 @@ mod sequencer;
 mod steps;
 mod tasks;
 mod top;
+mod transform;
 mod turnstile;
 mod union;
 mod window;

@@ -85,17 +85,17 @@ impl<'a> Reducers<'a> {
         };
         let spans = shuffled.spans(is_identity.then_some(task_bytes))?;
         let is_one_group = match &exchange.reduce {
-            Reduce::Identity => false,
+            Reduce::Identity | Reduce::WholeGroups => false,
             Reduce::Group(grouping) => grouping.key_types.is_empty(),
             Reduce::Window { windowing, .. } => windowing.partition_by.is_empty(),
         };
-        let tasks = if exchange.has_whole_reducers {
+        let tasks = if exchange.has_whole_reducers && exchange.share.is_none() {
             let by_hash = |span: &Span| shuffled.reducer_of(span.buckets.start);
             let first = |span: &Span| cuts.as_ref().map_or_else(|| by_hash(span), |cuts| cuts.first_reducer(span));
             let last = |span: &Span| cuts.as_ref().map_or_else(|| by_hash(span), |cuts| cuts.last_reducer(span));
             let own = |at| spans.partition_point(|span| last(span) < at)..spans.partition_point(|it| first(it) <= at);
             (0..exchange.reducers).map(own).collect()
-        } else if is_one_group {
+        } else if is_one_group || exchange.has_whole_reducers {
             Vec::from_iter(std::iter::once(0..spans.len()))
         } else {
             tasks_of(&Vec::from_iter(spans.iter().map(|span| span.bytes)), task_bytes, metrics.context.budget.workers)
@@ -145,7 +145,12 @@ impl Worker for Reducer<'_> {
         let Some(own) = tasks.get(task) else { return Ok(false) };
         // A span that a cut falls in is read by the tasks on both sides.
         let only = match &mapped.exchange.share {
-            Some(share) if matches!(mapped.exchange.partition, Partition::Range { .. }) => Some(share.reducer),
+            Some(share)
+                if mapped.exchange.has_whole_reducers
+                    || matches!(mapped.exchange.partition, Partition::Range { .. }) =>
+            {
+                Some(share.reducer)
+            }
             _ => mapped.exchange.has_whole_reducers.then_some(task),
         };
         for span in &spans[own.clone()] {
@@ -223,7 +228,7 @@ impl Output<'_> {
         }
         let (mapped, context) = (self.mapped, &self.mapped.metrics.context);
         let operator = match (&mut self.operator, &mapped.exchange.reduce) {
-            (_, Reduce::Identity) => return emit_as(mapped, reducer, rows, emit),
+            (_, Reduce::Identity | Reduce::WholeGroups) => return emit_as(mapped, reducer, rows, emit),
             (Some(operator), _) => operator,
             (none, Reduce::Group(grouping)) => none.insert(Box::new(SortedReducer::new(grouping, context)?)),
             (none, Reduce::Window { windowing, .. }) => none.insert(Box::new(WindowReducer::new(windowing, context)?)),

@@ -3,10 +3,10 @@
 //! If tasks fail, the error is that of the lowest, as it would be on one thread. Later tasks stop
 //! at their next batch, and earlier ones run on, since one of them may fail too.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -39,12 +39,25 @@ struct Queue<'a> {
     /// No task starts from this number on.
     end: AtomicUsize,
     /// Tasks from this number on are of no use.
-    useless: AtomicUsize,
+    useless: Arc<AtomicUsize>,
 }
 
 /// Who does a piece of work that divides: all workers, or the calling thread alone.
 #[derive(Clone, Copy, Default)]
 pub struct Workers<'a>(Option<&'a Scheduler>);
+
+thread_local! {
+/// This thread's latest task, and the number from which tasks are of no use.
+static CURRENT: RefCell<Option<(usize, Arc<AtomicUsize>)>> = const { RefCell::new(None) };
+}
+
+/// As [`TaskCursor::check`], for a step that waits for long without a batch to pass on.
+pub fn check_current_task(context: &Context) -> Result<()> {
+    context.check_cancelled()?;
+    let is_useless =
+        CURRENT.with_borrow(|current| current.as_ref().is_some_and(|(task, useless)| *task >= useless.load(Relaxed)));
+    if is_useless { Err(Error::closed()) } else { Ok(()) }
+}
 
 /// The numbers of all of `tasks`.
 pub fn all(tasks: &dyn Tasks) -> Range<usize> {
@@ -66,7 +79,7 @@ impl Scheduler {
             seed: self.seed.fetch_add(1 << 40, Relaxed),
             next: AtomicUsize::new(tasks.start),
             end: AtomicUsize::new(tasks.end),
-            useless: AtomicUsize::new(usize::MAX),
+            useless: Arc::new(AtomicUsize::new(usize::MAX)),
         };
         let failure = Mutex::new(None::<(usize, Error)>);
         let worker = || {
@@ -157,7 +170,8 @@ impl TaskCursor<'_> {
         let claim = |next: usize| (next < queue.end.load(Relaxed)).then_some(next + 1);
         let task = queue.next.fetch_update(Relaxed, Relaxed, claim).ok()?;
         self.task.set(Some(task));
-        expr::seed_random(queue.seed.wrapping_add(task as u64));
+        CURRENT.set(Some((task, queue.useless.clone())));
+        expr::begin_task(task, queue.seed);
         expr::set_budget(&queue.context.budget);
         Some(task)
     }

@@ -1,9 +1,10 @@
-//! The map's work on each batch: filters, projections, unnesting.
+//! The map's work on each batch: filters, projections, unnesting, and a user's code.
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_null_array};
 use arrow::datatypes::DataType;
 
 use super::tasks::{FnWorker, Opened};
+use super::transform::Transformer;
 use crate::context::Context;
 use crate::data::{Batch, Emit, Operator, Tasks, Value, Worker};
 use crate::error::Result;
@@ -25,6 +26,7 @@ enum Compiled<'a> {
     /// One projection, or an expansion's several.
     Project(Vec<Projection>),
     Unnest(Projection, &'a [usize]),
+    Transform(Transformer<'a>),
 }
 
 pub fn programs(exprs: &[Expr]) -> Result<Vec<Program>> {
@@ -47,6 +49,7 @@ impl<'a> Stepped<'a> {
                 Action::Expand(copies) => {
                     Compiled::Project(copies.iter().map(|exprs| Projection::new(exprs)).collect::<Result<_>>()?)
                 }
+                Action::Transform(step) => Compiled::Transform(Transformer::new(step, context)?),
                 Action::Unnest { lists, keep } => Compiled::Unnest(Projection::new(lists)?, keep),
             })
         };
@@ -65,6 +68,7 @@ impl Compiled<'_> {
             Self::Project(copies) => stateless(|batch, emit| {
                 copies.iter().try_for_each(|copy| copy.run(&batch, budget.batch_bytes(), &mut |_, result| emit(result)))
             }),
+            Self::Transform(transformer) => transformer.operator(context)?,
             Self::Unnest(lists, keep) => stateless(|batch, emit| {
                 lists.run(&batch, budget.batch_bytes(), &mut |rows, lists| {
                     unnest(&lists.columns, &rows.select(keep), budget, emit)

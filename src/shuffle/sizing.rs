@@ -59,6 +59,11 @@ pub fn reducers(volume: Volume) -> usize {
     volume.bytes.div_ceil(REDUCER_BYTES).clamp(1, MOST_HASH_REDUCERS)
 }
 
+/// The same where one thread runs each, so that there must be enough for all threads.
+pub fn whole_reducers(volume: Volume) -> usize {
+    volume.bytes.div_ceil(REDUCER_BYTES / 8).clamp(1, 64).max(reducers(volume))
+}
+
 /// The most that a sample of keys may take.
 pub fn sample_bytes(budget: &Budget) -> usize {
     (budget.shared_bytes / 8).min(32 * MIB)

@@ -281,7 +281,7 @@ impl Given<'_> {
             _ => None,
         })?;
         check_dialect(&dialect, !force_quote.is_empty())?;
-        Ok(Syntax::Delimited { dialect, crlf: crlf.unwrap_or(false), force_quote })
+        Ok(Syntax::Delimited { dialect, crlf: crlf.unwrap_or(false), force_quote, verbatim: Vec::new() })
     }
 }
 

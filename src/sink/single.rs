@@ -32,6 +32,8 @@ pub enum StreamFormat {
     Json,
     Ndjson,
     Markdown,
+    /// The values between tabs, with no header, quotes or escapes.
+    Raw,
 }
 
 /// A sink over standard output, or what stands for it. A closed pipe gives [`Error::closed`].
@@ -48,6 +50,12 @@ pub fn stream(
         StreamFormat::Json => Syntax::Json { array: true },
         StreamFormat::Ndjson => Syntax::Json { array: false },
         StreamFormat::Markdown => Syntax::Markdown { header },
+        StreamFormat::Raw => Syntax::Delimited {
+            dialect: CsvDialect { null: String::new(), ..CsvDialect::hadoop_text() },
+            crlf: false,
+            force_quote: Vec::new(),
+            verbatim: columns.iter().map(|column| column.name.clone()).collect(),
+        },
     };
     let columns = if let Syntax::Json { .. } = syntax { with_unique_names(columns) } else { columns.to_vec() };
     let format = OutputFormat::Text(TextOptions { syntax, compression: Compression::None, level: None });

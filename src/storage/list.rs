@@ -18,9 +18,9 @@ use crate::error::{Error, Result};
 const STANDARD_INPUT: &str = "/dev/stdin";
 
 /// A session's files. It remembers its pipes, since their bytes come only once.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Store {
-    pipes: Mutex<HashMap<String, Input>>,
+    pipes: Arc<Mutex<HashMap<String, Input>>>,
     /// Whether the SQL comes from standard input, which then has no table to give.
     pub is_standard_input_taken: bool,
 }
@@ -101,6 +101,18 @@ impl Store {
             }
         }
         Ok(listing.without_empty_files(text, context))
+    }
+
+    /// Every file that a local wildcard matches, a job's own and empty ones too. There may be none.
+    pub fn matching(&self, text: &str, context: &Context) -> Result<Vec<Input>> {
+        if text.contains("://") || is_standard_input(text) || text.starts_with("~/") || Path::new(text).exists() {
+            return Ok(self.list(text, context)?.inputs);
+        }
+        let mut inputs = Vec::new();
+        matches(&if text.ends_with("**") { format!("{text}/*") } else { text.into() }, context)?
+            .iter()
+            .try_for_each(|path| add_file(path, &mut inputs).map(drop))?;
+        Ok(inputs)
     }
 
     /// Whether every pipe can still be read from its start.
@@ -197,21 +209,27 @@ fn add_file(path: &Path, inputs: &mut Vec<Input>) -> Result<bool> {
     Ok(metadata.is_file())
 }
 
-/// The files that match, or if there are none, those in the folders that match.
-fn expand(pattern: &str, context: &Context) -> Result<Vec<Input>> {
-    let whole = if pattern.ends_with("**") { format!("{pattern}/*") } else { pattern.into() };
+/// In name order.
+fn matches(pattern: &str, context: &Context) -> Result<Vec<PathBuf>> {
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let matches = glob::glob_with(&whole, options)
+    let found = glob::glob_with(pattern, options)
         .map_err(|cause| Error::invalid(format!("'{pattern}' is not a valid glob: {}", cause.msg)))?;
     let mut paths = Vec::new();
-    for path in matches {
+    for path in found {
         context.check_cancelled()?;
         paths.push(path.map_err(|cause| read_error(&cause.path().to_string_lossy(), cause.error()))?);
     }
-    let wildcard = Wildcard::new(&whole);
-    paths.retain(|path| wildcard.keeps(&path.to_string_lossy()));
     paths.sort();
     paths.dedup();
+    Ok(paths)
+}
+
+/// The files that match, or if there are none, those in the folders that match.
+fn expand(pattern: &str, context: &Context) -> Result<Vec<Input>> {
+    let whole = if pattern.ends_with("**") { format!("{pattern}/*") } else { pattern.into() };
+    let (mut paths, wildcard) = (matches(&whole, context)?, Wildcard::new(&whole));
+    paths.retain(|path| wildcard.keeps(&path.to_string_lossy()));
+
     let mut inputs = Vec::new();
     for path in &paths {
         add_file(path, &mut inputs)?;

@@ -25,6 +25,11 @@ pub(crate) trait Table: Any + Debug + Send + Sync {
 
     fn statistics(&self) -> &Statistics;
 
+    /// How many of its last columns `*` leaves out.
+    fn virtual_columns(&self) -> usize {
+        0
+    }
+
     /// The input and its splits, in one line for a plan.
     fn describe(&self) -> String;
 

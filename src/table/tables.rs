@@ -13,6 +13,7 @@ use crate::storage::{Listing, Store};
 use crate::table::files::{self, FileTable};
 use crate::table::readings::{self, Search, TableGuesses};
 use crate::table::source::Table;
+use crate::table::{ipc, listings};
 
 /// A session's way to its files.
 #[derive(Debug, Default)]
@@ -26,6 +27,8 @@ pub struct Tables {
     search: Mutex<Option<Search>>,
     /// The messages of the errors that have widened columns.
     refusals: Mutex<Vec<String>>,
+    /// While statements are only checked: what the earlier ones would have written.
+    unwritten: Mutex<Vec<String>>,
 }
 
 /// What one binding of a statement has opened.
@@ -67,10 +70,50 @@ impl Tables {
                 pipe.expect_rescan();
             }
         }
+        if format == Some(Format::Ipc)
+            || format.is_none() && listing.manifest.is_none() && ipc::holds_ipc(&listing.inputs, context)?
+        {
+            if let Some((option, _)) = options.iter().find(|option| option.0 != "header") {
+                return Err(Error::invalid(format!("Arrow's IPC files take no option {option}")));
+            }
+            return Ok(Arc::new(ipc::open(name, listing.inputs, context)?));
+        }
         let lessons = lock(&self.lessons).get(&key).cloned().unwrap_or_else(|| Lessons::new(&key));
         let source = Arc::new(files::open(name, format, listing, options, &lessons, context)?);
         attempt.sources.insert(key, source.clone());
         Ok(source)
+    }
+
+    /// The table of one of the [`listings`].
+    pub fn describe(&self, function: &str, paths: &[String], context: &Context) -> Result<Arc<dyn Table>> {
+        self.check_written(paths)?;
+        let mut inputs = Vec::new();
+        for path in paths {
+            inputs.extend(if function.starts_with("parquet") {
+                self.store.list(path, context)?.inputs
+            } else {
+                self.store.matching(path, context)?
+            });
+        }
+        Ok(Arc::new(listings::open(function, &inputs, context)?))
+    }
+
+    /// For a session that goes its own way. Pipes are shared, since their bytes come only once.
+    pub fn fork(&self) -> Self {
+        Self { store: self.store.clone(), ..Self::default() }
+    }
+
+    /// Notes that the statement, which was only checked, would have written its target.
+    pub fn pass_over_target(&self) {
+        lock(&self.unwritten).extend(self.rewrite.target());
+    }
+
+    fn check_written(&self, paths: &[String]) -> Result<()> {
+        let unwritten = lock(&self.unwritten);
+        match paths.iter().find(|path| unwritten.iter().any(|target| overlaps(path, target))) {
+            Some(path) => Err(Error::unchecked(format!("reads '{path}', which an earlier statement writes"))),
+            None => Ok(()),
+        }
     }
 
     /// Takes in what a failed attempt found out. True if binding and running the statement again can do better.
@@ -134,6 +177,7 @@ impl Tables {
 
     /// Folders in a list keep their manifest if all have the same columns and format.
     fn list(&self, paths: &[String], context: &Context) -> Result<Listing> {
+        self.check_written(paths)?;
         let mut all = self.rewrite.list(&self.store, &paths[0], context)?;
         for path in &paths[1..] {
             let Listing { inputs, manifest } = self.rewrite.list(&self.store, path, context)?;
@@ -147,4 +191,13 @@ impl Tables {
         }
         Ok(all)
     }
+}
+
+/// Whether a path or a wildcard reaches the file or folder `target`, or something in it.
+fn overlaps(read: &str, target: &str) -> bool {
+    let [read, target] = [read, target].map(|path| std::path::absolute(path).unwrap_or_else(|_| path.into()));
+    let parts = read.iter().zip(&target).map(|(read, target)| (read.to_string_lossy(), target.to_string_lossy()));
+    parts
+        .take_while(|(read, _)| read != "**")
+        .all(|(read, target)| read == target || glob::Pattern::new(&read).is_ok_and(|it| it.matches(&target)))
 }

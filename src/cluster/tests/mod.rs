@@ -271,7 +271,7 @@ fn counters_count_each_task_once() {
     ] {
         let [local, cluster] = pair.both(query).map(|outcome| {
             let rows = |stage: crate::StageProfile| {
-                let records = stage.counters.named().into_iter().take(6).collect::<Vec<_>>();
+                let records = stage.counters.named().into_iter().take(6).map(|(_, count)| count).collect::<Vec<_>>();
                 (stage.partitioner, stage.partition_rows, stage.boundaries, records)
             };
             outcome.profile.stages.into_iter().map(rows).collect::<Vec<_>>()

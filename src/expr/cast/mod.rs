@@ -28,6 +28,24 @@ pub fn cast_column(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     convert(column, to, false)
 }
 
+/// An array that a program's code has made, in the type that was declared for it. A fraction is not rounded to an integer.
+pub fn conform(made: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let made = crate::data::foreign::import(made)?;
+    let (from, cast) = (made.data_type(), cast_column(&made, to)?);
+    if to.is_integer() && from.is_numeric() && !from.is_integer() {
+        let changed = arrow::compute::kernels::cmp::distinct(&cast_column(&cast, from)?, &made)?;
+        let is_zero = |row: usize| crate::data::Value::at(&made, row) == crate::data::Value::float(-0.0);
+        if let Some(row) = changed.values().set_indices().find(|&row| !is_zero(row)) {
+            return Err(Error::data(format!(
+                "{} is not a whole number, as {} needs",
+                format::excerpt(&made, row),
+                types::name(to)
+            )));
+        }
+    }
+    Ok(cast)
+}
+
 /// The batch with its TIMESTAMPTZs in this zone, so that they are formatted as its clocks show them.
 pub fn in_zone(mut batch: Batch, zone: &str) -> Result<Batch> {
     if zone != "UTC" {
@@ -48,6 +66,9 @@ pub fn check(from: &DataType, to: &DataType) -> Result<()> {
         (Null | Utf8View, _) | (_, Utf8View | Null) => Ok(()),
         (Date32 | Timestamp(..), Date32 | Timestamp(..)) | (Timestamp(..), Time64(_)) => Ok(()),
         (List(from), List(to)) | (Map(from, _), Map(to, _)) => check(from.data_type(), to.data_type()),
+        (Struct(fields), Map(entry, _)) if !types::is_tuple(fields) => fields
+            .iter()
+            .try_for_each(|field| check(field.data_type(), types::fields(entry.data_type())[1].data_type())),
         (Struct(from), Struct(to)) if let Some(sources) = nested::sources(from, to) => {
             let pairs = sources.into_iter().zip(to).filter_map(|(source, to)| Some((&from[source?], to)));
             pairs.into_iter().try_for_each(|(from, to)| check(from.data_type(), to.data_type()))

@@ -42,6 +42,21 @@ pub fn convert(column: &ArrayRef, to: &DataType, or_null: bool, parts: Convert) 
             let (offsets, items) = used(column.as_list().offsets(), column.as_list::<i32>().values());
             Arc::new(ListArray::try_new(item.clone(), offsets, parts(&items, item.data_type(), or_null)?, nulls)?)
         }
+        DataType::Map(entry, sorted) if let Some(from) = column.as_struct_opt() => {
+            let (to, width, rows) = (fields(entry.data_type()), from.num_columns(), column.len());
+            let values = from
+                .columns()
+                .iter()
+                .map(|field| parts(field, to[1].data_type(), or_null))
+                .collect::<Result<Vec<_>>>()?;
+            let places: Vec<_> = (0..rows).flat_map(|row| (0..width).map(move |field| (field, row))).collect();
+            let values = arrow::compute::interleave(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>(), &places)?;
+            let names = StringViewArray::from_iter_values(places.iter().map(|place| from.fields()[place.0].name()));
+            let keys = parts(&(Arc::new(names) as ArrayRef), to[0].data_type(), false)?;
+            let (offsets, entries) =
+                (OffsetBuffer::from_lengths(vec![width; rows]), StructArray::try_new(to, vec![keys, values], None)?);
+            Arc::new(MapArray::try_new(entry.clone(), offsets, entries, nulls, *sorted)?)
+        }
         DataType::Map(entry, sorted) => {
             let (offsets, entries) = used(column.as_map().offsets(), column.as_map().entries());
             let (from, to) = (entries.as_struct(), fields(entry.data_type()));

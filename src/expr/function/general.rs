@@ -87,17 +87,22 @@ pub const TABLE: &[Builtin] = &[
         .binds(|_| Ok(Expr::text(concat!("v", env!("CARGO_PKG_VERSION"))))),
 ];
 
+pub const INTERNAL: &[Builtin] =
+    &[function("collate(text VARCHAR, name VARCHAR) -> VARCHAR").runs(|args| Ok(args.columns[0].clone()))];
+
 thread_local! {
+    pub static TASK: Cell<usize> = const { Cell::new(0) };
     static RANDOM: Cell<u64> = Cell::new(RandomState::new().hash_one(0));
 }
 
-/// Restarts this thread's `random()` sequence, so that a task that runs twice gives the same rows.
-pub fn seed_random(seed: u64) {
-    RANDOM.set(mix(seed));
+/// Also restarts this thread's `random()` sequence, so that a task that runs twice gives the same rows.
+pub fn begin_task(task: usize, seed: u64) {
+    TASK.set(task);
+    RANDOM.set(mix(seed.wrapping_add(task as u64)));
 }
 
 /// SplitMix64.
-fn next_random() -> u64 {
+pub fn next_random() -> u64 {
     RANDOM.set(RANDOM.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
     mix(RANDOM.get())
 }

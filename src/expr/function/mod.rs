@@ -8,6 +8,7 @@ pub mod builtin;
 mod chars;
 mod encoding;
 mod general;
+mod hive;
 mod json;
 mod json_nested;
 mod json_whole;
@@ -32,7 +33,8 @@ use std::sync::LazyLock;
 
 pub use builtin::{Builtin, Function, Kernel};
 use foldhash::HashMap;
-pub use general::seed_random;
+pub use general::begin_task;
+pub use hive::{PARTITION_ID, hive_overload};
 pub(super) use like::like_prefix;
 pub use record::struct_pack;
 
@@ -60,10 +62,11 @@ const SECTIONS: &[(&str, &[Builtin])] = &[
     ("JSON", json::TABLE),
     ("Whole JSON values", json_whole::TABLE),
     ("JSON as lists and structs", json_nested::TABLE),
+    ("From Hive and Spark SQL", hive::TABLE),
 ];
 
 /// The steps of casts and of table functions, which the manual leaves out.
-const INTERNAL: [&[Builtin]; 2] = [json_nested::INTERNAL, encoding::INTERNAL];
+const INTERNAL: [&[Builtin]; 3] = [general::INTERNAL, json_nested::INTERNAL, encoding::INTERNAL];
 
 fn builtins() -> impl Iterator<Item = &'static Builtin> {
     SECTIONS.iter().flat_map(|(_, table)| *table)

@@ -68,6 +68,8 @@ pub struct Detector<'a> {
     pub header: Option<bool>,
     /// Whether the file is named as those are that have no header.
     pub is_job_part: bool,
+    /// Whether it is named as those are that mostly have one.
+    pub is_named_csv: bool,
 }
 
 impl Detector<'_> {
@@ -241,8 +243,14 @@ impl Detector<'_> {
         let is_header = evidence.is_header() || evidence.values == 0;
         // Given names would hide that a row has gone.
         let is_hidden = !evidence.is_header() && (!self.options.names.is_empty() || self.is_job_part);
-        if is_header && (is_hidden || evidence.values > evidence.words) {
-            remarks.push("took the first row for a header; if it is data, set header = false".into());
+        // With text above text, only the file's name speaks for a header, and a name that comes again speaks against it.
+        let comes_again = |field| body[1..].iter().any(|line| trial.cell(line, field) == trial.cell(&body[0], field));
+        let fields = 0..body[0].fields.len().min(MOST_WEIGHED_COLUMNS);
+        let is_toss_up = !evidence.is_header()
+            && (!self.is_named_csv || fields.filter(|&it| !trial.cell(&body[0], it).is_empty()).any(comes_again));
+        if is_header && (is_hidden || is_toss_up || evidence.values > evidence.words) {
+            remarks
+                .push("took the first row for a header; if it is data, set header = false (--no-input-header)".into());
         }
         is_header
     }

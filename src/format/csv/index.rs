@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::format::text::blocks::{Block, Fault, whole_lines};
 use crate::format::text::cells::{Cells, bounds, excerpt};
 use crate::memory::MIB;
+use crate::rejects::Reject;
 
 /// The tokenizer keeps four bytes for each field, so a block that has grown for one huge row goes without it.
 const MOST_TOKENIZED_BYTES: usize = 2 * MIB;
@@ -26,6 +27,8 @@ pub struct Index {
     regular: Option<Tokens>,
     /// One column's bounds, where they differ from the tokenizer's.
     trimmed: Vec<u32>,
+    /// Present if the rows that are skipped are to be noted.
+    pub rejects: Option<Vec<Reject>>,
     fields: Vec<Field>,
 }
 
@@ -47,7 +50,7 @@ impl Default for Index {
 
 impl Index {
     pub fn new(tokenizer: Tokenizer) -> Self {
-        Self { tokenizer, bounds: Vec::new(), regular: None, trimmed: Vec::new(), fields: Vec::new() }
+        Self { tokenizer, bounds: Vec::new(), regular: None, trimmed: Vec::new(), rejects: None, fields: Vec::new() }
     }
 
     /// A bad row is a fault, unless it may be skipped.
@@ -127,6 +130,23 @@ impl Index {
             }
             if is_malformed || !(is_text || block.is_text(start..row.end)) {
                 if skips {
+                    if let Some(rejects) = &mut self.rejects {
+                        let (text, kind) = (
+                            &block.bytes[start..row.end],
+                            match () {
+                                () if !is_malformed => "INVALID ENCODING",
+                                () if row.has_runaway_quote => "UNQUOTED VALUE",
+                                () if is_short => "MISSING COLUMNS",
+                                () => "TOO MANY COLUMNS",
+                            },
+                        );
+                        let error = if is_malformed {
+                            malformed(&row, text, width)
+                        } else {
+                            Error::data("the text is not UTF-8")
+                        };
+                        rejects.push(Reject::new(start, text, None, kind, error.message()));
+                    }
                     done.skipped += 1;
                     continue;
                 }

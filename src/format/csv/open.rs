@@ -129,7 +129,8 @@ impl<'a> Table<'a> {
         let by_name = if ["tsv", "tab"].contains(&extension(input.name()).as_str()) { "\t" } else { "," };
         let usual_delimiter = known.unwrap_or(by_name);
         let (header, is_job_part) = (self.has_header, is_job_part(input.name()));
-        let detector = Detector { options, formats: &self.formats, usual_delimiter, header, is_job_part };
+        let is_named_csv = ["csv", "tsv", "tab", "psv"].contains(&extension(input.name()).as_str());
+        let detector = Detector { options, formats: &self.formats, usual_delimiter, header, is_job_part, is_named_csv };
         let mut size = 32 * KIB;
         let (mut head, preamble) = loop {
             let (head, whole) = file.head(size, context)?;

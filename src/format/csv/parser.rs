@@ -12,21 +12,26 @@ use crate::data::{Batch, Emit};
 use crate::error::{Error, Result, Revision};
 use crate::format::text::blocks::{BadRows, Block, Fault, Misfits, Parser, Request, count_lines};
 use crate::format::text::cells::{Formats, excerpt};
+use crate::rejects::Reject;
 
 pub struct CsvParser<'a> {
     csv: &'a Csv,
     request: &'a Request,
     formats: Formats,
     index: Index,
+    /// For rejects: the block before any escapes were taken out.
+    original: Vec<u8>,
 }
 
 impl<'a> CsvParser<'a> {
     pub fn new(csv: &'a Csv, request: &'a Request) -> Result<Self> {
-        Ok(Self { csv, request, formats: Formats::new(&csv.spelling)?, index: Index::default() })
+        let mut index = Index::default();
+        index.rejects = request.keeps_rejects.then(Vec::new);
+        Ok(Self { csv, request, formats: Formats::new(&csv.spelling)?, index, original: Vec::new() })
     }
 
     fn batch(&mut self, block: &mut Block, layout: &Layout, rows: Range<usize>) -> Result<Batch, Fault> {
-        let (mut columns, mut misfits) = (Vec::new(), Misfits::default());
+        let (mut columns, mut misfits, mut rejected) = (Vec::new(), Misfits::default(), Vec::new());
         for &column in &self.request.columns {
             let (name, reading) = &self.csv.columns[column];
             let Some(field) = layout.fields.get(column).copied().flatten() else {
@@ -42,6 +47,13 @@ impl<'a> CsvParser<'a> {
                 // With `ignore_errors`, a stray word is a bad row, and no reason to give up a column's type.
                 let is_bad = wider.as_ref().is_none_or(|wider| *wider == TEXT);
                 if self.request.bad_rows == BadRows::Ignore || (self.request.bad_rows == BadRows::Skip && is_bad) {
+                    if self.request.keeps_rejects {
+                        rejected.push((
+                            row,
+                            (field + 1, name.clone()),
+                            misfit(name, cell, &reading.data_type, wider.as_ref()),
+                        ));
+                    }
                     misfits.skip(row);
                     continue;
                 }
@@ -53,6 +65,13 @@ impl<'a> CsvParser<'a> {
             }
             columns.push(converted.column);
         }
+        for (row, column, error) in rejected {
+            let within = self.index.row_start(layout, rows.start + row);
+            let start = memchr::memrchr2(b'\n', b'\r', &self.original[..within]).map_or(0, |end| end + 1);
+            let end = layout.dialect.row(&self.original, start, &mut Vec::new()).map_or(start, |row| row.end);
+            let reject = Reject::new(start, &self.original[start..end], Some(column), "CAST", error.message());
+            self.index.rejects.get_or_insert_default().push(reject);
+        }
         let batch = Batch::new(columns, rows.len());
         misfits.settle(batch, self.request, &|row| self.index.row_start(layout, rows.start + row))
     }
@@ -61,6 +80,9 @@ impl<'a> CsvParser<'a> {
 impl Parser for CsvParser<'_> {
     fn parse(&mut self, mut block: Block, layout: usize, emit: &mut Emit) -> Result<usize, Fault> {
         let layout = &self.csv.layouts[layout];
+        if self.request.keeps_rejects {
+            block.text().clone_into(&mut self.original);
+        }
         let indexed = self.index.build(&mut block, layout, self.request.bad_rows != BadRows::Refuse)?;
         if indexed.needs_escape {
             let error = Error::data("a backslash escapes a quote here, and in none of the rows that were sampled")
@@ -86,6 +108,10 @@ impl Parser for CsvParser<'_> {
     fn guess_row_start(&self, window: &[u8], layout: usize) -> Option<usize> {
         let layout = &self.csv.layouts[layout];
         layout.dialect.guess_row_start(window, layout.width)
+    }
+
+    fn take_rejects(&mut self) -> Vec<Reject> {
+        self.index.rejects.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
     fn unfinished(&self) -> Error {

@@ -60,11 +60,21 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Json, Surveyed)> {
     let formats = Formats::new(&spelling)?;
     let wants_keys = opening.lessons.looks_further;
     let (members, rows, causes) = Default::default();
-    let mut survey =
-        Survey { formats: &formats, members, has_objects: false, bare: Shape::Unknown, causes, rows, wants_keys };
+    let mut survey = Survey {
+        formats: &formats,
+        members,
+        has_objects: false,
+        bare: Shape::Unknown,
+        causes,
+        rows,
+        wants_keys,
+        has_whole_rows: options.has_whole_rows,
+    };
     let extent = opening.survey(&files, &mut survey, in_order)?;
     let Survey { mut members, has_objects, bare, mut causes, .. } = survey;
-    let is_bare = !has_objects && bare != Shape::Unknown && (!options.names_all || options.names.len() == 1);
+    let is_bare = !has_objects
+        && (options.has_whole_rows || bare != Shape::Unknown)
+        && (!options.names_all || options.names.len() == 1);
     if is_bare {
         *members.get(options.names.first().map_or(WHOLE_ROW, String::as_str)) = bare;
     }
@@ -83,7 +93,8 @@ pub fn open(inputs: &[Input], opening: &Opening) -> Result<(Json, Surveyed)> {
     let (mut columns, mut read) = (Vec::new(), Vec::new());
     let mut guesses = Guesses { causes, is_provisional: !extent.is_whole && !options.names_all, ..Guesses::default() };
     for ((key, name), declared) in keys.into_iter().zip(&names).zip(options.declared_types(&names)?) {
-        let shape = members.get(&key).clone();
+        let mut shape = members.get(&key).clone();
+        options.most_depth.into_iter().for_each(|depth| shape.cut(depth.saturating_sub(usize::from(!is_bare))));
         let mut decoder = Decoder::new(&shape, declared.as_ref(), &formats);
         if declared.is_some() {
             guesses.causes.retain(|cause| cause.column != key);
@@ -129,6 +140,7 @@ struct Survey<'a> {
     rows: Vec<Row>,
     /// Whether a key is being looked for, which any row may have.
     wants_keys: bool,
+    has_whole_rows: bool,
 }
 
 impl Surveyor for Survey<'_> {
@@ -136,7 +148,7 @@ impl Surveyor for Survey<'_> {
         let bytes = rows::find(block.text(), file.layout, &mut self.rows);
         for row in &self.rows {
             let (mut pairs, Ok(text)) = (Vec::new(), str::from_utf8(&block.bytes[row.clone()])) else { continue };
-            if !text.trim_start().starts_with('{') {
+            if self.has_whole_rows || !text.trim_start().starts_with('{') {
                 parts::document(text).into_iter().for_each(|value| self.bare.add(value, self.formats, 0));
                 continue;
             }

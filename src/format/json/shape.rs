@@ -22,6 +22,8 @@ pub enum Shape {
     List(Box<Shape>),
     Object(Members),
     Mixed,
+    /// Any value, since it lies deeper than types are to go.
+    Untyped,
 }
 
 /// Keys in the order in which they first appear.
@@ -51,6 +53,16 @@ impl Shape {
         }
     }
 
+    /// Leaves types only to this many levels.
+    pub fn cut(&mut self, levels: usize) {
+        match self {
+            _ if levels == 0 => *self = Self::Untyped,
+            Self::List(item) => item.cut(levels - 1),
+            Self::Object(members) => members.list.iter_mut().for_each(|(_, member)| member.cut(levels - 1)),
+            _ => {}
+        }
+    }
+
     /// Takes valid JSON.
     pub fn add(&mut self, value: &str, formats: &Formats, depth: usize) {
         let first = value.bytes().next().unwrap_or(b'n');
@@ -66,7 +78,7 @@ impl Shape {
             };
         }
         let fits = match (&mut *self, first) {
-            (_, b'n') | (Self::Boolean, b't' | b'f') => true,
+            (_, b'n') | (Self::Untyped, _) | (Self::Boolean, b't' | b'f') => true,
             (Self::Number(guess), b'-' | b'0'..=b'9' | b'N' | b'I') => {
                 guess.add(value.as_bytes(), formats);
                 // In JSON, `1E5` cannot be a code.

@@ -80,6 +80,7 @@ impl Decoder {
                 Self::Struct { keys, fields, is_declared: false }
             }
             (None, Shape::Unknown) => Self::Text,
+            (None, Shape::Untyped) => Self::Json(types::json()),
             (None, _) => Self::Json(types::mixed_json()),
         }
     }

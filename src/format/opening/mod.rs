@@ -23,6 +23,7 @@ pub enum Format {
     Parquet,
     Json,
     Lines,
+    Ipc,
 }
 
 /// What earlier attempts at a statement found out about one table.
@@ -36,6 +37,8 @@ pub struct Lessons {
     pub escapes: bool,
     pub keeps_digits: bool,
     pub opens_all: bool,
+    /// Those that the statement names, and that files have only on request.
+    pub added_columns: Vec<String>,
     /// Some of [`Guesses::ambiguous`].
     pub other_readings: Vec<String>,
     /// Whether the statement did not bind to a provisional [`Schema`].
@@ -67,6 +70,11 @@ impl Lessons {
             Revision::Widen { values, .. } => values,
             Revision::ReadInOrder { .. } => return !std::mem::replace(&mut self.in_order, true),
             Revision::Unescape { .. } => return !std::mem::replace(&mut self.escapes, true),
+            Revision::AddColumn(name) => {
+                let is_new = !self.added_columns.contains(name);
+                self.added_columns.extend(is_new.then(|| name.clone()));
+                return is_new;
+            }
             Revision::KeepDigits => return !std::mem::replace(&mut self.keeps_digits, true),
             Revision::OpenAll { .. } => return !std::mem::replace(&mut self.opens_all, true),
         };

@@ -11,6 +11,7 @@ use crate::dataset::manifest::Manifest;
 use crate::error::{Error, Result};
 use crate::format::text::cells::Spelling;
 use crate::memory::{MIB, format_size};
+use crate::rejects::{MOST_REJECTS, RejectTables};
 
 const MOST_ROW_BYTES: usize = 256 * MIB;
 
@@ -19,9 +20,10 @@ const FOR_TEXT: &str = "compression encoding ignore_errors max_line_size maximum
 const FOR_TYPED: &str = "all_varchar auto_detect columns dateformat date_format sample_size timestampformat \
     timestamp_format types column_types dtypes";
 const FOR_CSV: &str = "allow_quoted_nulls comment decimal_separator delim delimiter sep escape header names \
-    column_names new_line normalize_names null_padding nullstr null quote skip thousands";
-const FOR_PARQUET: &str = "binary_as_string";
-const FOR_JSON: &str = "format maximum_object_size";
+    column_names new_line normalize_names null_padding nullstr null quote skip thousands store_rejects \
+                       rejects_table rejects_scan rejects_limit";
+const FOR_PARQUET: &str = "binary_as_string file_row_number";
+const FOR_JSON: &str = "format maximum_depth maximum_object_size records";
 
 #[derive(Debug, Clone)]
 pub struct Options {
@@ -58,6 +60,12 @@ pub struct Options {
     pub has_manifest: bool,
     /// Whether each file may hold only some of `names`, as in a folder that later jobs gave more columns.
     pub may_lack_columns: bool,
+    pub has_row_numbers: bool,
+    /// Whether JSON's rows are values, and not objects whose keys are the columns.
+    pub has_whole_rows: bool,
+    /// The levels of JSON that get types.
+    pub most_depth: Option<usize>,
+    pub rejects: Option<RejectTables>,
 }
 
 impl Default for Options {
@@ -90,6 +98,10 @@ impl Default for Options {
             hive_types: Vec::new(),
             has_manifest: false,
             may_lack_columns: false,
+            has_row_numbers: false,
+            has_whole_rows: false,
+            most_depth: None,
+            rejects: None,
         }
     }
 }
@@ -100,7 +112,7 @@ impl Options {
         let (function, groups): (_, &[&str]) = match format {
             Format::Csv => ("read_csv", &[FOR_ALL, FOR_TEXT, FOR_TYPED, FOR_CSV]),
             Format::Json => ("read_json", &[FOR_ALL, FOR_TEXT, FOR_TYPED, FOR_JSON]),
-            Format::Lines => ("read_lines", &[FOR_ALL, FOR_TEXT]),
+            Format::Lines | Format::Ipc => ("read_lines", &[FOR_ALL, FOR_TEXT]),
             Format::Parquet => ("read_parquet", &[FOR_ALL, FOR_PARQUET]),
         };
         let known = || groups.iter().flat_map(|group| group.split_whitespace());
@@ -177,6 +189,20 @@ impl Options {
                 Ok(name) => self.filename = Some(name.into()),
                 Err(_) => self.filename = value.flag()?.then(|| "filename".into()),
             },
+            "file_row_number" => self.has_row_numbers = value.flag()?,
+            "maximum_depth" if value.0.value == Value::Integer(-1) => self.most_depth = None,
+            "maximum_depth" => self.most_depth = Some(value.count()?),
+            "records" if value.one_of(&["auto"]).is_ok() => {}
+            "records" => self.has_whole_rows = !value.flag()?,
+            "rejects_limit" => {
+                let limit = value.count()?;
+                self.rejects.get_or_insert_default().most_rows =
+                    if limit == 0 { MOST_REJECTS } else { limit.min(MOST_REJECTS) };
+            }
+            "rejects_scan" => self.rejects.get_or_insert_default().scans = value.text()?.into(),
+            "rejects_table" => self.rejects.get_or_insert_default().errors = value.text()?.into(),
+            "store_rejects" if value.flag()? => _ = self.rejects.get_or_insert_default(),
+            "store_rejects" => self.rejects = None,
             "header" => self.header = Some(value.flag()?),
             "hive_partitioning" => self.hive = value.flag()?,
             "hive_types" => self.hive_types = value.columns()?,
@@ -207,6 +233,8 @@ impl Options {
     }
 
     fn check(&mut self) -> Result<()> {
+        self.ignore_errors |= self.rejects.is_some();
+        self.has_whole_rows |= self.most_depth == Some(0);
         if !self.hive {
             self.hive_types.clear();
         }

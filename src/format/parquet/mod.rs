@@ -11,7 +11,7 @@ mod tests;
 mod thrift;
 mod write;
 
-pub use read::{Conversions, Footer, Reader};
+pub use read::{Conversions, Footer, Reader, metadata};
 pub use write::ParquetFormat;
 
 /// The first and last four bytes of a file.

@@ -27,7 +27,8 @@ use arrow::buffer::BooleanBuffer;
 pub use combiner::TopCombiner;
 pub use relay::Relay;
 
-use self::boundaries::{Boundaries, Changes};
+use self::boundaries::Boundaries;
+pub use self::boundaries::Changes;
 use self::buffer::PagedBuffer;
 use self::frame::{Framer, Frames};
 use crate::aggregate::{FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};

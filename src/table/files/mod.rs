@@ -31,6 +31,7 @@ use text::TextTable;
 pub struct FileTable {
     name: String,
     columns: Vec<Column>,
+    virtual_columns: usize,
     statistics: Statistics,
     content: Content,
     /// One for each of the source's columns.
@@ -52,6 +53,8 @@ enum Origin {
     Filled(usize, Vec<Value>),
     /// One value for each file.
     Path(DataType, Vec<Value>),
+    /// The row's place in its Parquet file, from 0.
+    RowNumber,
 }
 
 /// What one scan takes from a table's files.
@@ -76,6 +79,10 @@ impl Table for FileTable {
         &self.statistics
     }
 
+    fn virtual_columns(&self) -> usize {
+        self.virtual_columns
+    }
+
     fn splits(&self, scan: &Scan, options: &ScanOptions) -> Result<Box<dyn Tasks>> {
         let (choice, context) = (self.choose(scan), &options.context);
         for (name, remark) in &self.guesses.remarks {
@@ -86,6 +93,12 @@ impl Table for FileTable {
         }
         Ok(match &self.content {
             Content::Text(table) => select(scan, table.tasks(choice, scan, options), context),
+            // Rows are numbered before any is dropped.
+            Content::Parquet(table) if choice.row_number().is_some() => {
+                let whole = Scan { source: scan.source.clone(), columns: choice.columns.clone(), filter: None };
+                let options = ScanOptions { context: context.for_stage(), dynamic_filters: Vec::new(), ..*options };
+                select(scan, table.tasks(choice, &whole, &options), context)
+            }
             Content::Parquet(table) => table.tasks(choice, scan, options),
         })
     }
@@ -95,7 +108,9 @@ impl Table for FileTable {
             Content::Text(table) => table
                 .sample(self.choose(scan), context)
                 .map(|sample| Sample { windows: select(scan, sample.windows, context), ..sample }),
-            Content::Parquet(table) => Some(table.sample(self.choose(scan), scan, context)),
+            Content::Parquet(table) => Some(self.choose(scan))
+                .filter(|choice| choice.row_number().is_none())
+                .map(|choice| table.sample(choice, scan, context)),
         })
     }
 
@@ -122,7 +137,8 @@ impl Table for FileTable {
     }
 
     fn portable(&self) -> Option<&dyn Portable> {
-        Some(self)
+        // Rejects are stored in this process.
+        if matches!(&self.content, Content::Text(table) if table.rejects.is_some()) { None } else { Some(self) }
     }
 }
 
@@ -174,7 +190,7 @@ impl FileTable {
         read.sort_unstable();
         read.dedup();
         let columns = read.iter().map(|&column| match &self.origins[column] {
-            Origin::Content(_) | Origin::Filled(..) => None,
+            Origin::Content(_) | Origin::Filled(..) | Origin::RowNumber => None,
             Origin::Path(data_type, values) => {
                 Value::column(&files.iter().map(|&file| &values[file]).collect::<Vec<_>>(), data_type).ok()
             }
@@ -187,11 +203,16 @@ impl FileTable {
 }
 
 impl Choice {
+    /// Where among the columns the rows' numbers are, if they are wanted.
+    fn row_number(&self) -> Option<usize> {
+        self.columns.iter().position(|&column| matches!(self.origins[column], Origin::RowNumber))
+    }
+
     /// The columns that must be read from the files themselves.
     pub fn content(&self) -> Vec<usize> {
         let content = |&column: &usize| match self.origins[column] {
             Origin::Content(at) | Origin::Filled(at, _) => Some(at),
-            Origin::Path(..) => None,
+            Origin::Path(..) | Origin::RowNumber => None,
         };
         self.columns.iter().filter_map(content).collect()
     }

@@ -3,11 +3,14 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
+
 use super::parquet::ParquetTable;
 use super::text::{Syntax, TextTable};
 use super::{Content, FileTable, Origin, hadoop, paths};
 use crate::context::Context;
-use crate::data::Scalar;
+use crate::data::types::TEXT;
+use crate::data::{Column, Scalar, Value};
 use crate::dataset::manifest::{Manifest, PartFormat};
 use crate::error::{Error, Result};
 use crate::format::opening::{Format, Lessons, Opening, Options, Schema, extension};
@@ -16,6 +19,8 @@ use crate::format::text::blocks::{TextFile, is_parquet};
 use crate::format::text::lines;
 use crate::format::{csv, json};
 use crate::storage::{Input, Listing, read_error};
+
+const ROW_NUMBER: &str = "file_row_number";
 
 pub fn open(
     name: String,
@@ -66,7 +71,29 @@ pub fn open(
         origins.insert(at, Origin::Path(column.data_type.clone(), values));
         columns.insert(at, column);
     }
-    Ok(FileTable { name, columns, statistics, content, origins: origins.into(), guesses: Arc::new(guesses) })
+    let mut virtual_columns = 0;
+    let asked = options.has_row_numbers.then_some((ROW_NUMBER, false));
+    for (name, is_virtual) in asked.into_iter().chain(lessons.added_columns.iter().map(|name| (name.as_str(), true))) {
+        let (data_type, origin) = match (name, &content) {
+            _ if columns.iter().any(|column| column.name.eq_ignore_ascii_case(name)) => continue,
+            (ROW_NUMBER, Content::Parquet(_)) => (DataType::Int64, Origin::RowNumber),
+            (ROW_NUMBER, _) => continue,
+            _ => (TEXT, Origin::Path(TEXT, inputs.iter().map(|input| Value::Text(input.name().into())).collect())),
+        };
+        statistics.columns.push(ColumnStatistics::of_size(16.0));
+        columns.push(Column::new(name, data_type));
+        origins.push(origin);
+        virtual_columns += usize::from(is_virtual);
+    }
+    Ok(FileTable {
+        name,
+        columns,
+        virtual_columns,
+        statistics,
+        content,
+        origins: origins.into(),
+        guesses: Arc::new(guesses),
+    })
 }
 
 fn open_content(format: Format, inputs: &[Input], opening: &Opening) -> Result<(Content, Schema)> {
@@ -78,6 +105,7 @@ fn open_content(format: Format, inputs: &[Input], opening: &Opening) -> Result<(
         Format::Csv => csv::open(inputs, opening).map(|(csv, surveyed)| (Syntax::Csv(csv), surveyed))?,
         Format::Json => json::open(inputs, opening).map(|(json, surveyed)| (Syntax::Json(json), surveyed))?,
         Format::Lines => (Syntax::Lines, lines::open(inputs, opening)?),
+        Format::Ipc => unreachable!("it makes a table of another kind"),
     };
     let (table, schema) = TextTable::new(syntax, surveyed, opening);
     Ok((Content::Text(Arc::new(table)), schema))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
@@ -341,6 +341,7 @@ impl ParquetTasks {
             Origin::Path(_, values) => (None, &values[file]),
             Origin::Filled(at, values) => (Some(*at), &values[file]),
             Origin::Content(at) => (Some(*at), &Value::Null),
+            Origin::RowNumber => (None, &Value::Null),
         };
         let stored =
             at.and_then(|at| self.table.field(file, at)).map(|field| (field, &footer.columns[field].data_type));
@@ -448,6 +449,17 @@ impl Worker for ParquetWorker<'_> {
             };
             // The reader's batches leave no room for the columns that the file lacks.
             let most_rows = (tasks.context.budget.batch_bytes() / 8 / constants.iter().flatten().count().max(1)).max(1);
+            let numbered = tasks.choice.row_number();
+            let mut next =
+                numbered.map_or(0, |_| (footer.group_rows()[..group].iter().sum::<usize>() + rows.start) as i64);
+            let mut emit = |mut batch: Batch| {
+                if let Some(at) = numbered {
+                    let first = next;
+                    next += batch.rows as i64;
+                    batch.columns[at] = Arc::new(Int64Array::from_iter_values(first..next));
+                }
+                emit(batch)
+            };
             reader.read(group, rows.clone(), &dynamic, &mut |batch| match batch.rows <= most_rows {
                 true => emit(tasks.complete(batch, file, constants)?),
                 false => batch.chunks(most_rows).try_for_each(|part| emit(tasks.complete(part, file, constants)?)),

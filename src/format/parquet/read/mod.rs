@@ -13,6 +13,7 @@ mod extent;
 mod flat;
 mod footer;
 mod index;
+pub mod metadata;
 mod nested;
 mod pages;
 mod scan;

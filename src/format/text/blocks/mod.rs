@@ -9,6 +9,7 @@ mod survey;
 
 use crate::data::Emit;
 use crate::error::{Error, Result};
+use crate::rejects::Reject;
 pub use block::{Block, Buffer, count_lines, next_line, whole_lines};
 pub use file::{TextFile, is_parquet};
 pub use request::{BadRows, Misfits, Request};
@@ -27,6 +28,11 @@ pub trait Parser {
     /// Where a row seems to start, in bytes from the middle of a file.
     fn guess_row_start(&self, window: &[u8], _layout: usize) -> Option<usize> {
         next_line(window, 0).map(|(_, next)| next)
+    }
+
+    /// The rows that the last [`Parser::parse`] skipped, if the request keeps them.
+    fn take_rejects(&mut self) -> Vec<Reject> {
+        Vec::new()
     }
 
     /// What is wrong if the file ends inside a row.

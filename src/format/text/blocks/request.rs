@@ -26,6 +26,8 @@ pub struct Request {
     pub columns: Vec<usize>,
     pub bad_rows: BadRows,
     pub skipped: Count,
+    /// Whether a parser notes the rows that it skips.
+    pub keeps_rejects: bool,
     /// What the user should know of rows that were read all the same.
     pub remark: OnceLock<String>,
     pub budget: Budget,

@@ -19,6 +19,8 @@ pub enum Syntax {
         crlf: bool,
         /// The columns whose values are quoted even where they need not be.
         force_quote: Vec<String>,
+        /// The columns whose values are written as they are, whatever they hold.
+        verbatim: Vec<String>,
     },
     /// An object for each row: on lines of their own, or with `array`, in one array.
     Json {
@@ -31,7 +33,7 @@ pub enum Syntax {
 
 impl Syntax {
     pub fn delimited(dialect: CsvDialect) -> Self {
-        Self::Delimited { dialect, crlf: false, force_quote: Vec::new() }
+        Self::Delimited { dialect, crlf: false, force_quote: Vec::new(), verbatim: Vec::new() }
     }
 }
 
@@ -162,6 +164,13 @@ impl Escaper {
             Ok(())
         };
         match &self.syntax {
+            Syntax::Delimited { dialect, verbatim, .. } if verbatim.contains(&column.name) => match null_count {
+                0 => Ok(()),
+                _ => rewrite(cells, &dialect.null, &|cell, out| {
+                    out.extend_from_slice(cell);
+                    Ok(())
+                }),
+            },
             Syntax::Delimited { dialect, force_quote, .. } => {
                 let forced = force_quote.contains(&column.name);
                 let null_is_in_doubt = match dialect.null.len() {

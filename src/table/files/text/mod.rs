@@ -11,6 +11,7 @@ use crate::format::json::{Json, JsonParser};
 use crate::format::opening::{Opening, Schema};
 use crate::format::text::blocks::{Parser, Request, Surveyed, TextFile};
 use crate::format::text::lines::LineParser;
+use crate::rejects::RejectTables;
 
 /// Text files and how to read them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,6 +24,7 @@ pub struct TextTable {
     /// Whether each file must be read from its start, as the start of a row cannot be guessed.
     in_order: bool,
     pub skips_bad_rows: bool,
+    pub rejects: Option<RejectTables>,
     most_row_bytes: usize,
 }
 
@@ -41,8 +43,10 @@ impl TextTable {
             files,
             syntax,
             row_bytes: extent.row_bytes(),
-            in_order: extent.in_order,
+            // Only a stream knows the lines of its rows.
+            in_order: extent.in_order || options.rejects.is_some(),
             skips_bad_rows: options.ignore_errors,
+            rejects: options.rejects.clone(),
             most_row_bytes: options.most_row_bytes,
         };
         (table, schema)

@@ -7,19 +7,21 @@
 //!
 //! A worker holds one block, which grows only for a row that is longer.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::TextTable;
 use super::stream::Stream;
-use crate::context::Context;
+use crate::context::{Context, lock};
 use crate::counters::Count;
 use crate::data::{Emit, Tasks, Worker};
 use crate::error::{Error, Result, Revision};
 use crate::format::opening::admit_row;
-use crate::format::text::blocks::{BadRows, Block, Buffer, Fault, Parser, Request, TextFile};
+use crate::format::text::blocks::{BadRows, Block, Buffer, Fault, Parser, Request, TextFile, count_lines};
 use crate::memory::{KIB, MIB};
+use crate::rejects::{MOST_REJECTS, Reject, Rejects};
 use crate::table::files::Choice;
 use crate::table::source::{Sample, Scan, ScanOptions, WINDOW_ROWS, WINDOWS};
 
@@ -36,6 +38,7 @@ pub struct TextScan {
     /// For the count of skipped rows, which is given when the scan is dropped, unless it starts again.
     name: String,
     is_revised: AtomicBool,
+    rejects: Mutex<BTreeSet<Reject>>,
 }
 
 /// The rows of one file that start in a range of bytes, give or take the guesses.
@@ -61,7 +64,10 @@ impl TextTable {
         let task_bytes = task_bytes.max(shared.block_bytes as u64);
         // One worker would be left alone with a file that cannot be split and is much of the table.
         let fair_bytes = (total.unwrap_or(0) / (2 * options.context.budget.workers as u64)).max(least);
-        if total.is_none() || files().any(|(_, file)| !self.can_split(file) && file.text_bytes() > Some(fair_bytes)) {
+        if total.is_none()
+            || self.rejects.is_some()
+            || files().any(|(_, file)| !self.can_split(file) && file.text_bytes() > Some(fair_bytes))
+        {
             return Box::new(Stream::new(shared, task_bytes as usize));
         }
         let (mut tasks, mut open_bytes): (Vec<Vec<Split>>, _) = (Vec::new(), task_bytes);
@@ -114,14 +120,24 @@ impl TextScan {
         // A block, its index and its batch should stay in the cache.
         let block_bytes = ((table.row_bytes * 1024.0) as usize).clamp(192 * KIB, MIB).min(budget.reader_bytes() / 16);
         let (columns, skipped) = (choice.content(), Count::default());
+        let keeps_rejects = table.rejects.is_some() && bad_rows == BadRows::Skip;
         Self {
-            request: Request { table: table.key.clone(), columns, bad_rows, skipped, remark: OnceLock::new(), budget },
+            request: Request {
+                table: table.key.clone(),
+                columns,
+                bad_rows,
+                skipped,
+                keeps_rejects,
+                remark: OnceLock::new(),
+                budget,
+            },
             table: table.clone(),
             choice,
             block_bytes: block_bytes.max(256),
             context: context.clone(),
             name: name.into(),
             is_revised: AtomicBool::new(false),
+            rejects: Mutex::default(),
         }
     }
 
@@ -141,6 +157,23 @@ impl TextScan {
         Ok(usual.max((2 * bytes).min(self.table.most_row_bytes)))
     }
 
+    /// Keeps the first of all rejects. These are of a `text` that follows so many `lines` of a file.
+    pub fn keep(&self, mut rejects: Vec<Reject>, file: usize, text: &[u8], mut lines: usize) {
+        let Some(tables) = self.table.rejects.as_ref().filter(|_| !rejects.is_empty()) else { return };
+        let (mut kept, mut counted) = (lock(&self.rejects), 0);
+        rejects.sort_unstable();
+        for reject in rejects {
+            lines += count_lines(&text[std::mem::replace(&mut counted, reject.place as usize)..reject.place as usize]);
+            kept.insert(Reject { file, place: lines as u64 + 1, ..reject });
+            if kept.len() > tables.most_rows {
+                kept.pop_last();
+                if tables.most_rows == MOST_REJECTS {
+                    self.context.notice(format!("'{}': only the first {MOST_REJECTS} rejects are stored", self.name));
+                }
+            }
+        }
+    }
+
     pub fn failed(&self, error: Error) -> Error {
         self.is_revised.fetch_or(error.revision().is_some(), Relaxed);
         error
@@ -151,6 +184,12 @@ impl Drop for TextScan {
     fn drop(&mut self) {
         if let Some(remark) = self.request.remark.get().filter(|_| !*self.is_revised.get_mut()) {
             self.context.notice(format!("'{}': {remark}", self.name));
+        }
+        if let Some(tables) = self.table.rejects.clone().filter(|_| self.request.keeps_rejects) {
+            let files = self.table.files.iter().map(|file| file.input.name().into()).collect();
+            let rows = std::mem::take(&mut *lock(&self.rejects)).into_iter().collect();
+            lock(&self.context.monitor.rejects).push(Rejects { tables, files, rows });
+            return;
         }
         let rows = self.request.skipped.get();
         if rows > 0 && !*self.is_revised.get_mut() {

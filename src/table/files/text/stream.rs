@@ -92,13 +92,25 @@ impl Stream {
         }
     }
 
-    /// Parses all of the buffer, a block at a time.
-    fn parse(&self, parser: &mut dyn Parser, buffer: &mut Buffer, file: usize, emit: &mut Emit) -> Result<(), Fault> {
+    /// Parses all of the buffer, which follows so many `lines` of its file, a block at a time.
+    fn parse(
+        &self,
+        parser: &mut dyn Parser,
+        buffer: &mut Buffer,
+        file: usize,
+        mut lines: usize,
+        emit: &mut Emit,
+    ) -> Result<(), Fault> {
         let (mut start, mut length) = (0, self.scan.block_bytes);
         while start < buffer.len() {
             let is_last = start + length >= buffer.len();
             let block = buffer.block(start, length, self.scan.table.files[file].is_decoded());
             let taken = self.scan.parse(parser, block, file, emit);
+            if let (Ok(taken), true) = (&taken, self.scan.request.keeps_rejects) {
+                let text = &buffer.text()[start..start + taken];
+                self.scan.keep(parser.take_rejects(), file, text, lines);
+                lines += count_lines(text);
+            }
             match taken.map_err(|fault| Fault { offset: fault.offset.map(|offset| start + offset), ..fault })? {
                 0 if is_last => return Err(Fault::at(start, parser.unfinished())),
                 0 => length *= 2,
@@ -134,7 +146,9 @@ impl Worker for StreamWorker<'_> {
         let Self { stream, parser, buffer } = self;
         let lent = parser.as_mut().map(|parser| &mut **parser as _).map_err(|error| error.clone());
         let (Some((file, lines)), Ok(parser)) = (stream.take(task, lent, buffer)?, parser) else { return Ok(false) };
-        let Err(Fault { offset, mut error }) = stream.parse(&mut **parser, buffer, file, emit) else { return Ok(true) };
+        let Err(Fault { offset, mut error }) = stream.parse(&mut **parser, buffer, file, lines, emit) else {
+            return Ok(true);
+        };
         if let Some(offset) = offset {
             error = stream.scan.table.files[file].on_line(error, lines + count_lines(&buffer.text()[..offset]));
         }
