@@ -57,6 +57,7 @@ fn run(mut args: Args) -> Result<()> {
         return print_for_shell(args.completions);
     }
     let mut session = Session::with_settings(args.settings());
+    session.allow_scripts();
     if let Some(master) = args.cluster.take() {
         session.use_cluster(Cluster::spark(master, args.spark_conf.clone()));
     }

@@ -164,6 +164,10 @@ impl Attempt<'_> {
                 engine.catalog.define(&name, self.store(&name, table.columns().to_vec(), rows, query)?);
             }
             Statement::Drop { names } => names.iter().for_each(|name| engine.catalog.remove(name)),
+            Statement::AddFile(file) => {
+                engine.catalog.added_files.retain(|known| known.name != file.name);
+                engine.catalog.added_files.push(file);
+            }
             Statement::Nothing => {}
         }
         Ok(())

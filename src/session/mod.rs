@@ -66,6 +66,11 @@ impl Session {
         self.engine().catalog.define(name, Definition::Path(path.into()));
     }
 
+    /// Lets `TRANSFORM` start the commands that SQL names. Without this, no statement starts a process.
+    pub fn allow_scripts(&mut self) {
+        self.engine().catalog.allows_scripts = true;
+    }
+
     /// Makes a partitioner available as `DISTRIBUTE BY name(key, …)`.
     pub fn register_partitioner(&mut self, name: &str, partitioner: impl Partitioner + 'static) {
         self.engine().catalog.register_partitioner(name, Arc::new(partitioner));

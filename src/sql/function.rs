@@ -66,6 +66,10 @@ impl Binder<'_> {
         if matches!(name, "struct_pack" | "struct_insert" | "struct_update") {
             return self.struct_call(name, receiver, call);
         }
+        if let Some(function) = self.catalog.function(name) {
+            let args = receiver.into_iter().chain(self.exprs(plain_arguments(call)?)?).collect();
+            return expr::custom_call(function, args);
+        }
         let of_items = name.strip_prefix("list_").filter(|name| aggregate::is_aggregate(name));
         if !expr::is_function(name) && of_items.is_none() {
             return Err(no_function(name));

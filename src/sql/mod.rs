@@ -45,7 +45,7 @@ mod tokens;
 mod window;
 mod with;
 
-pub use catalog::{Catalog, Definition};
+pub use catalog::{Catalog, Definition, FileView};
 pub use split::{Piece, Span, is_complete, spans, split};
 pub use statement::{ExplainMode, Statement, bind};
 pub use target::Target;

@@ -56,6 +56,7 @@ pub enum Statement {
     Drop {
         names: Vec<String>,
     },
+    AddFile(plan::AddedFile),
     /// As `IF EXISTS` may leave.
     Nothing,
 }
