@@ -24,6 +24,8 @@ pub struct Context {
 #[derive(Debug, Default)]
 pub struct Monitor {
     pub cancelled: AtomicBool,
+    /// Whether statements are only checked, so that nothing is written and no script starts.
+    pub checks_only: AtomicBool,
     /// The running stage, from 1, and how many the job has.
     pub stage: Count,
     pub stages: Count,
@@ -60,6 +62,10 @@ impl Context {
     /// Fails once the statement is cancelled. Any loop that may run for long calls this.
     pub fn check_cancelled(&self) -> Result<()> {
         if self.monitor.cancelled.load(Relaxed) { Err(Error::new(ErrorKind::Cancelled, "cancelled")) } else { Ok(()) }
+    }
+
+    pub fn is_checking(&self) -> bool {
+        self.monitor.checks_only.load(Relaxed)
     }
 
     /// Leaves a remark for the user, once.

@@ -32,6 +32,7 @@ pub(crate) struct Details {
 pub(crate) enum Obstacle {
     /// No table has this name.
     NoTable(String),
+    NoColumn,
     /// The statement is only checked, and depends on what earlier ones would have done.
     Unchecked,
 }

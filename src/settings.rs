@@ -25,6 +25,38 @@ pub(crate) const NAMES: [&str; 9] = [
     "durable",
 ];
 
+/// DuckDB's other names for settings.
+const ALIASES: [(&str, &str); 2] = [("max_memory", "memory_limit"), ("worker_threads", "threads")];
+
+/// DuckDB's settings that tune only DuckDB, and change no result. They are taken, and do nothing.
+const IDLE: &str = "preserve_insertion_order enable_progress_bar enable_progress_bar_print progress_bar_time \
+    enable_object_cache enable_http_metadata_cache enable_external_file_cache parquet_metadata_cache \
+    prefetch_all_parquet_files disable_parquet_prefetching autoinstall_known_extensions autoload_known_extensions \
+    allow_community_extensions extension_directory home_directory checkpoint_threshold wal_autocheckpoint \
+    allocator_background_threads allocator_flush_threshold allocator_bulk_deallocation_flush_threshold \
+    external_threads async_threads pin_threads disabled_optimizers enable_optimizer perfect_ht_threshold \
+    merge_join_threshold nested_loop_join_threshold asof_loop_join_threshold prefer_range_joins \
+    late_materialization_max_rows ordered_aggregate_threshold partitioned_write_flush_threshold \
+    partitioned_write_max_open_files streaming_buffer_size max_expression_depth pivot_limit explain_output \
+    force_compression arrow_large_buffer_size custom_user_agent http_keep_alive http_retries http_timeout";
+
+/// Those that would change a result, or promise a guard that mrsql does not have, each with what to do in its place.
+const REFUSED: [(&str, &str); 7] = [
+    ("default_null_order null_order default_order", "write DESC, NULLS FIRST or NULLS LAST in each ORDER BY"),
+    ("default_collation", "write COLLATE where text is compared"),
+    ("integer_division", "write // for a division of integers"),
+    ("binary_as_string", "give read_parquet the option binary_as_string = true"),
+    ("enable_profiling profiling_output profile_output", "use EXPLAIN ANALYZE, --stats or --profile"),
+    (
+        "s3_access_key_id s3_secret_access_key s3_session_token s3_region s3_endpoint s3_url_style s3_use_ssl",
+        "set the AWS_* variables of the environment",
+    ),
+    (
+        "max_temp_directory_size enable_external_access lock_configuration max_execution_time file_search_path search_path schema calendar ieee_floating_point_ops scalar_subquery_error_on_multiple_rows preserve_identifier_case",
+        "leave the statement out if the script can do without it",
+    ),
+];
+
 /// The hash that places a key in a reducer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum PartitionHash {
@@ -68,6 +100,9 @@ impl Default for Settings {
 impl Settings {
     /// Does what `SET name = 'value'` does.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        if is_listed(IDLE, name) {
+            return Ok(());
+        }
         let name = known(name)?;
         let refuse = |wanted: &str| Error::invalid(format!("{name} must be {wanted}, not '{value}'"));
         let count = |least: usize, most: usize| {
@@ -107,7 +142,7 @@ impl Settings {
 
     /// Does what `RESET name` does.
     pub fn reset(&mut self, name: &str) -> Result<()> {
-        self.set(name, &Self::default().get(name)?)
+        if is_listed(IDLE, name) { Ok(()) } else { self.set(name, &Self::default().get(name)?) }
     }
 
     /// A setting's value, spelled as [`Settings::set`] takes it.
@@ -130,7 +165,20 @@ impl Settings {
     }
 }
 
+fn is_listed(names: &str, name: &str) -> bool {
+    names.split(' ').any(|listed| listed.eq_ignore_ascii_case(name))
+}
+
+/// Fails unless `SET` takes the name.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    if is_listed(IDLE, name) { Ok(()) } else { known(name).map(drop) }
+}
+
 fn known(name: &str) -> Result<&'static str> {
+    if let Some((_, hint)) = REFUSED.iter().find(|(names, _)| is_listed(names, name)) {
+        return Err(Error::unsupported(format!("the setting {name}")).with_hint(*hint));
+    }
+    let name = ALIASES.iter().find(|alias| alias.0.eq_ignore_ascii_case(name)).map_or(name, |alias| alias.1);
     NAMES.into_iter().find(|known| known.eq_ignore_ascii_case(name)).ok_or_else(|| {
         Error::invalid(format!("there is no setting '{name}'"))
             .with_hint(format!("the settings are {}", NAMES.join(", ")))

@@ -4,11 +4,14 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, FromArgMatches, Parser, ValueHint};
+use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, ValueHint};
 
 use super::output::Format;
 use super::screen::harmless;
+use crate::data::{Scalar, Value, types};
+use crate::format::Format as FileFormat;
 use crate::settings::Settings;
+use crate::sql::FileView;
 use crate::storage::is_standard_input;
 
 const STDIN: &str = "/dev/stdin";
@@ -50,7 +53,19 @@ pub struct Args {
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
     pub param: Vec<(String, String)>,
 
-    /// table, csv, tsv, json, ndjson, markdown or line
+    /// Only bind and plan the statements: write nothing, and start no script
+    #[arg(long, conflicts_with = "profile")]
+    pub check: bool,
+
+    /// Read the tables of this call as lines, csv, tsv, json or text [default: guessed]
+    #[arg(long, help_heading = "Input", value_name = "FORMAT", ignore_case = true, hide_possible_values = true)]
+    input: Option<InputFormat>,
+
+    /// Take the first line of those tables as a row
+    #[arg(long, help_heading = "Input")]
+    no_input_header: bool,
+
+    /// table, csv, tsv, json, ndjson, markdown, line, raw or arrow
     /// [default: table on a terminal, else csv]
     #[arg(long, help_heading = "Output", ignore_case = true, hide_possible_values = true, verbatim_doc_comment)]
     pub format: Option<Format>,
@@ -96,6 +111,17 @@ pub struct Args {
     pub inputs: Vec<Input>,
 }
 
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum InputFormat {
+    Lines,
+    Csv,
+    Tsv,
+    #[value(aliases = ["jsonl", "ndjson"])]
+    Json,
+    // Hadoop's: tabs, no header and no quotes.
+    Text,
+}
+
 #[derive(Debug)]
 pub enum Input {
     Sql(String),
@@ -135,6 +161,28 @@ impl Args {
         let is_stdin =
             |input: &Input| matches!(input, Input::File(path) if path.to_str().is_some_and(is_standard_input));
         self.inputs.is_empty() || self.inputs.iter().any(is_stdin)
+    }
+
+    /// How to read one of the call's paths.
+    pub fn files(&self, path: &str) -> FileView {
+        let (format, options): (_, &[_]) = match self.input {
+            None => (None, &[]),
+            Some(InputFormat::Lines) => (Some(FileFormat::Lines), &[]),
+            Some(InputFormat::Json) => (Some(FileFormat::Json), &[]),
+            Some(InputFormat::Csv) => (Some(FileFormat::Csv), &[("delim", ",")]),
+            Some(InputFormat::Tsv) => (Some(FileFormat::Csv), &[("delim", "\t")]),
+            Some(InputFormat::Text) => (Some(FileFormat::Csv), &[("delim", "\t"), ("quote", ""), ("nullstr", r"\N")]),
+        };
+        // Naming the format replaces the guess at a header too.
+        let header = match self.input {
+            Some(InputFormat::Csv | InputFormat::Tsv) => Some(if self.no_input_header { "false" } else { "true" }),
+            Some(InputFormat::Text) => Some("false"),
+            Some(_) => None,
+            None => self.no_input_header.then_some("false"),
+        };
+        let options = options.iter().copied().chain(header.map(|header| ("header", header)));
+        let options = options.map(|(name, value)| (name.into(), Scalar::new(Value::Text(value.into()), types::TEXT)));
+        FileView { format, path: path.into(), options: options.collect(), columns: Vec::new() }
     }
 
     /// The name and path of each table that the call opens.

@@ -24,7 +24,7 @@ const COMMANDS: [(&str, &str, &str); 13] = [
     (".help", "[FUNCTION]", "This list, or one function; .help functions lists those"),
     (".tables", "", "The names of the tables and views"),
     (".schema", "[TABLE]", "The columns of a table or file, or of all tables"),
-    (".mode", "[FORMAT]", "table, line, csv, tsv, json, ndjson, markdown or auto"),
+    (".mode", "[FORMAT]", "table, line, csv, tsv, json, ndjson, markdown, raw or auto"),
     (".header", "on|off", "Print the column names"),
     (".maxrows", "[N|all]", "The most rows that a terminal shows of a result"),
     (".timer", "on|off", "Print each statement's time"),
@@ -72,6 +72,8 @@ pub fn run(shell: &mut Shell, line: &str) -> Result<()> {
     let argument = ['\'', '"'].into_iter().find_map(|quote| quoted.strip_prefix(quote)?.strip_suffix(quote));
     let output = &mut shell.output;
     match (name, argument.unwrap_or(quoted)) {
+        (".help" | ".tables" | ".schema" | ".settings" | ".output", _) if shell.checks_only => {}
+        (".once", file) if shell.checks_only && !file.is_empty() => {}
         (".help", "") => print(overview())?,
         (".help", "functions") => print(help::list_functions())?,
         (".help", function) => {

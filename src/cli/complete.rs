@@ -7,10 +7,21 @@ use rustyline::completion::Pair;
 use super::screen::harmless;
 use super::tokens::{KEYWORDS, Kind, Token, always_quote, quote_name, tokens};
 use super::{commands, help};
+use crate::data::{Column, types};
 use crate::session::Session;
 use crate::settings;
 
-const TABLE_FUNCTIONS: [&str; 6] = ["read_csv", "read_json", "read_lines", "read_parquet", "range", "generate_series"];
+const TABLE_FUNCTIONS: [&str; 9] = [
+    "glob",
+    "parquet_metadata",
+    "read_text",
+    "read_csv",
+    "read_json",
+    "read_lines",
+    "read_parquet",
+    "range",
+    "generate_series",
+];
 
 /// Where the text that is being completed starts, and what could replace it up to `cursor`.
 pub fn complete(session: &Session, line: &str, cursor: usize) -> (usize, Vec<Pair>) {
@@ -43,6 +54,9 @@ pub fn complete(session: &Session, line: &str, cursor: usize) -> (usize, Vec<Pai
         Some(token) if token.kind != Kind::Other => return (cursor, Vec::new()),
         _ => (cursor, ""),
     };
+    if let Some(fields) = struct_fields(session, line, &earlier) {
+        return (start, starting_with(prefix, fields, quote_name));
+    }
     let previous = earlier.iter().rfind(|token| token.kind != Kind::Comment && !token.text.trim().is_empty());
     (start, complete_word(session, line, prefix, &previous.map_or(";".into(), |token| token.text.to_uppercase())))
 }
@@ -112,8 +126,32 @@ fn starting_with(
     found.into_iter().map(pair).collect()
 }
 
-/// The columns of the tables and files that the line names, or if it names none yet, of all tables.
+/// The fields of the struct whose path and a dot end the tokens.
+fn struct_fields(session: &Session, line: &str, earlier: &[Token]) -> Option<Vec<String>> {
+    let is_step = |pair: &&[Token]| matches!(pair[0].kind, Kind::Word | Kind::Name) && pair[1].text == ".";
+    let mut path: Vec<_> =
+        earlier.rchunks_exact(2).take_while(is_step).map(|pair| pair[0].text.trim_matches('"')).collect();
+    path.reverse();
+    let columns = if path.is_empty() { return None } else { typed_columns(session, line) };
+    // The first name may be a table's.
+    (0..2).find_map(|skipped| {
+        let (name, steps) = path.get(skipped..)?.split_first()?;
+        let whole = columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))?.data_type.clone();
+        let inner = steps.iter().try_fold(whole, |whole, step| {
+            Some(
+                types::fields(&whole).iter().find(|field| field.name().eq_ignore_ascii_case(step))?.data_type().clone(),
+            )
+        })?;
+        types::is_struct(&inner).then(|| types::fields(&inner).iter().map(|field| field.name().clone()).collect())
+    })
+}
+
 fn columns(session: &Session, line: &str) -> Vec<String> {
+    typed_columns(session, line).into_iter().map(|column| column.name).collect()
+}
+
+/// The columns of the tables and files that the line names, or if it names none yet, of all tables.
+fn typed_columns(session: &Session, line: &str) -> Vec<Column> {
     let tables = session.table_names();
     let is_source = |token: &Token| match token.kind {
         Kind::Word | Kind::Name => tables.iter().any(|name| name.eq_ignore_ascii_case(token.text.trim_matches('"'))),
@@ -124,7 +162,7 @@ fn columns(session: &Session, line: &str) -> Vec<String> {
     if sources.is_empty() {
         sources = tables.iter().map(|name| always_quote(name)).collect();
     }
-    sources.iter().flat_map(|source| session.columns_of(source)).flatten().map(|column| column.name).collect()
+    sources.iter().flat_map(|source| session.columns_of(source)).flatten().collect()
 }
 
 /// Whether the text names data that can be read at once and again, unlike a pipe.

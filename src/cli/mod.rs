@@ -7,6 +7,7 @@ mod commands;
 mod complete;
 mod grid;
 mod help;
+mod ipc;
 mod output;
 mod progress;
 mod ranges;
@@ -62,12 +63,15 @@ fn run(mut args: Args) -> Result<()> {
         session.use_cluster(Cluster::spark(master, args.spark_conf.clone()));
     }
     let tables = args.tables();
-    tables.iter().for_each(|(name, path)| session.register_table(name, path));
+    tables.iter().for_each(|(name, path)| session.register_files(name, args.files(path)));
+    if args.check {
+        session.check_only();
+    }
     args.param.iter().for_each(|(name, value)| session.set_param(name, value));
     if args.has_sql_on_stdin() {
         session.take_standard_input();
     }
-    let interactive = args.inputs.is_empty() && std::io::stdin().is_terminal();
+    let interactive = args.inputs.is_empty() && !args.check && std::io::stdin().is_terminal();
     signals::watch(session.monitor(), interactive)?;
     if args.inputs.is_empty() && !interactive {
         args.inputs.push(Input::File("-".into()));
@@ -79,6 +83,8 @@ fn run(mut args: Args) -> Result<()> {
     // The system frees a session's tables faster than dropping them would.
     let shell = Box::leak(Box::new(Shell::new(session, Output::new(args.format, !args.no_header)?)));
     shell.stats = args.stats;
+    shell.checks_only = args.check;
+    shell.said = interactive.then(Default::default);
     shell.profiles = profile_file.is_some().then(Profiles::default);
     let outcome = if interactive { repl::run(shell, &tables) } else { scripts.iter().try_for_each(|s| shell.run(s)) };
     let written = profile_file.zip(shell.profiles.as_ref()).map_or(Ok(()), |(file, profiles)| file.write(profiles));

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use clap::ValueEnum;
 
+use super::ipc::IpcStream;
 use super::progress::Progress;
 use super::screen::{Screen, harmless, harmless_lines};
 use super::table::{Look, Table};
@@ -29,6 +30,8 @@ pub enum Format {
     Ndjson,
     Markdown,
     Line,
+    Raw,
+    Arrow,
 }
 
 /// The user's choices about results.
@@ -135,6 +138,13 @@ impl Destination for Printer {
                     &context.settings.time_zone,
                 ))));
             }
+            Format::Arrow if self.look.screen.width.is_some() => {
+                return Err(
+                    Error::invalid("Arrow's format is not for a terminal").with_hint("send it to a file or a pipe")
+                );
+            }
+            Format::Arrow => return Ok(Box::new(ConsumerSink::new(IpcStream::new(out, columns)?))),
+            Format::Raw => StreamFormat::Raw,
             Format::Csv => StreamFormat::Csv,
             Format::Tsv => StreamFormat::Tsv,
             Format::Json => StreamFormat::Json,

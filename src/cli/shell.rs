@@ -1,5 +1,7 @@
 //! Runs scripts for the command: prints their results, and reports on them.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::output::{Output, print};
@@ -24,6 +26,9 @@ pub struct Shell {
     pub depth: usize,
     /// Set by `.quit`.
     pub has_quit: bool,
+    pub checks_only: bool,
+    /// In the REPL, the notes so far. Each is said once.
+    pub said: Option<HashSet<String>>,
 }
 
 /// What `--profile` writes.
@@ -34,7 +39,17 @@ pub struct Profiles {
 
 impl Shell {
     pub fn new(session: Session, output: Output) -> Self {
-        Self { session, output, timer: false, stats: false, profiles: None, depth: 0, has_quit: false }
+        Self {
+            session,
+            output,
+            timer: false,
+            stats: false,
+            profiles: None,
+            depth: 0,
+            has_quit: false,
+            checks_only: false,
+            said: None,
+        }
     }
 
     /// Runs statements and dot commands up to the first that fails.
@@ -62,7 +77,12 @@ impl Shell {
         let (report, notices) = self.session.run_statement(script, piece, &mut printer);
         progress.end();
         for notice in notices {
-            tell_labelled(Style::Strong, "note", &notice);
+            // Rows that were left out are news each time.
+            if notice.contains("ignore_errors skipped")
+                || self.said.as_mut().is_none_or(|said| said.insert(notice.clone()))
+            {
+                tell_labelled(Style::Strong, "note", &notice);
+            }
         }
         let report = report?;
         if printer.used {

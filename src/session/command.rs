@@ -7,7 +7,7 @@ use crate::cluster::Cluster;
 use crate::context::Monitor;
 use crate::data::Column;
 use crate::error::Result;
-use crate::sql::Piece;
+use crate::sql::{Definition, FileView, Piece};
 
 impl Session {
     /// Runs one statement of a script. Also gives its remarks, which a failure may leave too.
@@ -33,6 +33,16 @@ impl Session {
     /// Says that standard input has the SQL, so that it is no table.
     pub(crate) fn take_standard_input(&mut self) {
         self.engine().catalog.files.take_standard_input();
+    }
+
+    /// From now on statements are only bound and planned.
+    pub(crate) fn check_only(&mut self) {
+        self.monitor().checks_only.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+
+    /// As [`Session::register_table`], with the way to read the path.
+    pub(crate) fn register_files(&mut self, name: &str, files: FileView) {
+        self.engine().catalog.define(name, Definition::Files(files));
     }
 
     /// Shows the progress of each statement.

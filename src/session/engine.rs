@@ -1,5 +1,6 @@
 //! Takes one statement from text to its effect: bind, compile, run, and if a guess proved wrong, again.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -10,8 +11,8 @@ use super::script::Script;
 use crate::cluster::Cluster;
 use crate::context::{Context, Monitor, lock};
 use crate::counters::Profile;
-use crate::data::{Batch, Column, types};
-use crate::error::{Error, Result, catch_panic};
+use crate::data::{Batch, Column, Scalar, Value, types};
+use crate::error::{Error, Position, Result, catch_panic};
 use crate::job::{self, Job, OutputShape};
 use crate::memory::{self, KIB, MIB, PLAN_STACK_BYTES};
 use crate::plan::Query;
@@ -20,7 +21,8 @@ use crate::settings::Settings;
 use crate::sink::{self, Chunk, KeyRange, Layout, Sink, SpoolSink};
 use crate::spill::spool::{Spool, SpoolFile};
 use crate::sql::{self, Catalog, Definition, ExplainMode, Piece, Statement, Target};
-use crate::table::SessionTable;
+use crate::table::source::Table;
+use crate::table::{PlannedTable, SessionTable};
 
 /// What a session's table keeps in memory. Its other rows are in a spill file, outside every job's budget.
 const TABLE_BYTES: usize = 256 * KIB;
@@ -94,13 +96,21 @@ impl Engine {
         let report = loop {
             let (cluster, report) = (cluster.as_mut(), Report::default());
             let mut attempt = Attempt { context: &context, cluster, destination, report, can_restart: true };
-            match guarded(|| attempt.run(self, piece.text)) {
+            lock(&self.monitor.rejects).clear();
+            match guarded(|| attempt.run(self, piece.text).and_then(|()| self.store_rejects(&context))) {
                 Ok(()) => break Ok(attempt.report),
+                Err(error) if error.is_unchecked() => {
+                    context.notice(format!("{} is not checked: {}", script.name_statement(piece), error.message()));
+                    break Ok(attempt.report);
+                }
                 Err(error) if attempt.can_restart && self.catalog.files.revise(&error, piece.text) => {}
                 Err(error) => break Err(script.locate(piece, self.catalog.files.explain(error, piece.text, &context))),
             }
         };
         self.cluster = cluster;
+        if context.is_checking() {
+            self.catalog.files.pass_over_target();
+        }
         self.catalog.files.reset();
         self.monitor.stage.set(0);
         self.monitor.spilled_bytes.set(0);
@@ -108,7 +118,7 @@ impl Engine {
     }
 
     /// Lets a table's rows grow in memory as far as the other tables allow.
-    fn with_room(&self, mut rows: Spool, context: &Context) -> Spool {
+    pub(super) fn with_room(&self, mut rows: Spool, context: &Context) -> Spool {
         let held_bytes = self.catalog.stored().filter_map(SessionTable::rows_of).map(Spool::held_bytes).sum();
         rows.allow(ALL_TABLES_BYTES.saturating_sub(held_bytes).min(TABLE_BYTES.saturating_sub(rows.held_bytes())));
         rows.spilling_to(&self.table_file, context)
@@ -141,7 +151,33 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     fn run(&mut self, engine: &mut Engine, text: &str) -> Result<()> {
         self.context.check_cancelled()?;
-        match sql::bind(text, &engine.catalog, self.context, &|query| spool(query, self.context))? {
+        let statement = sql::bind(text, &engine.catalog, self.context, &|query| spool(query, self.context))?;
+        if self.context.is_checking() { self.check(engine, statement) } else { self.apply(engine, statement) }
+    }
+
+    /// Plans what would run a job, and does the rest.
+    fn check(&mut self, engine: &mut Engine, statement: Statement) -> Result<()> {
+        match statement {
+            Statement::Query(query) | Statement::Assert(query) | Statement::Insert { query, .. } => {
+                self.compile(query, None).map(drop)
+            }
+            Statement::Copy(query, target) => self.compile(query, Some(&target)).map(drop),
+            Statement::Explain { query, target, .. } => self.compile(query, target.as_ref()).map(drop),
+            Statement::CreateTable { name, query, rules } => {
+                engine.catalog.define_table(&name, Arc::new(PlannedTable::new(&name, query.columns.clone())), rules);
+                self.compile(query, None).map(drop)
+            }
+            // Later statements may need the value, as for a path.
+            Statement::SetVariable { ref name, .. } => {
+                engine.catalog.set_variable(name, None);
+                self.apply(engine, statement)
+            }
+            _ => self.apply(engine, statement),
+        }
+    }
+
+    fn apply(&mut self, engine: &mut Engine, statement: Statement) -> Result<()> {
+        match statement {
             Statement::Query(query) => {
                 let columns = query.columns.clone();
                 let job = self.compile(query, None)?;
@@ -153,15 +189,40 @@ impl Attempt<'_> {
             Statement::Set { name, value } => engine.settings.set(&name, &value)?,
             Statement::Reset { name } => engine.settings.reset(&name)?,
             Statement::CreateView { name, view } => engine.catalog.define(&name, view),
-            Statement::CreateTable { name, query } => {
+            Statement::CreateTable { name, query, rules } => {
                 let rows = engine.with_room(Spool::new(self.context, 0), self.context);
-                engine.catalog.define(&name, self.store(&name, query.columns.clone(), rows, query)?);
+                engine.catalog.define_table(&name, self.store(&name, query.columns.clone(), rows, query)?, rules);
             }
             Statement::Insert { name, table, query } => {
                 let rows = SessionTable::rows_of(&*table)
                     .ok_or_else(|| Error::internal("INSERT into a table that is not stored"))?;
                 let rows = engine.with_room(rows.clone(), self.context);
-                engine.catalog.define(&name, self.store(&name, table.columns().to_vec(), rows, query)?);
+                let rules = engine.catalog.rules(&name).clone();
+                engine.catalog.define_table(&name, self.store(&name, table.columns().to_vec(), rows, query)?, rules);
+            }
+            Statement::SetMacro { name, is_table, defined } => engine.catalog.set_macro(&name, is_table, defined),
+            Statement::SetVariable { name, query: None } => engine.catalog.reset_variable(&name),
+            Statement::SetVariable { name, query: Some(query) } => {
+                engine.catalog.set_variable(&name, self.row(query)?.pop())
+            }
+            Statement::Assert(query) => {
+                let row = self.row(query)?;
+                if row[0].value != Value::Boolean(true) {
+                    let error = match (&row[1].value, &row[0].value) {
+                        (Value::Text(message), _) => Error::data(format!("the assertion failed: {message}")),
+                        (_, Value::Null) => Error::data("the assertion failed: its condition is NULL"),
+                        _ => Error::data("the assertion failed"),
+                    };
+                    return Err(error.at(Position { line: 1, column: 1 }));
+                }
+            }
+            Statement::Unchecked { name, reason } => {
+                engine.catalog.define(&name, Definition::Unchecked);
+                return Err(reason);
+            }
+            Statement::UncheckedVariable { name, reason } => {
+                engine.catalog.set_variable(&name, None);
+                return Err(reason);
             }
             Statement::Drop { names } => names.iter().for_each(|name| engine.catalog.remove(name)),
             Statement::AddFile(file) => {
@@ -180,7 +241,25 @@ impl Attempt<'_> {
             split_ties: target.split_ties,
             partition_by: target.options.partition_by.clone(),
         });
-        job::compile(query, &self.context.settings, &shape)
+        let mut job = job::compile(query, &self.context.settings, &shape)?;
+        if let Some(seed) = &mut *lock(&self.context.monitor.seed) {
+            *seed = BuildHasherDefault::<DefaultHasher>::new().hash_one(*seed);
+            job.seed = *seed;
+        }
+        Ok(job)
+    }
+
+    /// The values of a query that has one row.
+    fn row(&mut self, query: Query) -> Result<Vec<Scalar>> {
+        let (columns, sink) = (query.columns.clone(), SpoolSink::new(Spool::new(self.context, TABLE_BYTES)));
+        self.run_job(&self.compile(query, None)?, &sink)?;
+        let row = sink.into_spool().get(0)?;
+        Ok(row
+            .columns
+            .iter()
+            .zip(columns)
+            .map(|(values, column)| Scalar::new(Value::at(values, 0), column.data_type))
+            .collect())
     }
 
     /// Runs a job here, or on the cluster if there is one.
@@ -234,10 +313,10 @@ impl Attempt<'_> {
     }
 
     /// A table of `rows` followed by the query's. If the query fails, the table that had `rows` is unchanged.
-    fn store(&mut self, name: &str, columns: Vec<Column>, rows: Spool, query: Query) -> Result<Definition> {
+    fn store(&mut self, name: &str, columns: Vec<Column>, rows: Spool, query: Query) -> Result<Arc<dyn Table>> {
         let sink = SpoolSink::new(rows);
         self.run_job(&self.compile(query, None)?, &sink)?;
-        Ok(Definition::Table(Arc::new(SessionTable::new(name, columns, sink.into_spool()))))
+        Ok(Arc::new(SessionTable::new(name, columns, sink.into_spool())))
     }
 }
 

@@ -3,6 +3,7 @@
 mod command;
 mod consumer;
 mod engine;
+mod rejects;
 mod rows;
 mod script;
 

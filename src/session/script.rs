@@ -58,7 +58,11 @@ impl<'a> Script<'a> {
         if is_alone || matches!(error.kind(), ErrorKind::Cancelled | ErrorKind::Closed) {
             return error;
         }
-        error.with_excerpt(format!("in the statement at line {}{}", self.line_of(piece.offset), self.of_file()))
+        error.with_excerpt(format!("in {}", self.name_statement(piece)))
+    }
+
+    pub fn name_statement(self, piece: Piece) -> String {
+        format!("the statement at line {}{}", self.line_of(piece.offset), self.of_file())
     }
 
     fn line_of(self, offset: usize) -> usize {

@@ -6,7 +6,7 @@ use crate::expr::format;
 use crate::memory::parse_size;
 
 /// Every option's name, and then its other names.
-const OPTIONS: [&[&str]; 27] = [
+const OPTIONS: [&[&str]; 29] = [
     &["FORMAT"],
     &["COMPRESSION", "CODEC"],
     &["COMPRESSION_LEVEL"],
@@ -34,6 +34,8 @@ const OPTIONS: [&[&str]; 27] = [
     &["FORCE_QUOTE"],
     &["NEW_LINE"],
     &["ARRAY"],
+    &["DATEFORMAT", "DATE_FORMAT"],
+    &["TIMESTAMPFORMAT", "TIMESTAMP_FORMAT"],
 ];
 
 /// The options that nothing has taken yet, by their first names.

@@ -110,6 +110,10 @@ impl CopyOptions {
         Target { path: self.path.clone(), mode: self.mode, before_reading: self.before_reading.clone() }
     }
 
+    pub fn is_text(&self) -> bool {
+        matches!(self.format, OutputFormat::Text(_))
+    }
+
     pub fn is_folder(&self) -> bool {
         self.path.ends_with('/') || !self.partition_by.is_empty() || self.file_bytes.is_some()
     }

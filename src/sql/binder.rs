@@ -38,12 +38,23 @@ pub struct Binder<'a> {
     pub named_queries: Vec<NamedQuery>,
     /// The parameters of each lambda around it.
     pub lambdas: Vec<Vec<Field>>,
+    /// That of the macro whose body it is.
+    pub macro_call: MacroCall,
     pub expression_levels: usize,
     pub query_levels: usize,
     pub joins: usize,
     pub expanded_nodes: usize,
     /// Whether the plan is to be shown, and not run.
     pub is_only_planned: bool,
+    /// Whether views are being bound for `information_schema.columns`.
+    pub lists_columns: bool,
+}
+
+#[derive(Default)]
+pub struct MacroCall {
+    pub args: Vec<Field>,
+    /// How many lambdas are around the call. The body does not see their parameters.
+    pub outer_lambdas: usize,
 }
 
 /// A plan and the names of its values. Those of a query are exactly the plan's columns. Those of a
@@ -137,11 +148,13 @@ impl<'a> Binder<'a> {
             frames: Vec::new(),
             named_queries: Vec::new(),
             lambdas: Vec::new(),
+            macro_call: MacroCall::default(),
             expression_levels: 0,
             query_levels: 0,
             joins: 0,
             expanded_nodes: 0,
             is_only_planned: false,
+            lists_columns: false,
         }
     }
 
@@ -263,10 +276,12 @@ impl<'a> Binder<'a> {
             }
             _ => path,
         };
-        if let Some(parameter) =
-            self.lambdas.iter().rev().flatten().find(|parameter| parameter.is_named(None, &path[0].value))
-        {
-            return path[1..].iter().try_fold(parameter.expr.clone(), scope::field_of);
+        if let Some(value) = self.parameter(&path[0]) {
+            self.spend(plan::size(&value))?;
+            if self.lambdas.is_empty() {
+                self.frame().check_allowed(&value).near(&path[0])?;
+            }
+            return path[1..].iter().try_fold(value, scope::field_of);
         }
         if path[0].quote_style == Some(super::token_tree::INTERNAL) {
             let columns = self.all_columns(None)?;
@@ -292,6 +307,12 @@ impl<'a> Binder<'a> {
             [table, _, ..] => self.no_table_in_from(table),
             _ => scope::no_column(&path[0], fields()),
         })
+    }
+
+    /// The value of a lambda's or a macro's parameter.
+    pub fn parameter(&self, name: &Ident) -> Option<Expr> {
+        let lambdas = self.lambdas.iter().skip(self.macro_call.outer_lambdas).rev().flatten();
+        lambdas.chain(&self.macro_call.args).find(|it| it.is_named(None, &name.value)).map(|it| it.expr.clone())
     }
 
     fn is_table(&self, name: &Ident) -> bool {
@@ -326,7 +347,7 @@ impl Frame {
             Some(value) if is_table && !types::is_nested(&value.data_type()) => Ok(None),
             Some(value) => Ok(Some((value.clone(), 1))),
             None if path.len() == 1 => {
-                let row = self.fields.iter().filter(|field| field.is_of(&name.value));
+                let row = self.fields.iter().filter(|field| field.is_of(&name.value) && !field.is_virtual);
                 let row: Vec<_> = row.map(|field| (field.name.clone(), field.expr.clone())).collect();
                 Ok(if row.is_empty() { None } else { Some((expr::struct_pack(row)?, 1)) })
             }

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use sqlparser::tokenizer::TokenWithSpan;
+use arrow::datatypes::DataType;
 
+use super::parser::Kept;
 use crate::aggregate::CustomAggregate;
 use crate::data::{Column, Registered, Scalar};
+use crate::error::{Error, Result};
 use crate::expr::{self, CustomFunction};
 use crate::format::Format;
 use crate::plan::AddedFile;
@@ -22,6 +24,12 @@ pub struct Catalog {
     pub allows_scripts: bool,
     pub added_files: Vec<AddedFile>,
     definitions: BTreeMap<String, (String, Definition)>,
+    /// Of the tables that have any.
+    rules: HashMap<String, TableRules>,
+    /// Those of tables have names of their own, under `true`.
+    macros: HashMap<(String, bool), Macro>,
+    /// `None` for one that a statement would have set, had it been run.
+    variables: HashMap<String, Option<Scalar>>,
     /// Each with its name as it was spelled.
     parameters: HashMap<String, (String, Scalar)>,
     partitioners: HashMap<String, Registered<dyn Partitioner>>,
@@ -37,6 +45,8 @@ pub enum Definition {
     Files(FileView),
     Table(Arc<dyn Table>),
     View(View),
+    /// What a statement that could not be checked would have made.
+    Unchecked,
 }
 
 /// A path that each statement opens anew, with a reader's options.
@@ -52,9 +62,42 @@ pub struct FileView {
 /// A query that each statement binds anew.
 #[derive(Clone)]
 pub struct View {
-    /// Without their places, which are in a statement that has gone.
-    pub(super) tokens: Vec<TokenWithSpan>,
+    pub(super) query: Kept,
     pub(super) columns: Vec<String>,
+}
+
+/// What `CREATE TABLE` says of the rows to come.
+#[derive(Clone, Default)]
+pub struct TableRules {
+    /// One for each column, or none.
+    pub(super) columns: Vec<ColumnRule>,
+    pub(super) checks: Vec<Kept>,
+}
+
+#[derive(Clone, Default)]
+pub struct ColumnRule {
+    pub is_required: bool,
+    pub default: Option<Kept>,
+}
+
+impl TableRules {
+    pub(super) fn default_of(&self, column: usize) -> Option<&Kept> {
+        self.columns.get(column)?.default.as_ref()
+    }
+}
+
+/// Its forms, which differ in their parameters.
+pub type Macro = Arc<[MacroForm]>;
+
+pub struct MacroForm {
+    pub(super) parameters: Vec<MacroParameter>,
+    pub(super) body: Kept,
+}
+
+pub struct MacroParameter {
+    pub name: String,
+    pub data_type: Option<DataType>,
+    pub default: Option<Scalar>,
 }
 
 impl Catalog {
@@ -65,6 +108,9 @@ impl Catalog {
             allows_scripts: self.allows_scripts,
             added_files: self.added_files.clone(),
             definitions: self.definitions.clone(),
+            rules: self.rules.clone(),
+            macros: self.macros.clone(),
+            variables: self.variables.clone(),
             parameters: self.parameters.clone(),
             partitioners: self.partitioners.clone(),
             aggregates: self.aggregates.clone(),
@@ -74,11 +120,50 @@ impl Catalog {
 
     /// Replaces whatever had the name.
     pub fn define(&mut self, name: &str, definition: Definition) {
+        self.remove(name);
         self.definitions.insert(name.to_ascii_lowercase(), (name.into(), definition));
+    }
+
+    pub fn define_table(&mut self, name: &str, table: Arc<dyn Table>, rules: TableRules) {
+        self.define(name, Definition::Table(table));
+        self.rules.insert(name.to_ascii_lowercase(), rules);
+    }
+
+    pub fn rules(&self, table: &str) -> &TableRules {
+        static NONE: TableRules = TableRules { columns: Vec::new(), checks: Vec::new() };
+        self.rules.get(&table.to_ascii_lowercase()).unwrap_or(&NONE)
+    }
+
+    /// With no macro, it forgets the name.
+    pub fn set_macro(&mut self, name: &str, is_table: bool, defined: Option<Macro>) {
+        let key = (name.to_ascii_lowercase(), is_table);
+        match defined {
+            Some(defined) => self.macros.insert(key, defined),
+            None => self.macros.remove(&key),
+        };
+    }
+
+    pub(super) fn named_macro(&self, name: &str, is_table: bool) -> Option<&Macro> {
+        self.macros.get(&(name.to_ascii_lowercase(), is_table))
+    }
+
+    /// With no value, statements that read it cannot be checked.
+    pub fn set_variable(&mut self, name: &str, value: Option<Scalar>) {
+        self.variables.insert(name.to_ascii_lowercase(), value);
+    }
+
+    pub fn reset_variable(&mut self, name: &str) {
+        self.variables.remove(&name.to_ascii_lowercase());
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Result<Option<&Scalar>> {
+        let unknown = || Error::unchecked(format!("reads the variable {name}, whose value is not known"));
+        self.variables.get(&name.to_ascii_lowercase()).map(|value| value.as_ref().ok_or_else(unknown)).transpose()
     }
 
     pub fn remove(&mut self, name: &str) {
         self.definitions.remove(&name.to_ascii_lowercase());
+        self.rules.remove(&name.to_ascii_lowercase());
     }
 
     /// Those of the tables and views, in order.
@@ -122,7 +207,7 @@ impl Catalog {
         self.aggregates.insert(aggregate.name.to_ascii_lowercase(), aggregate);
     }
 
-    pub(super) fn definition(&self, name: &str) -> Option<&Definition> {
+    pub fn definition(&self, name: &str) -> Option<&Definition> {
         self.definitions.get(&name.to_ascii_lowercase()).map(|(_, definition)| definition)
     }
 

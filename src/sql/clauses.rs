@@ -14,7 +14,7 @@ const ORDER_OF_CLAUSES: [Keyword; 11] =
 /// Works on the trees between two brackets, and not on those further in.
 pub fn order_clauses(trees: Vec<Tree>, is_statement: bool) -> Vec<Tree> {
     let may_hold_query = |first: &Tree| {
-        if is_statement { !first.is("copy delete update") } else { first.is("select from with values (") }
+        if is_statement { !first.is("copy delete update set assert") } else { first.is("select from with values (") }
     };
     if !trees.first().is_some_and(may_hold_query) {
         return trees;

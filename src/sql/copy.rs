@@ -5,13 +5,13 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::binder::Binder;
+use super::binder::{Binder, Bound};
 use super::literal::text;
 use super::location::Locate;
 use super::parser::{column_names, expect_end, table_name};
 use super::statement::Statement;
 use super::target::Target;
-use crate::data::{Scalar, Value};
+use crate::data::{Column, Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 use crate::format::Format;
@@ -67,11 +67,41 @@ impl Binder<'_> {
                 Value::Boolean(truth) => truth,
                 _ => return Err(Error::invalid("SPLIT_TIES must be true or false").near(place)),
             };
+        let formats = [["DATEFORMAT", "DATE_FORMAT"], ["TIMESTAMPFORMAT", "TIMESTAMP_FORMAT"]];
+        let formats = formats.map(|[name, other]| take(&mut options, name).or_else(|| take(&mut options, other)));
+        let columns: Vec<_> =
+            bound.fields.iter().map(|field| Column::new(&field.name, field.expr.data_type())).collect();
+        let mut options = CopyOptions::new(&path, &options, &columns).near(place)?;
+        let bound = self.with_time_formats(bound, formats, &options).near(place)?;
         let query = self.finish(bound);
-        let mut options = CopyOptions::new(&path, &options, &query.columns).near(place)?;
         (options.has_splits, options.split_ties) = (splits.is_some(), split_ties);
         options.before_reading = self.catalog.files.rewrite.before_reading();
         Ok(Statement::Copy(query, Target { options, splits, split_ties }))
+    }
+
+    /// Makes text of the dates and timestamps that have a format. Folders' names keep the form that readers know.
+    fn with_time_formats(
+        &mut self,
+        mut bound: Bound,
+        [date, timestamp]: [Option<Scalar>; 2],
+        options: &CopyOptions,
+    ) -> Result<Bound> {
+        if date.is_none() && timestamp.is_none() {
+            return Ok(bound);
+        } else if !options.is_text() {
+            return Err(Error::invalid("DATEFORMAT and TIMESTAMPFORMAT do not apply to FORMAT parquet"));
+        }
+        for (_, field) in bound.fields.iter_mut().enumerate().filter(|(at, _)| !options.partition_by.contains(at)) {
+            let format = match field.expr.data_type() {
+                arrow::datatypes::DataType::Date32 => &date,
+                arrow::datatypes::DataType::Timestamp(..) => &timestamp,
+                _ => &None,
+            };
+            if let Some(format) = format {
+                field.expr = expr::call("strftime", vec![field.expr.clone(), Expr::Literal(format.clone())])?;
+            }
+        }
+        Ok(self.project(bound.plan, bound.fields))
     }
 
     fn copy_from(mut self, parser: &mut Parser, name: Ident, listed: &[Ident]) -> Result<Statement> {
@@ -131,6 +161,9 @@ impl Binder<'_> {
 
     /// A constant in which a bare word is text, and `(a, b)` is a list.
     pub(super) fn option_value(&mut self, value: &ast::Expr) -> Result<Scalar> {
+        if matches!(value, ast::Expr::Identifier(word) if self.parameter(word).is_some()) {
+            return self.constant(value, "an option");
+        }
         let mut inner = |value| self.option_value(value).map(Expr::Literal);
         match value {
             ast::Expr::Identifier(word) => Ok(text(&word.value)),

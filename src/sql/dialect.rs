@@ -13,7 +13,7 @@ use super::location::Locate;
 use crate::error::{Error, ErrorKind};
 
 const COMPARISON: u8 = 18;
-const MATCHING: u8 = 20;
+pub const MATCHING: u8 = 20;
 const OTHER_OPERATOR: u8 = 21;
 const POWER: u8 = 45;
 const SIGN: u8 = 46;

@@ -1,5 +1,6 @@
 //! Calls: which kind of function each names, and the scalar ones.
 
+use arrow::datatypes::DataType;
 use sqlparser::ast::{self, FunctionArguments};
 
 use super::binder::{Binder, Clause};
@@ -8,6 +9,8 @@ use super::location::{Locate, refuse, suggest};
 use super::scope::Field;
 use super::syntax::{self, arguments, name_of, plain_arguments};
 use crate::aggregate;
+use crate::context::lock;
+use crate::data::Value;
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 
@@ -27,6 +30,11 @@ impl Binder<'_> {
             return self.method(receiver, call);
         }
         match (name.as_str(), &call.args) {
+            _ if call.over.is_none()
+                && let Some(forms) = self.catalog.named_macro(&name, false) =>
+            {
+                self.scalar_macro(&name, forms, None, arguments(call)?)
+            }
             (_, _) if let Some(over) = &call.over => self.window(&name, call, over),
             ("array", FunctionArguments::Subquery(query)) => self.list_subquery(query),
             ("columns", _) => self.expanded_column(call),
@@ -50,9 +58,26 @@ impl Binder<'_> {
                 let name = expr::format::scalar(&self.constant(name, "current_setting")?);
                 Ok(super::literal::text(&self.context.settings.get(&name)?))
             }
+            ("getvariable", _) if let [name] = plain_arguments(call)?[..] => {
+                let name = expr::format::scalar(&self.constant(name, "getvariable")?);
+                Ok(self.catalog.variable(&name)?.cloned().map_or(crate::plan::null(DataType::Null), Expr::Literal))
+            }
+            ("setseed", _) if let [seed] = plain_arguments(call)?[..] => self.set_seed(seed),
             _ if self.is_aggregate(&name) => self.aggregate(&name, call),
             _ => self.scalar_call(&name, None, call),
         }
+    }
+
+    /// It takes effect when it is bound, for this statement and those after it.
+    fn set_seed(&mut self, written: &ast::Expr) -> Result<Expr> {
+        let seed = super::cast::convert(Expr::Literal(self.constant(written, "setseed")?), &DataType::Float64)?;
+        match seed.constant()?.value {
+            Value::Float(seed) if seed.get().abs() <= 1.0 => {
+                *lock(&self.context.monitor.seed) = Some(seed.get().to_bits())
+            }
+            _ => return Err(Error::invalid("setseed takes a number from -1 to 1")),
+        }
+        Ok(crate::plan::null(DataType::Null))
     }
 
     /// `receiver.f(x)` is `f(receiver, x)`.
@@ -63,7 +88,9 @@ impl Binder<'_> {
     }
 
     fn scalar_call(&mut self, name: &str, receiver: Option<Expr>, call: &ast::Function) -> Result<Expr> {
-        if matches!(name, "struct_pack" | "struct_insert" | "struct_update") {
+        if let Some(forms) = self.catalog.named_macro(name, false) {
+            return self.scalar_macro(name, forms, receiver, arguments(call)?);
+        } else if matches!(name, "struct_pack" | "struct_insert" | "struct_update") {
             return self.struct_call(name, receiver, call);
         }
         if let Some(function) = self.catalog.function(name) {

@@ -5,6 +5,7 @@ use sqlparser::ast;
 
 use super::binder::{Binder, Bound};
 use super::cast::convert;
+use super::catalog::TableRules;
 use super::literal::text;
 use super::scope::Field;
 use crate::aggregate::{self, AggregateCall};
@@ -38,9 +39,13 @@ impl Binder<'_> {
                 Ok(self.text_table(&["name"], self.catalog.names().map(|name| vec![text(name)]).collect()))
             }
             ("describe", Some(ast::Expr::Subquery(query))) => {
-                let row =
-                    |field: &Field| [name_and_type(field).to_vec(), vec![text("YES")], vec![null(TEXT); 3]].concat();
-                let rows = self.query(query)?.fields.iter().map(row).collect();
+                let fields = self.query(query)?.fields;
+                let rules = self.catalog.rules(sole_table(query).unwrap_or_default());
+                let row = |(at, field): (usize, &Field)| {
+                    let [is_nullable, default] = describe_rule(rules, at)?;
+                    Ok([name_and_type(field).to_vec(), vec![is_nullable, null(TEXT), default, null(TEXT)]].concat())
+                };
+                let rows = fields.iter().enumerate().map(row).collect::<Result<_>>()?;
                 Ok(self.text_table(&DESCRIPTION, rows))
             }
             (_, Some(ast::Expr::Subquery(query))) => {
@@ -95,6 +100,23 @@ impl Binder<'_> {
         let input = Box::new(Plan::Aggregate { input: Box::new(plan), keys: vec![], aggregates });
         Ok(Bound { plan: Plan::Unnest { input, lists: lists.collect::<Result<_>>()? }, fields })
     }
+}
+
+/// The table of a query that is `SELECT * FROM table`.
+fn sole_table(query: &ast::Query) -> Option<&str> {
+    let select = query.body.as_select().filter(|_| query.with.is_none())?;
+    let ([item], [from]) = (&select.projection[..], &select.from[..]) else { return None };
+    let ast::TableFactor::Table { name, args: None, .. } = &from.relation else { return None };
+    let name = super::syntax::simple_name(name).ok()?;
+    (from.joins.is_empty() && item.to_string() == "*").then_some(&name.value)
+}
+
+/// Whether a column may be NULL, and its default, as texts.
+pub fn describe_rule(rules: &TableRules, column: usize) -> Result<[Expr; 2]> {
+    let is_required = rules.columns.get(column).is_some_and(|rule| rule.is_required);
+    let default =
+        rules.default_of(column).map_or(Ok(null(TEXT)), |kept| kept.expr().map(|it| text(&it.to_string())))?;
+    Ok([text(if is_required { "NO" } else { "YES" }), default])
 }
 
 fn name_and_type(field: &Field) -> [Expr; 2] {

@@ -107,10 +107,9 @@ impl Binder<'_> {
                 Some(merge_columns(&mut left, &mut right, &names, kind)?)
             }
             JoinConstraint::Natural => {
-                let shared = left
-                    .fields
-                    .iter()
-                    .filter(|field| !field.needs_table && scope::position_of(&right.fields, &field.name).is_some());
+                let shared = left.fields.iter().filter(|field| {
+                    !field.needs_table && !field.is_virtual && scope::position_of(&right.fields, &field.name).is_some()
+                });
                 let names: Vec<_> = shared.map(|field| Ident::new(&field.name)).collect();
                 if names.is_empty() {
                     return Err(Error::invalid("the sides of a NATURAL JOIN have no column name in common"));

@@ -51,7 +51,11 @@ impl Binder<'_> {
             Boolean(value) => Ok(truth(*value)),
             Null => Ok(null(DataType::Null)),
             Placeholder(name) if let Some(name) = name.strip_prefix('$') => {
-                self.catalog.parameter(name).cloned().map(Expr::Literal).ok_or_else(|| {
+                let value = self
+                    .catalog
+                    .parameter(name)
+                    .map_or_else(|| self.catalog.variable(name), |value| Ok(Some(value)))?;
+                value.cloned().map(Expr::Literal).ok_or_else(|| {
                     Error::invalid(format!("the parameter ${name} has no value"))
                         .with_hint(format!("give it one with --param {name}=VALUE"))
                 })

@@ -3,12 +3,42 @@
 use sqlparser::ast::{self, Ident};
 use sqlparser::keywords::Keyword::{ON, RETURNING};
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+use std::sync::Arc;
 
 use super::location::Locate;
 use super::syntax::simple_name;
 use super::token_tree::is_word;
 use crate::error::{Error, Result};
+
+/// Syntax that later statements parse anew. Its tokens have no places, since those are in a statement that has gone.
+#[derive(Clone)]
+pub struct Kept(Arc<[TokenWithSpan]>);
+
+impl Kept {
+    /// What `parse` gives, and the tokens that it took.
+    pub fn parse<'a, T, E>(
+        parser: &mut Parser<'a>,
+        parse: impl FnOnce(&mut Parser<'a>) -> Result<T, E>,
+    ) -> Result<(T, Self), E> {
+        let start = parser.index();
+        let parsed = parse(parser)?;
+        let tokens = (start..parser.index()).map(|at| TokenWithSpan::wrap(parser.token_at(at).token.clone()));
+        Ok((parsed, Self(tokens.collect())))
+    }
+
+    pub fn tokens(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn expr(&self) -> Result<ast::Expr> {
+        Ok(super::dialect::parser(self.0.to_vec()).parse_expr()?)
+    }
+
+    pub fn query(&self) -> Result<Box<ast::Query>> {
+        last_query(&mut super::dialect::parser(self.0.to_vec()))
+    }
+}
 
 /// Takes the next token if it is this word.
 pub fn take_word(parser: &mut Parser, word: &str) -> bool {

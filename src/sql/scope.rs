@@ -7,7 +7,7 @@ use sqlparser::ast::Ident;
 
 use super::identifier::quoted;
 use super::location::{Locate, suggest};
-use crate::error::{Error, Result};
+use crate::error::{Error, Obstacle, Result, Revision};
 use crate::expr::{self, Expr};
 use crate::plan::ColumnId;
 
@@ -19,13 +19,15 @@ pub struct Field {
     pub expr: Expr,
     /// Whether only `table.name` finds it, as after `USING`.
     pub needs_table: bool,
+    /// Whether `*` leaves it out, as it does a file's `filename`.
+    pub is_virtual: bool,
     /// A name that finds it too, as `range` finds the column `r` of `range(3) r`.
     pub other_name: Option<String>,
 }
 
 impl Field {
     pub fn new(name: impl Into<String>, expr: Expr) -> Self {
-        Self { table: None, name: name.into(), expr, needs_table: false, other_name: None }
+        Self { table: None, name: name.into(), expr, needs_table: false, is_virtual: false, other_name: None }
     }
 
     /// For a field of a [`Bound`](super::binder::Bound) query, which is always a plain column.
@@ -86,9 +88,15 @@ pub fn no_column<'a>(name: &Ident, known: impl IntoIterator<Item = &'a Field>) -
         let text = if name.quote_style.is_some() { "text goes in single quotes; " } else { "" };
         error = error.with_hint(format!("{text}the columns are {}{more}", shown.join(", ")));
     }
-    if name.value.eq_ignore_ascii_case("filename") {
-        error = error.with_hint("ask a reader for it, as in read_csv('*.csv', filename = true)");
-    }
+    let lower = name.value.to_ascii_lowercase();
+    let error = match lower.as_str() {
+        "filename" | "file_row_number" => error
+            .with_hint(format!(
+                "{lower} is a column of files, which * leaves out: name it in the query that reads them"
+            ))
+            .with_revision(Revision::AddColumn(lower)),
+        _ => error.with_obstacle(Obstacle::NoColumn),
+    };
     suggest(error, &name.value, names).near(name)
 }
 

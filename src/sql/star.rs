@@ -200,11 +200,11 @@ impl Binder<'_> {
     pub fn all_columns(&mut self, of: Option<&ObjectName>) -> Result<Vec<Field>> {
         let fields = &self.frame().fields;
         let Some(of) = of else {
-            let all: Vec<_> = fields.iter().filter(|field| !field.needs_table).cloned().collect();
+            let all: Vec<_> = fields.iter().filter(|field| !field.needs_table && !field.is_virtual).cloned().collect();
             return if all.is_empty() { Err(Error::invalid("* needs a FROM")) } else { Ok(all) };
         };
         if let Ok(table) = syntax::simple_name(of) {
-            let own = fields.iter().filter(|field| field.is_of(&table.value));
+            let own = fields.iter().filter(|field| field.is_of(&table.value) && !field.is_virtual);
             let own: Vec<_> = own.map(|field| Field { needs_table: false, ..field.clone() }).collect();
             if !own.is_empty() {
                 return Ok(own);

@@ -9,7 +9,7 @@ use super::location::{Locate, refuse};
 use super::token_tree::INTERNAL;
 use crate::error::{Error, Result};
 
-type Arguments<'a> = (Vec<&'a ast::Expr>, Vec<(&'a Ident, &'a ast::Expr)>);
+pub type Arguments<'a> = (Vec<&'a ast::Expr>, Vec<(&'a Ident, &'a ast::Expr)>);
 
 /// What may stand in and after the parentheses of an aggregate or a window function.
 #[derive(Default)]
@@ -115,9 +115,7 @@ pub fn simple_name(name: &ObjectName) -> Result<&Ident> {
     };
     match name.0.split_last() {
         Some((ObjectNamePart::Identifier(last), schemas)) if schemas.iter().all(is_ours) => Ok(last),
-        _ if name.to_string().to_lowercase().starts_with("information_schema.") => {
-            Err(Error::unsupported("information_schema").with_hint("use SHOW TABLES and DESCRIBE").near(name))
-        }
+
         _ => Err(Error::unsupported(format!("the schema in {name}"))
             .with_hint(format!("if it is a file, write '{name}'"))
             .near(name)),

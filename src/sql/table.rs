@@ -1,5 +1,6 @@
 //! One table of a `FROM` clause: a name, a path, a subquery or a function.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -17,10 +18,10 @@ use crate::error::{Error, Obstacle, Result};
 use crate::expr::{self, Expr};
 use crate::format::Format;
 use crate::plan::{self, Plan, columns_of};
-use crate::table::RangeTable;
 use crate::table::source::Table;
+use crate::table::{LISTINGS, RangeTable};
 
-const READERS: [(&str, Format); 9] = [
+const READERS: [(&str, Format); 12] = [
     ("read_csv", Format::Csv),
     ("read_csv_auto", Format::Csv),
     ("read_parquet", Format::Parquet),
@@ -29,6 +30,9 @@ const READERS: [(&str, Format); 9] = [
     ("read_json_auto", Format::Json),
     ("read_ndjson", Format::Json),
     ("read_ndjson_auto", Format::Json),
+    ("read_json_objects", Format::Json),
+    ("read_json_objects_auto", Format::Json),
+    ("read_ndjson_objects", Format::Json),
     ("read_lines", Format::Lines),
 ];
 const GENERATORS: [&str; 4] = ["range", "generate_series", "unnest", "json_each"];
@@ -37,6 +41,10 @@ const GENERATORS: [&str; 4] = ["range", "generate_series", "unnest", "json_each"
 fn stem(path: &str) -> &str {
     let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or(path);
     name.split('.').next().unwrap_or(name)
+}
+
+pub fn unchecked_table(name: &Ident) -> Error {
+    Error::unchecked(format!("needs {name}, which could not be checked"))
 }
 
 impl Binder<'_> {
@@ -108,6 +116,10 @@ impl Binder<'_> {
                 .near(name)?;
                 match (args, name.0.as_slice()) {
                     (Some(args), _) => return self.called_table(name, &args.args, *with_ordinality, alias.as_ref()),
+                    (None, [.., schema, view]) if schema.to_string().eq_ignore_ascii_case("information_schema") => {
+                        let view = view.as_ident().map_or(String::new(), |view| view.value.to_ascii_lowercase());
+                        (self.information_schema(&view).near(name)?, view, alias)
+                    }
                     // A file's name with no quotes, such as sales.csv.
                     (None, [first, _, ..])
                         if simple_name(name).is_err() && std::path::Path::new(&name.to_string()).exists() =>
@@ -151,6 +163,7 @@ impl Binder<'_> {
             Some(Definition::Table(source)) => Ok(self.scan(source.clone())),
             Some(Definition::Path(path)) => self.files(None, std::slice::from_ref(path), &[]),
             Some(Definition::Files(view)) => self.files(view.format, std::slice::from_ref(&view.path), &view.options),
+            Some(Definition::Unchecked) => Err(unchecked_table(name)),
             Some(Definition::View(view)) => self.view(view),
             None if name.quote_style == Some('\'') || name.value.contains(['.', '/']) => {
                 self.files(None, std::slice::from_ref(&name.value), &[])
@@ -170,10 +183,10 @@ impl Binder<'_> {
 
     /// A view sees nothing of the query that reads it.
     fn view(&mut self, view: &View) -> Result<Bound> {
-        let query = parser::last_query(&mut dialect::parser(view.tokens.clone()))?;
-        let outer = (std::mem::take(&mut self.frames), std::mem::take(&mut self.named_queries));
-        let bound = self.spend(view.tokens.len()).and_then(|()| self.query(&query));
-        (self.frames, self.named_queries) = outer;
+        let query = view.query.query()?;
+        let outer = (take(&mut self.frames), take(&mut self.named_queries), take(&mut self.macro_call));
+        let bound = self.spend(view.query.tokens()).and_then(|()| self.query(&query));
+        (self.frames, self.named_queries, self.macro_call) = outer;
         bound?.renamed(&view.columns)
     }
 
@@ -182,8 +195,9 @@ impl Binder<'_> {
     }
 
     pub fn scan(&mut self, source: Arc<dyn Table>) -> Bound {
-        let fields: Vec<_> =
+        let mut fields: Vec<_> =
             source.columns().iter().map(|column| self.fresh_field(&column.name, column.data_type.clone())).collect();
+        fields.iter_mut().rev().take(source.virtual_columns()).for_each(|field| field.is_virtual = true);
         let columns = fields.iter().map(|field| field.column().0).zip(0..).collect();
         Bound { plan: Plan::Scan { source, columns, filter: None }, fields }
     }
@@ -204,6 +218,13 @@ impl Binder<'_> {
             } else {
                 self.inspect(&name, positional.first().copied())
             }
+        } else if let Some(forms) = self.catalog.named_macro(&name, true) {
+            self.table_macro(&name, forms, (positional, named))
+        } else if LISTINGS.contains(&name.as_str()) && named.is_empty() {
+            self.paths(&positional)
+                .and_then(|paths| Ok(self.scan(self.catalog.files.describe(&name, &paths, self.context)?)))
+        } else if matches!(name.as_str(), "query" | "query_table") && named.is_empty() {
+            self.table_of_text(&name, &positional)
         } else if let Some((_, format)) = READERS.iter().find(|reader| reader.0 == name) {
             let mut paths = Vec::new();
             for arg in positional {
@@ -216,9 +237,9 @@ impl Binder<'_> {
                     _ => paths.push(arg),
                 }
             }
-            self.read(*format, &paths, &named)
-        } else if !GENERATORS.contains(&name.as_str()) {
-            let known = READERS.iter().map(|reader| reader.0).chain(GENERATORS);
+            self.read(*format, name.contains("objects"), &paths, &named)
+        } else if !GENERATORS.contains(&name.as_str()) && !LISTINGS.contains(&name.as_str()) {
+            let known = READERS.iter().map(|reader| reader.0).chain(GENERATORS).chain(LISTINGS);
             Err(suggest(Error::invalid(format!("there is no table function named {called}")), &name, known))
         } else if let Some((option, _)) = named.first() {
             Err(Error::unsupported(format!("the option {option} of {name} in FROM")))
@@ -240,17 +261,42 @@ impl Binder<'_> {
         aliased(bound, &name, alias)
     }
 
-    fn read(&mut self, format: Format, paths: &[&ast::Expr], named: &[(&Ident, &ast::Expr)]) -> Result<Bound> {
-        let refusal = || Error::invalid("expected one path or one list of paths, and then options as name = value");
-        let [written] = paths else { return Err(refusal()) };
-        let given = self.option_value(written)?.value;
-        let items = if let Value::Nested(items) = given { items } else { vec![given] };
-        let paths = items.into_iter().map(|item| if let Value::Text(path) = item { Ok(path) } else { Err(refusal()) });
-        let paths = paths.collect::<Result<Vec<_>>>()?;
+    /// With `is_untyped`, each JSON value is a row of one column.
+    fn read(
+        &mut self,
+        format: Format,
+        is_untyped: bool,
+        paths: &[&ast::Expr],
+        named: &[(&Ident, &ast::Expr)],
+    ) -> Result<Bound> {
+        let paths = self.paths(paths)?;
         let options =
             named.iter().map(|(name, value)| Ok((name.value.to_ascii_lowercase(), self.option_value(value)?)));
-        let options = options.collect::<Result<Vec<_>>>()?;
+        let mut options = options.collect::<Result<Vec<_>>>()?;
+        options.extend(is_untyped.then(|| ("maximum_depth".into(), Scalar::new(Value::Integer(0), DataType::Int64))));
         self.files(Some(format), &paths, &options)
+    }
+
+    fn paths(&mut self, args: &[&ast::Expr]) -> Result<Vec<String>> {
+        let refusal = || Error::invalid("expected one path or one list of paths, and then options as name = value");
+        let [written] = args else { return Err(refusal()) };
+        let given = self.option_value(written)?.value;
+        let items = if let Value::Nested(items) = given { items } else { vec![given] };
+        items.into_iter().map(|item| if let Value::Text(path) = item { Ok(path) } else { Err(refusal()) }).collect()
+    }
+
+    /// `query('SELECT …')`, or `query_table` of a table's name or a path.
+    fn table_of_text(&mut self, function: &str, args: &[&ast::Expr]) -> Result<Bound> {
+        let refusal = || Error::invalid(format!("{function} takes one text"));
+        let [written] = args else { return Err(refusal()) };
+        let Value::Text(text) = self.option_value(written)?.value else { return Err(refusal()) };
+        if function == "query_table" {
+            return self.named_table(&Ident::new(text));
+        }
+        // Places in the text are none in the statement.
+        let tokens = super::tokens::tokenize(&text).map_err(|error| Error::new(error.kind(), error.message()))?;
+        let tokens = tokens.into_iter().map(|token| sqlparser::tokenizer::TokenWithSpan::wrap(token.token));
+        self.query(&*parser::last_query(&mut dialect::parser(tokens.collect()))?)
     }
 
     /// One of the [`GENERATORS`]. Their arguments may read the tables before them.

@@ -20,7 +20,7 @@ pub fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
         .map_err(|cause| syntax_error(cause.message.to_lowercase()).near(cause.location))?;
     let statement = nest(&mut tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))), 0)?;
     let mut out = Vec::new();
-    flatten(statement.inside, true, &mut out)?;
+    flatten(super::macros::group_bodies(statement.inside), true, &mut out)?;
     Ok(out)
 }
 

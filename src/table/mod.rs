@@ -4,6 +4,7 @@ mod arrow;
 mod files;
 mod ipc;
 mod listings;
+mod planned;
 mod range;
 mod readings;
 mod selection;
@@ -15,6 +16,7 @@ mod travel;
 
 pub use self::arrow::ArrowTable;
 pub use listings::{LISTINGS, batch_of};
+pub use planned::PlannedTable;
 pub use range::RangeTable;
 pub use session::SessionTable;
 pub use stream::StreamTable;

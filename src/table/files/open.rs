@@ -30,6 +30,7 @@ pub fn open(
     lessons: &Lessons,
     context: &Context,
 ) -> Result<FileTable> {
+    let is_guessed = format.is_none();
     let manifest = manifest.filter(|manifest| format.is_none_or(|format| format == format_of(manifest)));
     let format = match format.or(manifest.as_ref().map(format_of)) {
         Some(format) => format,
@@ -38,7 +39,10 @@ pub fn open(
     if let Some(Manifest { parts, .. }) = manifest.as_ref().filter(|manifest| manifest.parts.len() != inputs.len()) {
         context.notice(format!("'{name}' has {} files, and its manifest lists {}", inputs.len(), parts.len()));
     }
-    let mut options = Options::parse(format, given, manifest.as_ref())?;
+    // What is said of a header before the format is known holds only if the format has one.
+    let given: Vec<_> =
+        given.iter().filter(|option| !is_guessed || format == Format::Csv || option.0 != "header").cloned().collect();
+    let mut options = Options::parse(format, &given, manifest.as_ref())?;
     if format == Format::Csv
         && options.detects
         && let Some(delimiter) = hadoop::delimiter(&inputs, &Opening { options: &options, lessons, context })?
