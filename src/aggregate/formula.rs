@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 
 use super::bind::call;
 use super::call::AggregateCall;
+use super::hive;
 use super::table::{self, Binding, Derived};
 use crate::data::Value;
 use crate::data::types::{self, TEXT};
@@ -21,13 +22,16 @@ pub struct Formula {
 /// Binds any aggregate of this lowercase name.
 pub fn formula(name: &str, args: Vec<Expr>) -> Result<Formula> {
     match table::find(name) {
-        Some((_, Binding::Derived(count, derived))) if args.len() == *count => match derived {
+        Some((_, Binding::Derived(count, derived))) if count.contains(&args.len()) => match derived {
             Derived::WeightedMean => weighted_mean(args),
             Derived::GeometricMean => geometric_mean(args),
             Derived::JsonArray => json_array(args),
             Derived::JsonObject => json_object(args),
+            Derived::Collect { distinct } => hive::collect(args, *distinct),
+            Derived::Percentile => hive::percentile(args),
+            Derived::ApproximatePercentile => hive::approximate_percentile(args),
         },
-        _ => call(name, args).map(Formula::of),
+        _ => hive::overload(name, &args).unwrap_or_else(|| call(name, args).map(Formula::of)),
     }
 }
 

@@ -8,6 +8,7 @@ mod custom;
 mod decomposition;
 mod extreme;
 mod formula;
+mod hive;
 mod holistic;
 mod moments;
 mod pick;

@@ -1,5 +1,7 @@
 //! The aggregate and window functions by name, for the binder, completion and the manual.
 
+use std::ops::RangeInclusive;
+
 use super::call::AggregateFunction::{self, *};
 use super::call::QuantileMethod::{self, *};
 use super::call::Statistic::{self, *};
@@ -16,8 +18,8 @@ pub(super) enum Binding {
     Median,
     Quantile(QuantileMethod),
     StringAgg,
-    /// Made of other aggregates, given this many arguments.
-    Derived(usize, Derived),
+    /// Made of other aggregates, given so many arguments.
+    Derived(RangeInclusive<usize>, Derived),
 }
 
 /// An aggregate that is a [formula](super::Formula) of others.
@@ -27,6 +29,9 @@ pub(super) enum Derived {
     GeometricMean,
     JsonArray,
     JsonObject,
+    Collect { distinct: bool },
+    Percentile,
+    ApproximatePercentile,
 }
 
 pub fn functions() -> impl Iterator<Item = &'static Function> {
@@ -66,8 +71,7 @@ macro_rules! function {
 
 #[rustfmt::skip]
 static AGGREGATES: &[(Function, Binding)] = &[
-    (function!("count" | "count_star": "count(*), count(x)",
-        "The number of rows, or of values that are not NULL.",
+    (function!("count" | "count_star": "count(*), count(x, …)", "The number of rows, or of those in which no argument is NULL.",
         "count(s)" => "3"), Plain(Count)),
     (function!("count_if" | "countif": "count_if(condition)",
         "The number of rows where the condition is true.",
@@ -80,10 +84,10 @@ static AGGREGATES: &[(Function, Binding)] = &[
         "avg(n)" => "3.0"), Plain(Avg)),
     (function!("weighted_avg" | "wavg": "weighted_avg(number, weight)",
         "The mean in which each number counts `weight` times.",
-        "weighted_avg(n, length(s))" => "1.6666666666666667"), Binding::Derived(2, Derived::WeightedMean)),
+        "weighted_avg(n, length(s))" => "1.6666666666666667"), Binding::Derived(2..=2, Derived::WeightedMean)),
     (function!("geomean" | "geometric_mean": "geomean(number)",
         "The geometric mean.",
-        "round(geomean(n), 3)" => "2.3"), Binding::Derived(1, Derived::GeometricMean)),
+        "round(geomean(n), 3)" => "2.3"), Binding::Derived(1..=1, Derived::GeometricMean)),
     (function!("product": "product(number)",
         "The product, as a DOUBLE.",
         "product(n)" => "28.0"), Plain(Product)),
@@ -122,11 +126,11 @@ static AGGREGATES: &[(Function, Binding)] = &[
         "string_agg(s, '-')" => "a-b-b"), Binding::StringAgg),
     (function!("json_group_array": "json_group_array(x [ORDER BY key])",
         "Every value, as a JSON array.",
-        "json_group_array(n)" => "[1,2,2,7]"), Binding::Derived(1, Derived::JsonArray)),
+        "json_group_array(n)" => "[1,2,2,7]"), Binding::Derived(1..=1, Derived::JsonArray)),
     (function!("json_group_object": "json_group_object(key, x [ORDER BY key])",
         "A JSON object with a member for each row.",
-        "json_group_object(s, n) FILTER (n = 1)" => r#"{"a":1}"#), Binding::Derived(2, Derived::JsonObject)),
-    (function!("bool_and": "bool_and(condition)",
+        "json_group_object(s, n) FILTER (n = 1)" => r#"{"a":1}"#), Binding::Derived(2..=2, Derived::JsonObject)),
+    (function!("bool_and" | "every": "bool_and(condition)",
         "Whether every value is true.",
         "bool_and(n > 1)" => "false"), Plain(BoolAnd)),
     (function!("bool_or": "bool_or(condition)",
@@ -171,7 +175,7 @@ static AGGREGATES: &[(Function, Binding)] = &[
     (function!("var_pop": "var_pop(number)",
         "The population variance.",
         "var_pop(n)" => "5.5"), Binding::Statistic(VarPop)),
-    (function!("stddev_samp" | "stddev": "stddev_samp(number)",
+    (function!("stddev_samp" | "stddev" | "std": "stddev_samp(number)",
         "The sample standard deviation.",
         "round(stddev_samp(n), 3)" => "2.708"), Binding::Statistic(StddevSamp)),
     (function!("stddev_pop": "stddev_pop(number)",
@@ -225,6 +229,14 @@ static AGGREGATES: &[(Function, Binding)] = &[
     (function!("regr_r2": "regr_r2(y, x)",
         "The coefficient of determination.",
         "regr_r2(2 * n + 1, n)" => "1.0"), Binding::Statistic(RegrR2)),
+    (function!("collect_list": "collect_list(x)", "From Hive: the values that are not NULL. With none, the list is empty.",
+        "collect_list(s)" => "[a, b, b]"), Binding::Derived(1..=1, Derived::Collect { distinct: false })),
+    (function!("collect_set": "collect_set(x)", "From Hive: the distinct values that are not NULL, in any order.",
+        "sort_array(collect_set(s))" => "[a, b]"), Binding::Derived(1..=1, Derived::Collect { distinct: true })),
+    (function!("percentile": "percentile(number, fraction or list)", "From Hive: `quantile_cont`, as a DOUBLE.",
+        "percentile(n, 0.25)" => "1.75"), Binding::Derived(2..=2, Derived::Percentile)),
+    (function!("percentile_approx" | "approx_percentile": "percentile_approx(x, fraction or list[, accuracy])", "From Hive: `quantile_disc`, which is exact.",
+        "percentile_approx(n, 0.5)" => "2"), Binding::Derived(2..=3, Derived::ApproximatePercentile)),
 ];
 
 #[rustfmt::skip]

@@ -22,9 +22,13 @@ In the REPL, `.help NAME` shows an entry. This page is generated from the functi
 `UPDATE=1 cargo test reference`.
 ";
 
+/// The section whose names other functions have too.
+const OVERLOADS: &str = "Hive: other arguments for the names above";
+
 /// Each heading, its functions, and the rows that their examples read.
 fn sections() -> Vec<(&'static str, Vec<&'static Function>, Option<&'static str>)> {
     let mut sections: Vec<_> = expr::sections().map(|(title, functions)| (title, functions, None)).collect();
+    sections.push((OVERLOADS, expr::overloads(), None));
     sections.push(("Aggregates", aggregate::functions().collect(), Some(EXAMPLE_ROWS)));
     sections.push(("Window functions", aggregate::window_functions().collect(), Some(EXAMPLE_ROWS)));
     sections
@@ -34,7 +38,7 @@ fn page() -> Result<String, std::fmt::Error> {
     let code = |text: &str| format!("`{text}`");
     let mut page = format!("{INTRODUCTION}\n");
     for (title, ..) in sections() {
-        writeln!(page, "- [{title}](#{})", title.to_lowercase().replace(',', "").replace(' ', "-"))?;
+        writeln!(page, "- [{title}](#{})", title.to_lowercase().replace([',', ':'], "").replace(' ', "-"))?;
     }
     for (title, functions, rows) in sections() {
         writeln!(page, "\n## {title}\n")?;
@@ -87,7 +91,8 @@ fn every_example_gives_its_result() {
 
 #[test]
 fn no_name_is_taken_twice() {
-    let functions = sections().into_iter().flat_map(|(_, functions, _)| functions);
+    let functions =
+        sections().into_iter().filter(|section| section.0 != OVERLOADS).flat_map(|(_, functions, _)| functions);
     let mut names: Vec<_> = functions.flat_map(|function| function.aliases.iter().chain([&function.name])).collect();
     names.sort_unstable();
     assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);

@@ -121,6 +121,12 @@ impl<'a> Args<'a> {
         if at < self.count() { self.values(at) } else { Arg { column: vec![default].into(), mask: 0 } }
     }
 
+    /// A BOOLEAN argument, which is false if it is left out.
+    pub fn flags(&self, at: usize) -> impl Fn(usize) -> bool + use<'a> {
+        let flags = self.columns.get(at).map(|column| self.arg(at, column.as_boolean()));
+        move |row| flags.is_some_and(|flags| flags.column.value(flags.index(row)))
+    }
+
     /// A VARCHAR argument, or the documents of a JSON one.
     pub fn texts(&self, at: usize) -> Texts<'a> {
         let column = &self.columns[at];

@@ -41,10 +41,10 @@ pub use cast::{cast_column, conform, in_zone};
 pub use coerce::{cast, common_type, comparable, compare, in_list, unify, without_json};
 pub use collation::{collate, collation_key, collation_keys, collation_of};
 pub use custom::{CustomFunction, ScalarFunction, custom_call};
-pub use function::hive_overload;
-#[cfg(test)]
-pub use function::sections;
+pub use function::hive_spelling;
 pub use function::{Function, PARTITION_ID, begin_task, call, call_with_lambda, functions, is_function, struct_pack};
+#[cfg(test)]
+pub use function::{overloads, sections};
 pub use limit::set_budget;
 pub use program::Program;
 pub use projection::{Projection, repeat_rows, unshare_rows};

@@ -82,7 +82,11 @@ impl Binder<'_> {
         refuse([(parts.is_distinct && formula.calls.len() > 1, &format!("DISTINCT in {name}"))])?;
         let filter = written.filter.as_ref().map(|filter| self.condition(filter)).transpose()?;
         for call in &mut formula.calls {
-            (call.distinct, call.filter) = (parts.is_distinct, filter.clone());
+            call.distinct |= parts.is_distinct;
+            call.filter = match (call.filter.take(), filter.clone()) {
+                (Some(own), Some(written)) => Some(Expr::And(vec![written.clone(), only_if(written, own)])),
+                (own, written) => own.or(written),
+            };
             // A row that the filter drops must not fail the query.
             if let Some(filter) = filter.as_ref().filter(|filter| !filter.is_volatile()) {
                 for arg in call.args.iter_mut().filter(|arg| arg.can_fail()) {

@@ -176,6 +176,9 @@ pub fn no_function(name: &str) -> Error {
     if name == "reducer" {
         return Error::invalid("reducer(…) must be all that follows DISTRIBUTE BY");
     }
+    if let Some(spelling) = expr::hive_spelling(name) {
+        return Error::unsupported(format!("Hive's function {name}")).with_hint(format!("write {spelling}"));
+    }
     let all = expr::functions().chain(aggregate::functions()).chain(aggregate::window_functions());
     let names = all.flat_map(|function| [&function.name].into_iter().chain(function.aliases)).copied();
     suggest(Error::invalid(format!("there is no function named {}", quoted(name))), name, names)

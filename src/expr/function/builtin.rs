@@ -200,6 +200,12 @@ impl Call {
         (self.call)(name, self.args)
     }
 
+    /// The same, with one more argument.
+    pub fn delegate_with(mut self, name: &str, last: Expr) -> Result<Expr> {
+        self.args.push(last);
+        self.delegate(name)
+    }
+
     pub fn returns(self, data_type: DataType) -> Result<Expr> {
         Self { data_type, ..self }.finish()
     }
@@ -225,4 +231,8 @@ pub fn mismatch(function: &Function, args: &[Expr]) -> Error {
 
 pub fn integer(number: i64) -> Expr {
     Expr::literal(Value::Integer(number.into()), DataType::Int64)
+}
+
+pub fn null(data_type: DataType) -> Expr {
+    Expr::literal(Value::Null, data_type)
 }

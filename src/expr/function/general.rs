@@ -1,6 +1,6 @@
 //! Functions of any type, and those that read the clock or draw random numbers.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::cmp::Ordering;
 use std::fmt::Write;
 use std::hash::{BuildHasher, RandomState};
@@ -62,8 +62,16 @@ pub const TABLE: &[Builtin] = &[
             args.try_for_each(|row, valid| if valid { Err(Error::data(args.texts(0).at(row))) } else { Ok(false) })?;
             Ok(arrow::array::new_null_array(args.to, 1))
         }),
+    function("assert_true(condition BOOLEAN, message? VARCHAR) -> ANY")
+        .about("NULL if the condition is true. If it is false or NULL, it stops the query.", "assert_true(1 < 2, 'impossible')", "NULL")
+        .binds(|Call { mut args, call, .. }| {
+            let condition = args.remove(0);
+            let detail = args.pop().map(|message| call("||", vec![Expr::text(": "), message])).transpose()?;
+            let message = call("concat", [Expr::text("an assertion failed")].into_iter().chain(detail).collect())?;
+            call("if", vec![condition, Expr::literal(Value::Null, DataType::Null), call("error", vec![message])?])
+        }),
     function("random() -> DOUBLE").about("A random number from 0 up to 1.", "random() < 1", "true")
-        .volatile().runs(|args| args.map(|_| (next_random() >> 11) as f64 / (1u64 << 53) as f64)),
+        .volatile().runs(|args| args.map(|_| fraction(next_random()))),
     function("uuid() -> VARCHAR").aliases(&["gen_random_uuid", "uuidv4"])
         .about("A version 4 UUID, from the same source as `random()`, so not for secrets.", "length(uuid())", "36")
         .volatile().runs(|args| args.write(&mut |_, out| {
@@ -90,21 +98,44 @@ pub const TABLE: &[Builtin] = &[
 pub const INTERNAL: &[Builtin] =
     &[function("collate(text VARCHAR, name VARCHAR) -> VARCHAR").runs(|args| Ok(args.columns[0].clone()))];
 
+/// What each draw adds to the state of a sequence.
+const STRIDE: u64 = 0x9e37_79b9_7f4a_7c15;
+
 thread_local! {
     pub static TASK: Cell<usize> = const { Cell::new(0) };
+    /// The sequences of the seeds that this task has drawn from.
+    static SEEDED: RefCell<Vec<(u64, u64)>> = const { RefCell::new(Vec::new()) };
     static RANDOM: Cell<u64> = Cell::new(RandomState::new().hash_one(0));
 }
 
 /// Also restarts this thread's `random()` sequence, so that a task that runs twice gives the same rows.
 pub fn begin_task(task: usize, seed: u64) {
     TASK.set(task);
+    SEEDED.with_borrow_mut(Vec::clear);
     RANDOM.set(mix(seed.wrapping_add(task as u64)));
 }
 
 /// SplitMix64.
 pub fn next_random() -> u64 {
-    RANDOM.set(RANDOM.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
+    RANDOM.set(RANDOM.get().wrapping_add(STRIDE));
     mix(RANDOM.get())
+}
+
+/// The same, from a sequence that depends only on the seed and the task.
+pub fn next_seeded(seed: u64) -> u64 {
+    SEEDED.with_borrow_mut(|sequences| {
+        let at = sequences.iter().position(|known| known.0 == seed).unwrap_or_else(|| {
+            sequences.push((seed, mix(mix(seed).wrapping_add(TASK.get() as u64))));
+            sequences.len() - 1
+        });
+        sequences[at].1 = sequences[at].1.wrapping_add(STRIDE);
+        mix(sequences[at].1)
+    })
+}
+
+/// Random bits as a number from 0 up to 1.
+pub fn fraction(bits: u64) -> f64 {
+    (bits >> 11) as f64 / (1u64 << 53) as f64
 }
 
 fn mix(bits: u64) -> u64 {

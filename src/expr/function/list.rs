@@ -55,9 +55,9 @@ pub const TABLE: &[Builtin] = &[
         .about("Folds the list. The lambda takes the result so far, an item and its index.", "list_reduce([1, 2, 3], lambda a, x: 10 * a + x)", "123")
         .binds(|call| Err(call.mismatch())).sees_nulls().fails_if(|_, _| true),
     function("list_first(list LIST) -> ANY").about("The first item.", "list_first([4, 5])", "4")
-        .binds(|call| with("list_extract", call, integer(1))),
+        .binds(|call| call.delegate_with("list_extract", integer(1))),
     function("list_last(list LIST) -> ANY").about("The last item.", "list_last([4, 5])", "5")
-        .binds(|call| with("list_extract", call, integer(-1))),
+        .binds(|call| call.delegate_with("list_extract", integer(-1))),
     function("list_contains(list LIST, item ANY) -> BOOLEAN").aliases(&["list_has", "array_contains", "array_has"])
         .about("Whether the list holds the item.", "list_contains([1, 2], 2)", "true")
         .binds(bind_contains).sees_nulls().shares_lists().runs(|args| {
@@ -180,12 +180,6 @@ pub const TABLE: &[Builtin] = &[
         .binds(Call::in_zone).tries(|args| range(args, true)),
 ];
 
-/// Calls `name` with one more argument.
-fn with(name: &str, Call { mut args, call, .. }: Call, last: Expr) -> Result<Expr> {
-    args.push(last);
-    call(name, args)
-}
-
 /// Gives all the lists one type.
 fn bind_lists(call: Call) -> Result<Call> {
     let to = call.args.iter().try_fold(DataType::Null, |common, arg| common_type(&common, &arg.data_type()));
@@ -216,7 +210,7 @@ fn bind_contains(call: Call) -> Result<Expr> {
     Ok(bound)
 }
 
-fn bind_with_item(mut call: Call) -> Result<Expr> {
+pub fn bind_with_item(mut call: Call) -> Result<Expr> {
     let item = item_type(&call.type_of(0));
     let to = common_type(&item, &adapted(&call.args[1], &item)).ok_or_else(|| call.mismatch())?;
     call.coerce(0, &types::list(to.clone()))?;

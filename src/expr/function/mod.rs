@@ -34,7 +34,7 @@ use std::sync::LazyLock;
 pub use builtin::{Builtin, Function, Kernel};
 use foldhash::HashMap;
 pub use general::begin_task;
-pub use hive::{PARTITION_ID, hive_overload};
+pub use hive::{PARTITION_ID, spelling_of as hive_spelling};
 pub(super) use like::like_prefix;
 pub use record::struct_pack;
 
@@ -62,11 +62,14 @@ const SECTIONS: &[(&str, &[Builtin])] = &[
     ("JSON", json::TABLE),
     ("Whole JSON values", json_whole::TABLE),
     ("JSON as lists and structs", json_nested::TABLE),
-    ("From Hive and Spark SQL", hive::TABLE),
+    ("From Hive and Spark SQL", hive::general::TABLE),
+    ("Hive: text", hive::text::TABLE),
+    ("Hive: dates and times", hive::time::TABLE),
+    ("Hive: arrays, maps and structs", hive::collection::TABLE),
 ];
 
 /// The steps of casts and of table functions, which the manual leaves out.
-const INTERNAL: [&[Builtin]; 3] = [general::INTERNAL, json_nested::INTERNAL, encoding::INTERNAL];
+const INTERNAL: &[&[Builtin]] = &[general::INTERNAL, json_nested::INTERNAL, encoding::INTERNAL, hive::time::INTERNAL];
 
 fn builtins() -> impl Iterator<Item = &'static Builtin> {
     SECTIONS.iter().flat_map(|(_, table)| *table)
@@ -75,7 +78,7 @@ fn builtins() -> impl Iterator<Item = &'static Builtin> {
 static BY_NAME: LazyLock<HashMap<&str, &Builtin>> = LazyLock::new(|| {
     let names = |function: &'static Builtin| function.about.aliases.iter().chain([&function.about.name]);
     builtins()
-        .chain(INTERNAL.into_iter().flatten())
+        .chain(INTERNAL.iter().copied().flatten())
         .flat_map(|function| names(function).map(move |&name| (name, function)))
         .collect()
 });
@@ -91,6 +94,12 @@ pub fn sections() -> impl Iterator<Item = (&'static str, Vec<&'static Function>)
     SECTIONS.iter().map(|(title, table)| (*title, table.iter().map(|function| &function.about).collect()))
 }
 
+/// Hive's functions that share a name with one of those, for other arguments.
+#[cfg(test)]
+pub fn overloads() -> Vec<&'static Function> {
+    hive::overload::OVERLOADS.iter().map(|function| &function.about).collect()
+}
+
 pub fn is_function(name: &str) -> bool {
     BY_NAME.contains_key(name.to_ascii_lowercase().as_str())
 }
@@ -102,7 +111,12 @@ pub fn find(name: &str) -> Result<&'static Builtin> {
 
 /// Binds a call of a function or an operator, by any of its names in any case.
 pub fn call(name: &str, args: Vec<Expr>) -> Result<Expr> {
-    find(&name.to_ascii_lowercase())?.bind(args, call)
+    let name = name.to_ascii_lowercase();
+    let function = find(&name)?;
+    match hive::overload(&name, &args) {
+        Some(overload) => function.bind(args.clone(), call).or_else(|_| overload.bind(args, call)),
+        None => function.bind(args, call),
+    }
 }
 
 /// Binds `name(list, lambda …)` inside `depth` other lambdas. `args` are those beside the lambda.

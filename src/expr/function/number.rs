@@ -101,12 +101,12 @@ fn is_exact(_: &[Expr], to: &DataType) -> bool {
 }
 
 /// A FLOAT is computed as a DOUBLE.
-fn unary(args: &Args, apply: impl Fn(f64) -> f64) -> Result<ArrayRef> {
+pub fn unary(args: &Args, apply: impl Fn(f64) -> f64) -> Result<ArrayRef> {
     let numbers = native::<f64>(&cast_column(&args.columns[0], &DataType::Float64)?);
     cast_column(&primitive(numbers.iter().map(|&x| apply(x)).collect(), args.nulls(), &DataType::Float64), args.to)
 }
 
-fn binary(args: &Args, apply: fn(f64, f64) -> f64) -> Result<ArrayRef> {
+pub fn binary(args: &Args, apply: fn(f64, f64) -> f64) -> Result<ArrayRef> {
     let (x, y) = (args.values::<f64>(0), args.values::<f64>(1));
     args.map(|row| apply(x.at(row), y.at(row)))
 }

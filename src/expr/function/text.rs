@@ -13,6 +13,7 @@ use crate::data::types::{BLOB, TEXT};
 use crate::data::views::Substrings;
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
+use crate::expr::gather::take;
 use crate::expr::limit;
 use crate::expr::tree::Expr;
 
@@ -93,8 +94,11 @@ pub const TABLE: &[Builtin] = &[
     function("rpad(text VARCHAR, width BIGINT, fill? VARCHAR) -> VARCHAR")
         .about("Fills on the right, or cuts, to `width` characters.", "rpad('a', 4, 'xy')", "axyx")
         .tries(|args| pad(args, false)),
-    function("repeat(text VARCHAR, count BIGINT) -> VARCHAR").about("The text `count` times.", "repeat('ab', 2)", "abab")
+    function("repeat(x VARCHAR|BLOB|LIST, count BIGINT) -> x").about("The text, or a list's items, `count` times.", "repeat('ab', 2)", "abab")
         .tries(|args| {
+            if *args.to != TEXT {
+                return repeat_items(args);
+            }
             let (texts, counts) = (args.texts(0), args.values::<i64>(1));
             args.try_write(&mut |row, out| {
                 let count = counts.at(row).max(0) as usize;
@@ -221,6 +225,26 @@ fn split(args: &Args) -> Result<ArrayRef> {
         Ok(slices.count())
     })?;
     ends.of(slices.finish(None))
+}
+
+/// Of a BLOB or a list.
+fn repeat_items(args: &Args) -> Result<ArrayRef> {
+    let counts = args.values::<i64>(1);
+    let times = |row: usize, bytes: usize| {
+        let count = if bytes == 0 { 0 } else { counts.at(row).max(0) as usize };
+        limit::check(bytes.saturating_mul(count)).map(|()| count)
+    };
+    if *args.to == BLOB {
+        let bytes = args.bytes(0);
+        return args.blobs(&|row| Ok(bytes(row).repeat(times(row, bytes(row).len())?)));
+    }
+    let (lists, mut positions) = (args.lists(0), Vec::new());
+    let ends = args.list_ends(&mut |row| {
+        let copies = std::iter::repeat_n(lists.at(row), times(row, size_of::<u64>() * lists.at(row).len())?);
+        positions.extend(copies.flatten().map(|at| at as u32));
+        Ok(positions.len())
+    })?;
+    ends.of(take(lists.items(), &positions.into())?)
 }
 
 fn has_list(call: &Call) -> bool {
