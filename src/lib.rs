@@ -41,6 +41,8 @@ mod dataset;
 mod error;
 mod expr;
 mod format;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod job;
 mod memory;
 mod plan;

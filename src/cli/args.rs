@@ -57,7 +57,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "profile")]
     pub check: bool,
 
-    /// Read the tables of this call as lines, csv, tsv, json or text [default: guessed]
+    /// Read the tables of this call as lines, csv, tsv, json or text
     #[arg(long, help_heading = "Input", value_name = "FORMAT", ignore_case = true, hide_possible_values = true)]
     input: Option<InputFormat>,
 

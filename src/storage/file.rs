@@ -54,7 +54,7 @@ enum Handle {
 pub type Expected = (Range<u64>, u64);
 
 impl StoredFile {
-    #[cfg(any(test, fuzzing))]
+    #[cfg(test)]
     pub fn local(path: &Path) -> Result<Self> {
         let metadata = path.metadata().map_err(|cause| read_error(&path.to_string_lossy(), &cause))?;
         Ok(Self::listed(path, &metadata))

@@ -12,6 +12,7 @@ mod partitions;
 mod peak_memory;
 mod queries;
 mod repl;
+mod shell;
 mod slt;
 mod statements;
 mod support;

@@ -4,6 +4,8 @@
 //! crate parses footers, and assembles nested columns from the pages that [`read`] gives it.
 
 mod encoding;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod read;
 mod snappy;
 #[cfg(test)]

@@ -174,6 +174,7 @@ impl Pipe<'_> {
         let failed = |cause| Error::io(format_args!("run {}", self.script.name), &cause);
         let process = match &mut self.process {
             Some(process) => process,
+            None if self.context.is_checking() => return Err(Error::unchecked(format!("runs {}", self.script.name))),
             none => none.insert(self.script.start(self.partition).map_err(failed)?),
         };
         work(process, self.context).map_err(failed)

@@ -59,7 +59,7 @@ impl Decompressor {
     }
 
     /// One that runs as it would on any processor.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn portable() -> Self {
         Self {
             literal: 0,
