@@ -25,7 +25,7 @@ pub use accumulator::Accumulator;
 pub use bind::{call, custom_call};
 pub use call::{AggregateCall, AggregateFunction, Quantiles};
 pub use custom::{Aggregate, CustomAggregate, register};
-pub use formula::{Finish, Formula, SOLE_RESULT, formula};
+pub use formula::{Formula, formula};
 pub use holistic::SortedValues;
 pub use table::{EXAMPLE_ROWS, functions, is_aggregate, window_function, window_functions};
 pub use window_call::{Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};

@@ -274,4 +274,7 @@ static WINDOWS: &[Function] = &[
     function!("nth_value": "nth_value(x, n)",
         "The value from the frame's nth row.",
         "nth_value(n, 2) OVER (ORDER BY n)" => "NULL, 2, 2, 2"),
+    function!("fill": "fill(x)",
+        "`x`, or where it is NULL, the value on the line through the two nearest, along the one key of ORDER BY.",
+        "fill(nullif(10 * n, 20)) OVER (ORDER BY n)" => "10, 20, 20, 70"),
 ];

@@ -72,8 +72,17 @@ pub enum FrameBound {
     CurrentRow,
     /// For ROWS and GROUPS: this many after the current one, or before it if negative.
     Offset(i64),
+    /// For ROWS and GROUPS: as many after the current one, or before it, as a BIGINT of the row says.
+    Varying {
+        count: Expr,
+        precedes: bool,
+    },
     /// For RANGE: where the window's one sort key reaches this value, such as `key - 3`, which has the key's type.
     Key(Expr),
+}
+
+impl FrameBound {
+    pub const BAD_OFFSET: &str = "a frame's offset cannot be negative or NULL";
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -95,7 +104,7 @@ macro_rules! exprs {
             _ => vec![],
         };
         for bound in $bounds {
-            if let FrameBound::Key(key) = bound {
+            if let FrameBound::Key(key) | FrameBound::Varying { count: key, .. } = bound {
                 exprs.push(key);
             }
         }

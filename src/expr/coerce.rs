@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 
+use super::collation::{collation_key, shared_collation};
 use super::statement::in_session_zone;
 use super::tree::{Comparison, Expr};
 use super::word::{Exact, is_integer};
@@ -80,7 +81,7 @@ pub fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {
         (Timestamp(..), Timestamp(..)) => types::timestamp_tz(),
         (List(a), List(b)) => types::list(common_type(a.data_type(), b.data_type())?),
         (Map(a, _), Map(b, _)) => Map(field(a.name(), common_type(a.data_type(), b.data_type())?, false), false),
-        (Struct(a), Struct(b)) => Struct(common_fields(a, b)?),
+        (Struct(a), Struct(b)) => Struct(common_fields(a, b, common_type)?),
         _ => return None,
     })
 }
@@ -89,10 +90,13 @@ fn field(name: &str, data_type: DataType, nullable: bool) -> Arc<Field> {
     Arc::new(Field::new(name, data_type, nullable))
 }
 
-fn common_fields(left: &Fields, right: &Fields) -> Option<Fields> {
+/// Finds the type in which values of two types meet.
+type Merge = fn(&DataType, &DataType) -> Option<DataType>;
+
+fn common_fields(left: &Fields, right: &Fields, merge_types: Merge) -> Option<Fields> {
     let merge = |a: &Field, b: &Field| {
         let name = if a.name().is_empty() { b.name() } else { a.name() };
-        Some(field(name, common_type(a.data_type(), b.data_type())?, a.is_nullable() || b.is_nullable()))
+        Some(field(name, merge_types(a.data_type(), b.data_type())?, a.is_nullable() || b.is_nullable()))
     };
     if is_tuple(left) || is_tuple(right) {
         return (left.len() == right.len()).then(|| left.iter().zip(right).map(|(a, b)| merge(a, b)).collect())?;
@@ -102,9 +106,32 @@ fn common_fields(left: &Fields, right: &Fields) -> Option<Fields> {
     shared.chain(added.map(|b| Some(b.clone()))).collect()
 }
 
+/// The items of a row value such as `(a, b)`.
+fn row_items(expr: &Expr) -> Option<&[Expr]> {
+    match expr {
+        Expr::Call { name, args, data_type: DataType::Struct(fields) } if name == "row" && is_tuple(fields) => {
+            Some(args)
+        }
+        _ => None,
+    }
+}
+
+/// Whether it is a text literal, or a row value with one in it.
+fn adapts_text(expr: &Expr) -> bool {
+    expr.as_text().is_some() || row_items(expr).is_some_and(|items| items.iter().any(adapts_text))
+}
+
 /// The type of `expr` where it meets a value of type `other`.
 pub(super) fn adapted(expr: &Expr, other: &DataType) -> DataType {
     let own = expr.data_type();
+    if let (Some(items), DataType::Struct(others)) = (row_items(expr), other)
+        && items.len() == others.len()
+    {
+        let adapt = |(item, other): (&Expr, &Arc<Field>)| {
+            field("", if adapts_text(item) { adapted(item, other.data_type()) } else { item.data_type() }, true)
+        };
+        return DataType::Struct(items.iter().zip(others).map(adapt).collect());
+    }
     let adapts = match expr.as_value() {
         Some(Value::Text(text)) if own == TEXT => {
             !other.is_null() && (!types::is_json(other) || parts::document(text).is_ok())
@@ -118,10 +145,10 @@ pub(super) fn adapted(expr: &Expr, other: &DataType) -> DataType {
 }
 
 /// The type that `merge` finds for all of `exprs`, or the two types that it could not merge.
-fn meet(exprs: &[&Expr], merge: fn(&DataType, &DataType) -> Option<DataType>) -> Result<DataType, [String; 2]> {
-    let adapts = |expr: &&Expr| expr.as_text().is_some() || expr.as_value().is_some() && expr.data_type().is_integer();
+fn meet(exprs: &[&Expr], merge: Merge) -> Result<DataType, [String; 2]> {
+    let adapts = |expr: &&Expr| adapts_text(expr) || expr.as_value().is_some() && expr.data_type().is_integer();
     let (mut literals, fixed): (Vec<&Expr>, Vec<&Expr>) = exprs.iter().copied().partition(adapts);
-    literals.sort_by_key(|literal| literal.as_text().is_some());
+    literals.sort_by_key(|literal| (adapts_text(literal), literal.is_constant()));
     fixed.into_iter().chain(literals).try_fold(DataType::Null, |common, expr| {
         let own = adapted(expr, &common);
         merge(&common, &own).ok_or_else(|| [types::name(&common), types::name(&own)])
@@ -143,7 +170,11 @@ fn equality_type(left: &DataType, right: &DataType) -> Option<DataType> {
         (&TEXT, other) | (other, &TEXT) => Some(other.clone()),
         (json, other) | (other, json) if types::is_json(json) && !types::is_json(other) => Some(other.clone()),
         (DataType::Boolean, other) | (other, DataType::Boolean) if other.is_numeric() => Some(other.clone()),
-        _ => common_type(left, right),
+        _ => common_type(left, right).or_else(|| match (left, right) {
+            (DataType::List(a), DataType::List(b)) => equality_type(a.data_type(), b.data_type()).map(types::list),
+            (DataType::Struct(a), DataType::Struct(b)) => common_fields(a, b, equality_type).map(DataType::Struct),
+            _ => None,
+        }),
     }
 }
 
@@ -151,7 +182,7 @@ fn incomparable([left, right]: [String; 2]) -> Error {
     Error::invalid(format!("cannot compare {left} with {right}")).with_hint("cast one side to the type of the other")
 }
 
-fn sides(left: Expr, right: Expr, merge: fn(&DataType, &DataType) -> Option<DataType>) -> Result<(Expr, Expr)> {
+fn sides(left: Expr, right: Expr, merge: Merge) -> Result<(Expr, Expr)> {
     let to = types::without_json(&meet(&[&left, &right], merge).map_err(incomparable)?);
     Ok((coerce(left, &to)?, coerce(right, &to)?))
 }
@@ -164,6 +195,8 @@ pub fn comparable(left: Expr, right: Expr) -> Result<(Expr, Expr)> {
 pub fn compare(op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
     let orders = op.mirrored() != op;
     let (left, right) = sides(left, right, if orders { common_type } else { equality_type })?;
+    let collation = shared_collation([&left, &right])?;
+    let [left, right] = [left, right].map(|side| collation_key(side, collation.as_deref()));
     Ok(Expr::Compare { op, left: left.into(), right: right.into() })
 }
 
@@ -171,10 +204,12 @@ pub fn compare(op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
 pub fn in_list(input: Expr, items: Vec<Expr>) -> Result<Expr> {
     let to = meet(&[&input].into_iter().chain(&items).collect::<Vec<_>>(), equality_type).map_err(incomparable)?;
     let to = types::without_json(&to);
-    let input = Box::new(coerce(input, &to)?);
+    let collation = shared_collation([&input].into_iter().chain(&items))?;
+    let key = |value: Expr| coerce(value, &to).map(|value| collation_key(value, collation.as_deref()));
+    let input = Box::new(key(input)?);
     let (mut values, mut tests) = (Vec::new(), Vec::new());
     for item in items {
-        match coerce(item, &to)?.fold() {
+        match key(item)?.fold() {
             Expr::Literal(scalar) => values.push(scalar.value),
             item => tests.push(Expr::Compare { op: Comparison::Equal, left: input.clone(), right: item.into() }),
         }

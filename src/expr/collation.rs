@@ -1,12 +1,13 @@
 //! Collations. A collated text is marked by a call that changes nothing, and is compared by a key.
+//!
+//! Only the binder reads the marks. A plan compares, sorts and groups the keys, as it would any text.
 
-use super::function::call;
 use super::tree::Expr;
-use crate::data::types;
+use crate::data::Value;
+use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
 
 const MARK: &str = "collate";
-
 /// The function that makes each collation's key. Those without one compare bytes.
 const COLLATIONS: [(&str, Option<&str>); 6] = [
     ("nocase", Some("lower")),
@@ -22,46 +23,65 @@ pub fn collate(text: Expr, name: &str) -> Result<Expr> {
     let name = name.to_ascii_lowercase();
     if let Some(unknown) = name.split('.').find(|part| COLLATIONS.iter().all(|(known, _)| known != part)) {
         return Err(Error::unsupported(format!("the collation {unknown}")).with_hint("use NOCASE, NOACCENT or NFC"));
-    } else if text.data_type() != types::TEXT && !text.data_type().is_null() {
-        return Err(Error::invalid(format!("COLLATE takes a VARCHAR, not {}", types::name(&text.data_type()))));
     }
-    call(MARK, vec![text, Expr::text(&name)])
+    let parts = COLLATIONS.iter().map(|known| known.0).filter(|known| name.split('.').any(|part| part == *known));
+    let name = parts.collect::<Vec<_>>().join(".");
+    match text.data_type() {
+        TEXT => Ok(marked(text, Some(&name))),
+        other if other.is_null() => Ok(marked(Expr::literal(Value::Null, TEXT), Some(&name))),
+        other => Err(Error::invalid(format!("COLLATE takes a VARCHAR, not {}", types::name(&other)))),
+    }
+}
+
+/// A text with a collation that [`collation_of`] gave. Any other value stays as it is.
+pub fn marked(text: Expr, collation: Option<&str>) -> Expr {
+    match collation {
+        Some(name) if text.data_type() == TEXT => {
+            Expr::Call { name: MARK.into(), args: vec![unmarked(text), Expr::text(name)], data_type: TEXT }
+        }
+        _ => text,
+    }
+}
+
+pub fn unmarked(text: Expr) -> Expr {
+    match text {
+        Expr::Call { name, mut args, .. } if name == MARK => args.swap_remove(0),
+        text => text,
+    }
 }
 
 /// The collation of a marked text, or of the first one that a text is computed from.
 pub fn collation_of(text: &Expr) -> Option<&str> {
     match text {
         Expr::Call { name, args, .. } if name == MARK => args[1].as_text(),
-        Expr::Call { args, .. } | Expr::Coalesce(args) if text.data_type() == types::TEXT => {
-            args.iter().find_map(collation_of)
+        _ if text.data_type() != TEXT => None,
+        _ => text.children().into_iter().find_map(collation_of),
+    }
+}
+
+/// The collation under which these values are compared with each other.
+pub fn shared_collation<'a>(values: impl IntoIterator<Item = &'a Expr>) -> Result<Option<String>> {
+    let mut collations = values.into_iter().filter_map(collation_of);
+    let first = collations.next();
+    match (first, collations.find(|other| Some(*other) != first)) {
+        (Some(first), Some(other)) => {
+            Err(Error::invalid(format!("the collations {first} and {other} cannot be compared"))
+                .with_hint("give both sides the same COLLATE"))
         }
-        _ => None,
+        _ => Ok(first.map(String::from)),
     }
 }
 
-/// What stands for `text` where it is compared, sorted or grouped.
-pub fn collation_key(text: Expr, collation: &str) -> Result<Expr> {
-    let mut steps = COLLATIONS.iter().filter(|(name, _)| collation.split('.').any(|part| part == *name));
-    steps.try_fold(unmarked(text), |text, (_, step)| match step {
-        Some(function) => call(function, vec![text]),
-        None => Ok(text),
-    })
+/// What stands for `value` where it is compared under `collation`.
+pub fn collation_key(value: Expr, collation: Option<&str>) -> Expr {
+    let Some(collation) = collation.filter(|_| value.data_type() == TEXT) else { return value };
+    let steps = COLLATIONS.iter().filter(|(name, _)| collation.split('.').any(|part| part == *name));
+    let apply = |text, function: &str| Expr::Call { name: function.into(), args: vec![text], data_type: TEXT };
+    steps.filter_map(|step| step.1).fold(unmarked(value), apply)
 }
 
-fn unmarked(text: Expr) -> Expr {
-    match text {
-        Expr::Call { name, mut args, .. } if name == MARK => unmarked(args.swap_remove(0)),
-        text => text,
-    }
-}
-
-/// The keys of texts that are compared with each other, if one of them has a collation.
-pub fn collation_keys(texts: Vec<Expr>) -> Result<Vec<Expr>> {
-    let mut collations = texts.iter().filter_map(collation_of);
-    let Some(collation) = collations.next().map(String::from) else { return Ok(texts) };
-    if let Some(other) = collations.find(|other| *other != collation) {
-        return Err(Error::invalid(format!("the collations {collation} and {other} cannot be compared")));
-    }
-    let key = |text: Expr| if text.data_type() == types::TEXT { collation_key(text, &collation) } else { Ok(text) };
-    texts.into_iter().map(key).collect()
+/// What stands for `value` where it is sorted or grouped.
+pub fn own_key(value: Expr) -> Expr {
+    let collation = collation_of(&value).map(String::from);
+    collation_key(value, collation.as_deref())
 }

@@ -39,7 +39,7 @@ mod zone;
 pub use bounds::Bounds;
 pub use cast::{cast_column, conform, in_zone};
 pub use coerce::{cast, common_type, comparable, compare, in_list, unify, without_json};
-pub use collation::{collate, collation_key, collation_keys, collation_of};
+pub use collation::{collate, collation_of, marked, own_key, shared_collation, unmarked};
 pub use custom::{CustomFunction, ScalarFunction, custom_call};
 pub use function::hive_spelling;
 pub use function::{Function, PARTITION_ID, begin_task, call, call_with_lambda, functions, is_function, struct_pack};

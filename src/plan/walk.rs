@@ -198,7 +198,7 @@ impl Plan {
     }
 
     /// The same columns, from a node whose copies all read the rows of one run.
-    pub(super) fn share(self, names: &mut Names) -> Plan {
+    pub fn share(self, names: &mut Names) -> Plan {
         let columns = self.ids().into_iter().zip(0..).collect();
         Self::Shared { plan: SharedPlan::new(self.copy(names)), columns }
     }

@@ -10,7 +10,7 @@ use super::syntax::{Parts, plain_arguments};
 use super::title;
 use crate::aggregate::{self, AggregateCall, Formula};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
+use crate::expr::{Expr, collation_of, marked};
 use crate::plan::{columns_of, only_if};
 
 impl Binder<'_> {
@@ -35,14 +35,15 @@ impl Binder<'_> {
             return Err(frame.clause.refuse("an aggregate"));
         }
         let set_aside = |call: AggregateCall| {
-            let data_type = call.data_type.clone();
+            let (data_type, collation) =
+                (call.data_type.clone(), call.args.first().and_then(collation_of).map(String::from));
             let known = frame.aggregates.iter().find(|known| known.1 == call && !call.exprs().any(Expr::is_volatile));
             let id = known.map(|known| known.0).unwrap_or_else(|| {
                 let id = self.names.fresh(call.to_sql(&|arg| arg.to_sql(&|id| self.names.of(id).into())));
                 frame.aggregates.push((id, call));
                 id
             });
-            Expr::Column(id, data_type)
+            marked(Expr::Column(id, data_type), collation.as_deref())
         };
         finish(calls.into_iter().map(set_aside).collect())
     }
@@ -51,8 +52,8 @@ impl Binder<'_> {
         let parts = Parts::of(written)?;
         refuse([(parts.ignores_nulls, &format!("IGNORE NULLS in {name}"))])?;
         let mut args = self.exprs(parts.args)?;
-        let mut order_by = self.sort_keys(parts.order_by, None)?;
-        order_by.extend(self.sort_keys(&written.within_group, None)?);
+        let mut order_by = self.written_keys(parts.order_by, None)?;
+        order_by.extend(self.written_keys(&written.within_group, None)?);
         let takes_key =
             matches!(name, "quantile_cont" | "quantile_disc") && args.len() == 1 && !written.within_group.is_empty();
         if takes_key || matches!(name, "percentile_cont" | "percentile_disc") || name == "mode" && args.is_empty() {
@@ -75,9 +76,10 @@ impl Binder<'_> {
                 }
             }
         }
+        let order_by = super::order::collated(order_by);
         let mut formula = match self.catalog.aggregate(name) {
             Some(custom) => Formula::of(aggregate::custom_call(custom, args.clone())?),
-            None => aggregate::formula(name, args.clone())?,
+            None => super::collate::aggregate(name, args.clone(), parts.is_distinct)?,
         };
         refuse([(parts.is_distinct && formula.calls.len() > 1, &format!("DISTINCT in {name}"))])?;
         let filter = written.filter.as_ref().map(|filter| self.condition(filter)).transpose()?;

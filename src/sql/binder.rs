@@ -46,6 +46,7 @@ pub struct Binder<'a> {
     pub expanded_nodes: usize,
     /// Whether the plan is to be shown, and not run.
     pub is_only_planned: bool,
+    pub recursions: super::recursion_limit::Recursions,
     /// Whether views are being bound for `information_schema.columns`.
     pub lists_columns: bool,
 }
@@ -127,6 +128,12 @@ impl Bound {
         Ok(&self.fields[scope::require(&self.fields, name)?])
     }
 
+    /// With each field's collation in its expression, as a `FROM` clause has it.
+    pub fn collated(mut self) -> Self {
+        self.fields.iter_mut().filter(|field| field.collation.is_some()).for_each(|field| field.expr = field.value());
+        self
+    }
+
     /// Gives these names to the first columns, and makes all names differ.
     pub fn renamed(mut self, names: &[String]) -> Result<Self> {
         if names.len() > self.fields.len() {
@@ -155,6 +162,7 @@ impl<'a> Binder<'a> {
             expanded_nodes: 0,
             is_only_planned: false,
             lists_columns: false,
+            recursions: Default::default(),
         }
     }
 
@@ -165,6 +173,7 @@ impl<'a> Binder<'a> {
                 "a PIVOT, a LIMIT or a recursive query that reads an outer query's columns",
             ));
         }
+        self.recursions.check_finished(&bound.plan)?;
         bound.plan.for_each_node(&mut |node| {
             if let Plan::Scan { source, .. } = node {
                 source.expect_rescan();
@@ -223,12 +232,13 @@ impl<'a> Binder<'a> {
         let mut free: HashSet<_> = ids.iter().copied().collect();
         let mut exprs = Vec::new();
         for field in &mut fields {
+            field.expr = expr::unmarked(std::mem::replace(&mut field.expr, plan::truth(true)));
             let id = match field.expr {
                 Expr::Column(id, _) if free.remove(&id) => id,
                 _ => self.names.fresh(&field.name),
             };
             let column = Expr::Column(id, field.expr.data_type());
-            let column = Field::new(&field.name, column);
+            let column = Field { collation: field.collation.take(), ..Field::new(&field.name, column) };
             exprs.push((id, std::mem::replace(field, column).expr));
         }
         let changes_nothing = exprs.iter().map(|item| item.0).eq(ids);

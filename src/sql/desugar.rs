@@ -4,9 +4,8 @@
 //! |---|---|
 //! | `DESCRIBE q`, `SUMMARIZE q`, `SHOW TABLES`, `PIVOT t ON …`, `UNPIVOT t ON …` | an internal table function |
 //! | `ASOF JOIN` | `GLOBAL JOIN` |
-//! | `USING SAMPLE n` | `PREWHERE` and an internal function |
 //! | a frame's `EXCLUDE …` | an internal name as the first key of `PARTITION BY` |
-//! | `[f(x) FOR x IN l IF c]`, `x -> f(x)` | calls with `lambda x: f(x)` |
+//! | `[f(x) FOR x IN l IF c]` | calls with `lambda x: f(x)` |
 //! | `FILTER (c)`, `a ** b`, `a ISNULL`, `TABLE t` | `FILTER (WHERE c)`, `a ^ b`, `a IS NULL`, `FROM t` |
 //! | `* LIKE p`, `*COLUMNS(…)`, `BY *` | `COLUMNS(lambda c: c LIKE p)`, an internal function, `BY ALL` |
 //! | `#2` | an internal name |
@@ -18,10 +17,6 @@ use super::dialect::syntax_error;
 use super::location::Locate;
 use super::token_tree::{INTERNAL, Tree, fill, starts_with};
 use crate::error::{Error, Result};
-
-/// Those in whose second argument `->` is no JSON operator.
-const LAMBDA_FUNCTIONS: &str =
-    "list_transform list_apply array_transform array_apply apply list_filter array_filter filter";
 
 /// The internal function that stands for `*COLUMNS`.
 pub const UNPACKED: &str = "*columns";
@@ -41,15 +36,6 @@ pub fn desugar(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
             Token::Sharp if let Some(Token::Number(position, _)) = ahead.first().map(Tree::kind) => {
                 tree.token.token = Token::make_word(position, Some(INTERNAL));
                 rest.next();
-            }
-            Token::Mod
-                if out.len() > 1
-                    && out[out.len() - 2].is("limit")
-                    && ahead.first().is_none_or(|next| next.is("offset")) =>
-            {
-                return Err(Error::unsupported("LIMIT with a percentage")
-                    .with_hint("use USING SAMPLE")
-                    .near(span.start));
             }
             // In an expression, the parser knows a query only by its first word.
             Token::LParen if out.is_empty() && !is_statement && starts_with(ahead, &["union except intersect"]) => {
@@ -73,17 +59,6 @@ pub fn desugar(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
                 {
                     out.extend(fill("IS NULL", span, []));
                     continue;
-                } else if tree.is("using") && starts_with(ahead, &["sample"]) || tree.is("tablesample") {
-                    let skipped = usize::from(tree.is("using"));
-                    let (count, unit, length) = sample(&ahead[skipped..]).near(span.start)?;
-                    let template = if skipped > 0 {
-                        format!("PREWHERE [{unit} ( ? )")
-                    } else {
-                        format!("TABLESAMPLE ( ? {unit} )")
-                    };
-                    out.extend(fill(&template, span, [vec![count]]));
-                    rest.nth(skipped + length - 1);
-                    continue;
                 } else if ahead
                     .iter()
                     .take(3)
@@ -92,7 +67,7 @@ pub fn desugar(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
                 {
                     if tree.is("asof") {
                         tree.token.token = Token::make_keyword("GLOBAL");
-                    } else if tree.is("global positional") {
+                    } else if tree.is("global") {
                         return Err(Error::unsupported(format!("{} JOIN", tree.kind().to_string().to_uppercase()))
                             .near(span.start));
                     }
@@ -125,8 +100,6 @@ pub fn desugar(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
                 if follows("filter") && out.len() > 1 && out[out.len() - 2].is("(") && !starts_with(inside, &["where"])
                 {
                     inside.splice(..0, fill("WHERE", span, []));
-                } else if follows(LAMBDA_FUNCTIONS) {
-                    arrow_lambda(inside, out.len() > 1 && out[out.len() - 2].is("."));
                 } else if follows("over as") {
                     frame_exclusion(inside, span);
                 }
@@ -203,6 +176,7 @@ fn reshape(first: &Tree, rest: &[Tree]) -> Result<Vec<Tree>> {
         let Some(from) = (0..end).rfind(is_start) else { return fill("NULL", span, []) };
         let list =
             body[from + starts[at].len()..std::mem::replace(&mut end, from).max(from + starts[at].len())].to_vec();
+        let list = if name == "pivot" && at == 0 { super::query_forms::pivot_keys(list) } else { list };
         fill("( SELECT ? )", span, [list])
     };
     let (third, second, on) = (take(2), take(1), take(0));
@@ -214,31 +188,6 @@ fn reshape(first: &Tree, rest: &[Tree]) -> Result<Vec<Tree>> {
         span,
         [body[..end].to_vec(), on, second, third, tail.to_vec()],
     ))
-}
-
-/// A sample's size, its unit, and how many trees it takes up. Every method gives a uniform sample.
-fn sample(trees: &[Tree]) -> Result<(Tree, &'static str, usize)> {
-    const METHODS: &str = "reservoir bernoulli system";
-    let refusal =
-        || Error::unsupported("this kind of sample").with_hint("give a size and no seed, as in 100 ROWS or 10%");
-    let (count, unit, mut length) = match trees {
-        [method, group, ..] if method.is(METHODS) && group.is("(") => {
-            sample(group.inside()).map(|(count, unit, _)| (count, unit, 2))?
-        }
-        [group, ..] if group.is("(") => sample(group.inside()).map(|(count, unit, _)| (count, unit, 1))?,
-        [count, unit, ..] if unit.is("% percent") => (count.clone(), "PERCENT", 2),
-        [count, unit, ..] if unit.is("rows") => (count.clone(), "ROWS", 2),
-        [count, ..] => (count.clone(), "ROWS", 1),
-        [] => return Err(refusal()),
-    };
-    if trees.get(length).is_some_and(|next| matches!(next.inside(), [method] if method.is(METHODS))) {
-        length += 1;
-    }
-    let is_whole = trees[..length].iter().all(|tree| tree.inside().len() <= 2);
-    if !is_whole || starts_with(&trees[length..], &["repeatable ("]) {
-        return Err(refusal());
-    }
-    Ok((count, unit, length))
 }
 
 /// `value FOR names IN list [IF condition]`.
@@ -257,14 +206,6 @@ fn comprehension(inside: &mut Vec<Tree>, span: Span) -> Option<Vec<Tree>> {
         list = fill("list_filter ( ? , lambda ? : ? )", span, [list, names.clone(), condition]);
     }
     Some(fill("list_transform ( ? , lambda ? : ? )", span, [list, names, std::mem::take(inside)]))
-}
-
-fn arrow_lambda(args: &mut Vec<Tree>, is_method: bool) {
-    let start = if is_method { Some(0) } else { args.iter().position(|tree| tree.is(",")).map(|at| at + 1) };
-    if let Some(start) = start.filter(|start| args.get(start + 1).is_some_and(|arrow| arrow.is("->"))) {
-        let lambda = fill("lambda ? :", args[start].token.span, [vec![args[start].clone()]]);
-        args.splice(start..start + 2, lambda);
-    }
 }
 
 fn frame_exclusion(window: &mut Vec<Tree>, span: Span) {

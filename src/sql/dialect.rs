@@ -103,6 +103,7 @@ impl Dialect for Grammar {
                 OTHER_OPERATOR
             }
             Token::Colon => 0,
+            Token::Word(word) if word.keyword == Keyword::COLLATE => TIME_ZONE + 1,
             Token::Word(word)
                 if matches!(word.keyword, Keyword::XOR | Keyword::DIV | Keyword::MEMBER | Keyword::MATCH) =>
             {

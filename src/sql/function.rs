@@ -83,7 +83,6 @@ impl Binder<'_> {
     /// `receiver.f(x)` is `f(receiver, x)`.
     pub fn method(&mut self, receiver: Expr, call: &ast::Function) -> Result<Expr> {
         let name = name_of(call)?;
-        refuse([(self.is_aggregate(&name) || name == "unnest", &format!("calling {name} after a dot"))])?;
         self.scalar_call(&name, Some(receiver), call)
     }
 

@@ -13,6 +13,7 @@ use super::location::{Locate, refuse};
 use super::scope::Field;
 use super::{limits, order, syntax};
 use crate::aggregate::AggregateCall;
+use crate::data::types::TEXT;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
 use crate::plan::{self, ColumnId, JoinKind, Plan, bigint, columns_of};
@@ -115,16 +116,25 @@ impl Binder<'_> {
         mut above: Vec<&mut Expr>,
     ) -> Result<Plan> {
         let Grouping { keys, mut sets } = grouping;
-        let aggregates = std::mem::take(&mut frame.aggregates);
+        let mut aggregates = std::mem::take(&mut frame.aggregates);
+        // A collated text is grouped by its key, and spelled as in the group's first row.
+        let mut spellings = Vec::new();
+        for (at, text) in keys.iter().enumerate().filter(|(_, key)| expr::collation_of(key).is_some()) {
+            let text = expr::unmarked(text.clone());
+            let first = self.names.holding(&text);
+            aggregates.push((first, crate::aggregate::call("first", vec![text.clone()])?));
+            spellings.push((at, first, (self.names.like(first), text)));
+        }
         let input = frame
             .pending
             .supply(input, columns_of(keys.iter().chain(aggregates.iter().flat_map(|call| call.1.exprs()))));
         let gone = input.id_set();
-        let keys: Vec<_> = keys.into_iter().map(|key| (self.names.holding(&key), key)).collect();
+        let keys: Vec<_> = keys.into_iter().map(expr::own_key).map(|key| (self.names.holding(&key), key)).collect();
+        let known: Vec<_> = keys.iter().chain(spellings.iter().map(|spelling| &spelling.2)).cloned().collect();
 
         let mut stray = None;
         let mut regroup = |expr: &mut Expr| {
-            lift(expr, &keys);
+            lift(expr, &known);
             expr.for_each_column(&mut |id| stray = stray.or(gone.contains(&id).then_some(id)));
         };
         above.iter_mut().for_each(|expr| regroup(expr));
@@ -144,7 +154,10 @@ impl Binder<'_> {
             self.group_by_sets(input, &keys, &sets, aggregates)?
         };
         let mask = |(id, args, place): &(ColumnId, Vec<Expr>, Location)| {
-            let at = args.iter().map(|arg| keys.iter().position(|key| key.1 == *arg)).collect::<Option<Vec<_>>>();
+            let at = args
+                .iter()
+                .map(|arg| keys.iter().position(|key| key.1 == expr::own_key(arg.clone())))
+                .collect::<Option<Vec<_>>>();
             let at =
                 at.ok_or_else(|| Error::invalid("the arguments of grouping must be keys of GROUP BY").near(place))?;
             let bits =
@@ -152,7 +165,12 @@ impl Binder<'_> {
             let masks = expr::call("list_value", sets.iter().map(bits).collect())?;
             Ok((*id, expr::call("list_extract", vec![masks, expr::call("+", vec![set.clone(), bigint(1)])?])?))
         };
-        Ok(plan.extend(frame.groupings.iter().map(mask).collect::<Result<_>>()?))
+        // Where a grouping set leaves the key out, the text is NULL too.
+        let spelled = spellings.into_iter().map(|(at, first, (id, _))| {
+            let has_key = plan::not(plan::is_null(Expr::Column(keys[at].0, TEXT)));
+            Ok((id, plan::only_if(has_key, Expr::Column(first, TEXT))))
+        });
+        Ok(plan.extend(frame.groupings.iter().map(mask).chain(spelled).collect::<Result<_>>()?))
     }
 
     /// Repeats each row for each set, and groups once. Also gives the number of a group's set.

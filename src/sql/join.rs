@@ -3,14 +3,17 @@
 use sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator};
 
 use super::binder::{Binder, Bound, Clause};
+use super::deferred::Pending;
 use super::location::{Locate, refuse};
 use super::query::unit;
+use super::sample::sorted_by;
 use super::scope::{self, Field};
 use super::{deferred, limits, syntax};
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
-use crate::plan::{ColumnSet, JoinKind, Plan, columns_of};
+use crate::plan::{self, ColumnId, ColumnSet, JoinKind, Plan, columns_of};
 
+const ON: Clause = Clause::plain("ON");
 const LATERAL: Clause = Clause::plain("FROM");
 
 impl Binder<'_> {
@@ -43,6 +46,11 @@ impl Binder<'_> {
                 StraightJoin(_) => return Err(Error::unsupported("STRAIGHT_JOIN")),
                 ArrayJoin | LeftArrayJoin | InnerArrayJoin => return Err(Error::unsupported("ARRAY JOIN")),
             };
+            // This is how POSITIONAL JOIN reaches the parser.
+            if *global && matches!(join_operator, CrossJoin(JoinConstraint::None)) {
+                left = self.positional(left, relation)?;
+                continue;
+            }
             if *constraint == JoinConstraint::None && !matches!(join_operator, CrossJoin(_)) {
                 let error = super::dialect::syntax_error("JOIN needs ON or USING")
                     .with_hint("for every pair of rows, write CROSS JOIN");
@@ -51,6 +59,60 @@ impl Binder<'_> {
             left = self.join(left, kind, constraint, *global, |binder| binder.table(relation))?;
         }
         Ok(left)
+    }
+
+    /// Pairs the rows of two tables in their order, and pads the shorter with NULLs.
+    fn positional(&mut self, left: Bound, right: &ast::TableFactor) -> Result<Bound> {
+        self.count_join()?;
+        let right = self.table(right)?;
+        let [(ours, our_number), (theirs, their_number)] =
+            [left.plan, right.plan].map(|plan| plan.numbered(vec![], vec![], &mut self.names));
+        let same = expr::compare(Comparison::Equal, our_number.clone(), their_number.clone())?;
+        let plan =
+            sorted_by(ours.join(theirs, JoinKind::Full, vec![same]), Expr::Coalesce(vec![our_number, their_number]));
+        Ok(Bound { plan, fields: [left.fields, right.fields].concat() })
+    }
+
+    /// A plan whose copies give the same rows, and if it can be, at the cost of one run.
+    pub fn reread(&mut self, plan: Plan) -> Plan {
+        if plan.free_columns().is_empty() { plan.share(&mut self.names) } else { plan }
+    }
+
+    /// An outer join whose `ON` has a subquery that reads both sides. Each row of the side that is kept gets its
+    /// matches from a lateral table.
+    fn join_laterally(
+        &mut self,
+        left: Bound,
+        right: Bound,
+        kind: JoinKind,
+        on: (&ast::Expr, Expr, Pending),
+    ) -> Result<Plan> {
+        use JoinKind::*;
+        let (written, condition, pending) = on;
+        let lateral = |kept: Plan, other: Plan, kind, condition: Expr, mut pending: Pending| {
+            let is_plain = |part: &Expr| columns_of([part]).iter().all(|id| pending.get(*id).is_none());
+            let (plain, rest): (Vec<_>, Vec<_>) = plan::exact_conjuncts(condition).into_iter().partition(is_plain);
+            deferred::join(kept, pending.filter(other.filter(plain), Some(Expr::And(rest))), kind, None)
+        };
+        Ok(match kind {
+            Right => lateral(right.plan, left.plan, Left, condition, pending),
+            RightSemi => lateral(right.plan, left.plan, Semi, condition, pending),
+            RightAnti => lateral(right.plan, left.plan, Anti, condition, pending),
+            Full => {
+                let fields = [left.fields, right.fields].concat();
+                let (again, frame) = self.in_frame(fields, ON, |binder| binder.condition(written))?;
+                let (left, right) = (self.reread(left.plan), self.reread(right.plan));
+                let padding =
+                    left.columns().into_iter().map(|(id, data_type)| (self.names.like(id), plan::null(data_type)));
+                let padded = padding.chain(right.columns().into_iter().map(plan::pass)).collect();
+                let columns = [left.columns(), right.columns()].concat();
+                let ids: Vec<_> = columns.iter().map(|column| column.0).collect();
+                let matched = lateral(left.clone(), right.clone(), Left, condition, pending).select(&ids);
+                let unmatched = lateral(right, left, Anti, again, frame.pending).project(padded);
+                Plan::Union { inputs: [matched, unmatched].map(|part| part.copy(&mut self.names)).into(), columns }
+            }
+            _ => lateral(left.plan, right.plan, kind, condition, pending),
+        })
     }
 
     pub fn count_join(&mut self) -> Result<()> {
@@ -79,25 +141,25 @@ impl Binder<'_> {
             JoinConstraint::None => None,
             JoinConstraint::On(written) => {
                 let fields = [left.fields.clone(), right.fields.clone()].concat();
-                let (condition, mut frame) =
-                    self.in_frame(fields, Clause::plain("ON"), |binder| binder.condition(written))?;
+                let (condition, mut frame) = self.in_frame(fields, ON, |binder| binder.condition(written))?;
                 if kind == JoinKind::Inner && !is_asof && !frame.pending.is_empty() {
                     let pairs = pair(left.plan, right.plan, kind, None);
                     return Ok(Bound { plan: frame.pending.filter(pairs, Some(condition)), fields: frame.fields });
                 }
                 let (left_ids, right_ids) = (left.plan.id_set(), right.plan.id_set());
+                let reads_both = |id: &ColumnId| {
+                    let reads = frame.pending.reach(ColumnSet::from([*id]));
+                    !reads.is_disjoint(&left_ids) && !reads.is_disjoint(&right_ids)
+                };
+                if columns_of([&condition]).iter().any(reads_both) {
+                    refuse([(is_asof, "a subquery that reads both sides of an ASOF JOIN")]).near(written)?;
+                    let fields = fields_of(kind, left.fields.clone(), right.fields.clone());
+                    let plan = self.join_laterally(left, right, kind, (written, condition, frame.pending))?;
+                    return Ok(Bound { plan, fields });
+                }
                 for id in columns_of([&condition]) {
                     let reads = frame.pending.reach(ColumnSet::from([id]));
-                    let side = match (reads.is_disjoint(&left_ids), reads.is_disjoint(&right_ids)) {
-                        (_, true) => &mut left.plan,
-                        (true, _) => &mut right.plan,
-                        _ => {
-                            return Err(Error::unsupported(
-                                "a subquery that reads both sides of an outer join, in its ON,",
-                            )
-                            .near(written));
-                        }
-                    };
+                    let side = if reads.is_disjoint(&right_ids) { &mut left.plan } else { &mut right.plan };
                     *side = frame.pending.supply(side.take(), ColumnSet::from([id]));
                 }
                 Some(condition)
@@ -118,11 +180,7 @@ impl Binder<'_> {
             }
             JoinConstraint::UsingAlias(_, alias) => return Err(Error::unsupported("USING … AS").near(alias)),
         };
-        let fields = match kind {
-            JoinKind::Semi | JoinKind::Anti => left.fields,
-            JoinKind::RightSemi | JoinKind::RightAnti => right.fields,
-            _ => left.fields.into_iter().chain(right.fields).collect(),
-        };
+        let fields = fields_of(kind, left.fields, right.fields);
         let plan = match condition {
             Some(mut condition) if is_asof => {
                 if !matches!(constraint, JoinConstraint::On(_)) {
@@ -134,6 +192,15 @@ impl Binder<'_> {
             condition => pair(left.plan, right.plan, kind, condition),
         };
         Ok(Bound { plan, fields })
+    }
+}
+
+/// Those that a join gives.
+fn fields_of(kind: JoinKind, left: Vec<Field>, right: Vec<Field>) -> Vec<Field> {
+    match kind {
+        JoinKind::Semi | JoinKind::Anti => left,
+        JoinKind::RightSemi | JoinKind::RightAnti => right,
+        _ => left.into_iter().chain(right).collect(),
     }
 }
 

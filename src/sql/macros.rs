@@ -139,13 +139,10 @@ impl Binder<'_> {
     pub(super) fn table_macro(&mut self, name: &str, forms: &Macro, args: Arguments) -> Result<Bound> {
         let bind = |binder: &mut Self, arg: &ast::Expr| match (binder.expr(arg), arg) {
             (Err(_), ast::Expr::Identifier(word)) => Ok(Expr::text(&word.value)),
-            (Ok(_), _) if !binder.frame().pending.is_empty() => match arg {
-                ast::Expr::Subquery(query) => {
-                    binder.frame().pending = Default::default();
-                    binder.value_now(query).map(Expr::Literal)
-                }
-                _ => Err(Error::unsupported("a subquery as only a part of a table macro's argument").near(arg)),
-            },
+            (Ok(_), _) if !binder.frame().pending.is_empty() => {
+                binder.frame().pending = Default::default();
+                binder.value_now(arg, "the arguments of a table macro").map(Expr::Literal)
+            }
             (bound, _) => bound,
         };
         let clause = Clause::plain("the arguments of a table macro");

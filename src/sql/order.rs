@@ -9,7 +9,7 @@ use super::scope::Field;
 use super::{cast, syntax};
 use crate::data::{Order, types};
 use crate::error::{Error, Result};
-use crate::expr::{self, Expr, SortKey};
+use crate::expr::{self, Expr, SortKey, own_key};
 use crate::plan::{Distribution, Plan};
 
 /// The order and the partitions that a query asks for.
@@ -64,6 +64,11 @@ pub fn ordinal<'a>(written: &ast::Expr, items: &'a [Field]) -> Result<Option<&'a
     item.ok_or_else(refusal).map(Some)
 }
 
+/// With its key in place of each collated text.
+pub fn collated(keys: Vec<SortKey>) -> Vec<SortKey> {
+    keys.into_iter().map(|key| SortKey { expr: own_key(key.expr), ..key }).collect()
+}
+
 pub fn direction(options: &ast::OrderByOptions) -> Result<Order> {
     refuse([(matches!(options.sort, Some(OrderBySort::Using(_))), "ORDER BY … USING")])?;
     Ok(Order { descending: options.sort == Some(OrderBySort::Desc), nulls_first: options.nulls_first == Some(true) })
@@ -96,12 +101,14 @@ impl Binder<'_> {
         }
         let mut keys = self.sort_keys(sort_by, Some(items))?;
         for key in cluster_by {
-            keys.push(SortKey { expr: self.item_or_expr(key, items)?, order: Order::default() });
+            keys.push(SortKey { expr: own_key(self.item_or_expr(key, items)?), order: Order::default() });
         }
         let by = match distribute_by.as_slice() {
             [] => Distribution::Hash(keys.iter().map(|key| key.expr.clone()).collect()),
             [ast::Expr::Function(call)] if let Some(by) = self.partitioner(call, items).near(&call.name)? => by,
-            by => Distribution::Hash(by.iter().map(|key| self.item_or_expr(key, items)).collect::<Result<_>>()?),
+            by => Distribution::Hash(
+                by.iter().map(|key| self.item_or_expr(key, items).map(own_key)).collect::<Result<_>>()?,
+            ),
         };
         Ok(OrderClauses::Partial(by, keys))
     }
@@ -137,7 +144,7 @@ impl Binder<'_> {
         match &order_by.kind {
             OrderByKind::All(options) => {
                 let order = direction(options)?;
-                Ok(items.iter().map(|item| SortKey { expr: item.expr.clone(), order }).collect())
+                Ok(items.iter().map(|item| SortKey { expr: own_key(item.expr.clone()), order }).collect())
             }
             OrderByKind::Expressions(keys) => {
                 let clause = Clause { name: "this ORDER BY", ..self.frame().clause };
@@ -148,6 +155,11 @@ impl Binder<'_> {
 
     /// With `items`, a key may name or number one of them.
     pub fn sort_keys(&mut self, keys: &[ast::OrderByExpr], items: Option<&[Field]>) -> Result<Vec<SortKey>> {
+        self.written_keys(keys, items).map(collated)
+    }
+
+    /// As [`Self::sort_keys`], but a collated text is not yet its key.
+    pub fn written_keys(&mut self, keys: &[ast::OrderByExpr], items: Option<&[Field]>) -> Result<Vec<SortKey>> {
         let mut bound = Vec::new();
         for ast::OrderByExpr { expr, options, with_fill } in keys {
             let order = refuse([(with_fill.is_some(), "WITH FILL")]).and_then(|()| direction(options)).near(expr)?;
@@ -167,6 +179,11 @@ impl Binder<'_> {
         }
         match written {
             ast::Expr::Nested(inner) if matches!(**inner, ast::Expr::Identifier(_)) => self.item_or_expr(inner, items),
+            ast::Expr::Collate { expr: inner, collation }
+                if matches!(**inner, ast::Expr::Identifier(_)) || ordinal(inner, items)?.is_some() =>
+            {
+                super::collate::bind(self.item_or_expr(inner, items)?, collation).near(written)
+            }
             ast::Expr::Identifier(name) if name.quote_style == Some(super::token_tree::INTERNAL) => self.item_or_expr(
                 &ast::Expr::Value(ast::Value::Number(name.value.clone(), false).with_span(name.span)),
                 items,

@@ -5,9 +5,10 @@ use sqlparser::ast::{self, LimitClause, SetExpr};
 
 use super::binder::{Binder, Bound, Clause};
 use super::location::{Locate, refuse};
+use super::query_forms::PERCENT;
 use super::scope::Field;
-use super::{cast, limits};
-use crate::data::Value;
+use super::{cast, limits, syntax};
+use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 use crate::plan::{Plan, columns_of};
@@ -19,6 +20,14 @@ pub fn unit() -> Plan {
 
 impl Binder<'_> {
     pub fn query(&mut self, query: &ast::Query) -> Result<Bound> {
+        if self.query_levels == 0 {
+            self.with_enough_steps(|binder| binder.nested_query(query))
+        } else {
+            self.nested_query(query)
+        }
+    }
+
+    fn nested_query(&mut self, query: &ast::Query) -> Result<Bound> {
         self.query_levels += 1;
         let named = self.named_queries.len();
         let bound = limits::check(self.query_levels, limits::QUERY_LEVELS, "nested queries")
@@ -74,6 +83,11 @@ impl Binder<'_> {
             Some(LimitClause::OffsetCommaLimit { .. }) => return Err(Error::unsupported("LIMIT with a comma")),
         };
         refuse([(limit.is_some() && fetch.is_some(), "LIMIT together with FETCH")])?;
+        if let Some((PERCENT, args)) = limit.and_then(syntax::internal_call) {
+            let (percent, offset) = (self.value_now(args[0], "LIMIT")?, self.row_count(offset, "OFFSET")?.unwrap_or(0));
+            bound.plan = self.first_percent(bound.plan, percent, offset).near(args[0])?;
+            return Ok(bound);
+        }
         let limit = match fetch {
             Some(ast::Fetch { quantity: None, .. }) => Some(1),
             Some(fetch) => self.row_count(fetch.quantity.as_ref(), "FETCH")?,
@@ -86,14 +100,21 @@ impl Binder<'_> {
         Ok(bound)
     }
 
+    /// The value of an expression that the plan needs. Its subqueries run at once.
+    pub fn value_now(&mut self, written: &ast::Expr, role: &'static str) -> Result<Scalar> {
+        let (value, mut frame) = self.in_frame(vec![], Clause::plain(role), |binder| binder.expr(written))?;
+        if value.is_constant() {
+            return value.constant().near(written);
+        }
+        let (plan, data_type) = (frame.pending.supply(unit(), columns_of([&value])), value.data_type());
+        let row = self.project(plan, vec![Field::new("value", value)]);
+        Ok(Scalar::new(Value::at(&self.run_now(row).near(written)?.get(0)?.columns[0], 0), data_type))
+    }
+
     /// NULL is as good as no count.
     fn row_count(&mut self, written: Option<&ast::Expr>, role: &'static str) -> Result<Option<u64>> {
         let Some(written) = written else { return Ok(None) };
-        let count = match written {
-            ast::Expr::Subquery(query) => self.value_now(query)?,
-            _ => self.constant(written, role)?,
-        };
-        let count = cast::convert(Expr::Literal(count), &DataType::Int64);
+        let count = cast::convert(Expr::Literal(self.value_now(written, role)?), &DataType::Int64);
         match count.and_then(|count| count.constant()).near(written)?.value {
             Value::Integer(count @ 0..) => Ok(Some(count as u64)),
             Value::Null => Ok(None),
@@ -135,7 +156,8 @@ impl Binder<'_> {
         let (mut fields, mut rows) = (Vec::new(), vec![Vec::new(); values.rows.len()]);
         for (at, column) in columns.into_iter().enumerate() {
             let column = expr::unify(column).near(&values.rows[0].content[at])?;
-            fields.push(self.fresh_field(&format!("col{at}"), column[0].data_type()));
+            let collation = expr::shared_collation(&column).near(&values.rows[0].content[at])?;
+            fields.push(Field { collation, ..self.fresh_field(&format!("col{at}"), column[0].data_type()) });
             rows.iter_mut().zip(column).for_each(|(row, value)| row.push(value));
         }
         let columns = fields.iter().map(Field::column).collect();

@@ -16,12 +16,30 @@ use super::location::Locate;
 use super::scope::Field;
 use crate::context::Context;
 use crate::data::{Batch, Column, Value};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
 use crate::plan::{JoinKind, Plan};
 use crate::spill::spool::Spool;
 use crate::table::SessionTable;
 use crate::table::source::Table;
+
+/// What the first round may run. See [`super::recursion_limit`].
+const FIRST_STEPS: usize = 32;
+const FIRST_ROWS: usize = 4096;
+
+/// Makes a table of some of a recursion's rows.
+type AsTable<'a> = dyn Fn(&Spool) -> Arc<dyn Table> + 'a;
+
+/// How far a recursion has got. It has ended when `newest` is empty.
+pub struct Progress {
+    all: Spool,
+    newest: Spool,
+    seen: Option<Seen>,
+    keeps_all: bool,
+    steps: usize,
+    /// Why the next step failed.
+    failure: Option<Error>,
+}
 
 impl Binder<'_> {
     /// A named query under `RECURSIVE`, whether or not it reads itself.
@@ -38,7 +56,8 @@ impl Binder<'_> {
         let first = self.storable(first);
         let columns: Vec<_> =
             first.fields.iter().map(|field| Column::new(&field.name, field.expr.data_type())).collect();
-        let table = |rows: &Spool| Arc::new(SessionTable::new(name, columns.clone(), rows.clone()));
+        let table =
+            |rows: &Spool| -> Arc<dyn Table> { Arc::new(SessionTable::new(name, columns.clone(), rows.clone())) };
         if !self.step(step, table(&Spool::new(self.context, 0)))?.1 {
             return self.query(query);
         }
@@ -47,6 +66,8 @@ impl Binder<'_> {
             SetQuantifier::None | SetQuantifier::Distinct => false,
             _ => return Err(Error::unsupported("BY NAME in a recursive query")),
         };
+        let is_collated = first.fields.iter().any(|field| field.collation.is_some());
+        super::location::refuse([(is_collated, "a collation on a column of a recursive query")])?;
         let first = if keeps_all { first } else { self.without_repeats(first) };
         if self.is_only_planned {
             let next = self.next_rows(step, table(&Spool::new(self.context, 0)))?;
@@ -55,33 +76,71 @@ impl Binder<'_> {
             let field = |(column, (id, data_type)): (&Column, _)| Field::new(&column.name, Expr::Column(id, data_type));
             return Ok(Bound { fields: columns.iter().zip(plan.columns()).map(field).collect(), plan });
         }
-        let mut all = self.run_now(first)?;
-        let mut seen = Seen::new(&columns, self.context).filter(|_| !keeps_all);
-        let mut newest = all.clone();
+        let was_in_step = std::mem::replace(&mut self.recursions.is_in_step, true);
+        let number = (!was_in_step).then_some(self.recursions.met);
+        self.recursions.met += usize::from(!was_in_step);
+        let mut progress = match number.and_then(|number| self.recursions.progress.remove(&number)) {
+            Some(progress) => Ok(progress),
+            None => self.run_now(first).map(|all| {
+                let seen = Seen::new(&columns, self.context).filter(|_| !keeps_all);
+                Progress { newest: all.clone(), all, seen, keeps_all, steps: 0, failure: None }
+            }),
+        };
+        let may_pause = self.recursions.may_pause && !was_in_step;
+        let outcome = progress.as_mut().map_or(Ok(()), |progress| self.advance(progress, step, &table, may_pause));
+        self.recursions.is_in_step = was_in_step;
+        let progress = progress?;
+        let all = table(&progress.all);
+        self.recursions.paused.extend((progress.newest.rows() > 0).then(|| all.clone()));
+        self.recursions.progress.extend(number.map(|number| (number, progress)));
+        outcome.map(|()| self.scan(all))
+    }
+
+    /// Runs the steps of one round, or all that are left.
+    fn advance(&mut self, progress: &mut Progress, step: &SetExpr, table: &AsTable, may_pause: bool) -> Result<()> {
+        if let Some(failure) = &progress.failure {
+            return Err(failure.clone());
+        }
+        let (most_steps, most_rows) = (2 * progress.steps + FIRST_STEPS, 2 * progress.all.rows() + FIRST_ROWS);
         let before = (self.names.clone(), self.joins, self.expanded_nodes);
-        while newest.rows() > 0 {
-            seen.take_if(|seen| seen.rows.is_empty() && !seen.has_room_for(&newest));
-            let mut rows = self.next_rows(step, table(&newest))?;
-            if seen.is_none() && !keeps_all {
-                let known = self.scan(table(&all));
-                rows = self.match_rows(rows, known, JoinKind::Anti, false);
-                rows = self.without_repeats(rows);
-            }
-            let rows = self.run_now(rows)?;
-            newest = match &mut seen {
-                Some(seen) if seen.has_room_for(&rows) => seen.keep_new(&newest, &rows, self.context)?,
-                Some(_) => {
-                    // The step is run again, the other way.
-                    seen = None;
-                    continue;
+        while progress.newest.rows() > 0
+            && !(may_pause && (progress.steps >= most_steps || progress.all.rows() >= most_rows))
+        {
+            match self.run_step(progress, step, table) {
+                // It counts only if the rows so far turn out to be too few.
+                Err(failure) if may_pause && failure.kind() == ErrorKind::Data => {
+                    progress.failure = Some(failure);
+                    break;
                 }
-                None => rows,
-            };
-            (0..newest.len()).try_for_each(|at| all.push(newest.get(at)?))?;
+                outcome => outcome?,
+            }
             // A step's plan has gone, so it counts toward no limit.
             (self.names, self.joins, self.expanded_nodes) = before.clone();
         }
-        Ok(self.scan(table(&all)))
+        Ok(())
+    }
+
+    fn run_step(&mut self, progress: &mut Progress, step: &SetExpr, table: &AsTable) -> Result<()> {
+        let Progress { all, newest, seen, keeps_all, steps, failure: _ } = progress;
+        seen.take_if(|seen| seen.rows.is_empty() && !seen.has_room_for(newest));
+        let mut rows = self.next_rows(step, table(newest))?;
+        if seen.is_none() && !*keeps_all {
+            let known = self.scan(table(all));
+            rows = self.match_rows(rows, known, JoinKind::Anti, false);
+            rows = self.without_repeats(rows);
+        }
+        let rows = self.run_now(rows)?;
+        *newest = match seen {
+            Some(seen) if seen.has_room_for(&rows) => seen.keep_new(newest, &rows, self.context)?,
+            Some(_) => {
+                // The step is run again, the other way.
+                *seen = None;
+                return Ok(());
+            }
+            None => rows,
+        };
+        *steps += 1;
+        (0..newest.len()).try_for_each(|at| all.push(newest.get(at)?))
     }
 
     /// The step's rows, in the types of those that it reads.

@@ -20,6 +20,17 @@ fn negated_if(negated: bool, value: Expr) -> Expr {
     if negated { not(value) } else { value }
 }
 
+/// The parser takes `t.x.f()` for a function in a schema. This gives `t.x` and `f()`.
+fn dotted(call: &ast::Function) -> Option<(ast::Expr, ast::Function)> {
+    let (last, path) =
+        call.name.0.split_last().filter(|_| call.name.0.len() > 1 && syntax::simple_name(&call.name).is_err())?;
+    let path = path.iter().filter_map(ast::ObjectNamePart::as_ident).cloned().collect();
+    Some((
+        ast::Expr::CompoundIdentifier(path),
+        ast::Function { name: ast::ObjectName(vec![last.clone()]), ..call.clone() },
+    ))
+}
+
 fn comparison(op: &BinaryOperator) -> Option<Comparison> {
     Some(match op {
         BinaryOperator::Eq => Comparison::Equal,
@@ -75,6 +86,12 @@ impl Binder<'_> {
             Sql::TypedString(typed) => cast::bind(self.literal(&typed.value.value)?, &typed.data_type, false),
             Sql::Interval(interval) => self.interval(interval),
             Sql::Nested(inner) => self.expr(inner),
+            Sql::Function(call) if let Some((receiver, method)) = dotted(call) => {
+                match self.with_receiver(|| receiver, &method)? {
+                    Some(value) => Ok(value),
+                    None => self.function(call),
+                }
+            }
             Sql::Function(function) => self.function(function),
             Sql::UnaryOp { op, expr } => self.unary(op, expr),
             Sql::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
@@ -82,7 +99,7 @@ impl Binder<'_> {
                     chain(written, op).into_iter().map(|operand| self.condition(operand)).collect::<Result<_>>()?;
                 Ok(if *op == BinaryOperator::And { Expr::And(operands) } else { Expr::Or(operands) })
             }
-            Sql::BinaryOp { left, op, right } => binary(self.expr(left)?, op, self.expr(right)?),
+            Sql::BinaryOp { left, op, right } => binary(self.operand(left, right)?, op, self.operand(right, left)?),
             Sql::IsNull(value) | Sql::IsUnknown(value) => Ok(is_null(self.expr(value)?)),
             Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => Ok(not(is_null(self.expr(value)?))),
             Sql::IsTrue(value) => is(self.condition(value)?, Comparison::NotDistinct, true),
@@ -177,9 +194,7 @@ impl Binder<'_> {
             }
             Sql::AtTimeZone { timestamp, time_zone } => self.apply("timezone", [time_zone, timestamp]),
             Sql::Lambda(_) => Err(Error::invalid("a lambda must be the last argument of a function on lists")),
-            Sql::Collate { .. } => {
-                Err(Error::unsupported("COLLATE").with_hint("compare or order by lower(…) to ignore case"))
-            }
+            Sql::Collate { expr, collation } => super::collate::bind(self.expr(expr)?, collation),
             Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => Err(Error::invalid("* cannot be used here")),
             _ => Err(Error::unsupported(format!("the expression {:.60}", written.to_string()))),
         }
@@ -242,10 +257,35 @@ impl Binder<'_> {
         Ok(Expr::Case { branches: tests.into_iter().zip(results).collect(), otherwise })
     }
 
+    /// `receiver.f(x)`, if `f` must bind its arguments itself, as an aggregate or a window function must.
+    fn with_receiver(&mut self, receiver: impl FnOnce() -> ast::Expr, method: &ast::Function) -> Result<Option<Expr>> {
+        let name = syntax::name_of(method)?;
+        if method.over.is_none() && !self.is_aggregate(&name) {
+            return Ok(None);
+        }
+        let mut call = method.clone();
+        let ast::FunctionArguments::List(list) = &mut call.args else { return Ok(None) };
+        list.args.insert(0, ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(receiver())));
+        self.function(&call).near(&method.name).map(Some)
+    }
+
     /// `.field`, `[index]`, `[from:to]` and `.function(…)`, one after another.
     fn access(&mut self, root: &ast::Expr, mut steps: &[AccessExpr]) -> Result<Expr> {
         limits::check(steps.len(), limits::EXPRESSION_LEVELS, "levels in an expression")?;
-        let mut value = if let ast::Expr::Identifier(first) = root {
+        let mut start = None;
+        for (at, step) in steps.iter().enumerate().rev() {
+            let AccessExpr::Dot(ast::Expr::Function(method)) = step else { continue };
+            let receiver =
+                || ast::Expr::CompoundFieldAccess { root: Box::new(root.clone()), access_chain: steps[..at].to_vec() };
+            start = self.with_receiver(receiver, method)?;
+            if start.is_some() {
+                steps = &steps[at + 1..];
+                break;
+            }
+        }
+        let mut value = if let Some(start) = start {
+            start
+        } else if let ast::Expr::Identifier(first) = root {
             let mut path = vec![first.clone()];
             while let [AccessExpr::Dot(ast::Expr::Identifier(name)), rest @ ..] = steps {
                 path.push(name.clone());

@@ -23,11 +23,27 @@ pub struct Field {
     pub is_virtual: bool,
     /// A name that finds it too, as `range` finds the column `r` of `range(3) r`.
     pub other_name: Option<String>,
+    /// How its text compares, where `expr` is a column and so cannot say.
+    pub collation: Option<String>,
 }
 
 impl Field {
     pub fn new(name: impl Into<String>, expr: Expr) -> Self {
-        Self { table: None, name: name.into(), expr, needs_table: false, is_virtual: false, other_name: None }
+        let collation = expr::collation_of(&expr).map(String::from);
+        Self {
+            table: None,
+            name: name.into(),
+            expr,
+            needs_table: false,
+            is_virtual: false,
+            other_name: None,
+            collation,
+        }
+    }
+
+    /// Its value, with its collation.
+    pub fn value(&self) -> Expr {
+        expr::marked(self.expr.clone(), self.collation.as_deref())
     }
 
     /// For a field of a [`Bound`](super::binder::Bound) query, which is always a plain column.

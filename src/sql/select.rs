@@ -8,9 +8,9 @@ use super::grouping::Grouping;
 use super::location::{Locate, refuse};
 use super::order::OrderClauses;
 use super::scope::{Field, position_of};
-use super::{grouping, syntax};
+use super::{collate, grouping};
 use crate::aggregate;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::expr::{self, Comparison, Expr};
 use crate::plan::{self, ColumnId, Plan, columns_of};
 
@@ -32,9 +32,7 @@ impl Binder<'_> {
         check_supported(select).near(select.select_token.0.span.start)?;
         let mut tables = self.tables(&select.from)?;
         if let Some(sample) = &select.prewhere {
-            let (unit, size) =
-                syntax::internal_call(sample).ok_or_else(|| Error::unsupported("PREWHERE").near(sample))?;
-            tables = self.sample(tables, size, unit == "PERCENT")?;
+            tables = self.sample(tables, sample)?;
         }
         let Bound { plan, fields } = tables;
         let (clauses, frame) =
@@ -43,7 +41,8 @@ impl Binder<'_> {
     }
 
     /// `ORDER BY` after a body that is no `SELECT`.
-    pub fn order_rows(&mut self, Bound { plan, fields }: Bound, order_by: &ast::OrderBy) -> Result<Bound> {
+    pub fn order_rows(&mut self, rows: Bound, order_by: &ast::OrderBy) -> Result<Bound> {
+        let Bound { plan, fields } = rows.collated();
         let (order_clauses, frame) = self.in_frame(fields.clone(), Clause::plain("this ORDER BY"), |binder| {
             Ok(OrderClauses::Total(binder.order_by(&without_tables(order_by, &fields), &fields)?))
         })?;
@@ -69,7 +68,8 @@ impl Binder<'_> {
         if !self.frame().aggregates.is_empty() || !self.frame().groupings.is_empty() {
             grouping.get_or_insert_default();
         }
-        let is_distinct = select.distinct == Some(Distinct::Distinct);
+        let (is_distinct, distinct_on) =
+            collate::distinct(select.distinct == Some(Distinct::Distinct), distinct_on, &items);
         Ok(Clauses { items, filter, grouping, having, qualify, is_distinct, distinct_on, order_clauses })
     }
 

@@ -7,6 +7,7 @@ use super::binder::{Binder, Bound};
 use super::cast;
 use super::location::Locate;
 use super::scope::{Field, make_names_unique, position_of};
+use crate::aggregate::{AggregateCall, AggregateFunction};
 use crate::data::types::{self, TEXT};
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr};
@@ -41,8 +42,7 @@ impl Binder<'_> {
             let mut sides = self.align(sides, by_name).near(place)?;
             result = match op {
                 SetOperator::Union => {
-                    let fields =
-                        sides[0].fields.iter().map(|field| self.fresh_field(&field.name, field.expr.data_type()));
+                    let fields = sides[0].fields.iter().map(|field| self.field_like(field));
                     let fields: Vec<_> = fields.collect();
                     let columns = fields.iter().map(Field::column).collect();
                     Bound {
@@ -64,12 +64,24 @@ impl Binder<'_> {
     }
 
     pub fn without_repeats(&mut self, Bound { plan, mut fields }: Bound) -> Bound {
-        let mut keys = Vec::new();
+        let (mut keys, mut aggregates) = (Vec::new(), Vec::new());
         for field in &mut fields {
-            let key = self.fresh_field(&field.name, field.expr.data_type());
-            keys.push((key.column().0, std::mem::replace(field, key).expr));
+            let result = self.field_like(field);
+            let (id, original) = (result.column().0, std::mem::replace(field, result));
+            if original.collation.is_none() {
+                keys.push((id, original.expr));
+            } else {
+                keys.push((self.names.like(id), expr::own_key(original.value())));
+                aggregates.push((id, AggregateCall::new(AggregateFunction::First, vec![original.expr], TEXT)));
+            }
         }
-        Bound { plan: plan.group_by(keys), fields }
+        let ids: Vec<_> = fields.iter().map(|field| field.column().0).collect();
+        Bound { plan: Plan::Aggregate { input: Box::new(plan), keys, aggregates }.select(&ids), fields }
+    }
+
+    /// A fresh column with the name, the type and the collation of another.
+    pub fn field_like(&mut self, field: &Field) -> Field {
+        Field { collation: field.collation.clone(), ..self.fresh_field(&field.name, field.expr.data_type()) }
     }
 
     /// Gives all sides the same columns, with the same types.
@@ -99,7 +111,10 @@ impl Binder<'_> {
                             .with_hint("cast one of them")
                     })
             })?;
+            let values: Vec<_> = sides.iter().map(|side| side.fields[at].value()).collect();
+            let collation = expr::shared_collation(&values)?.filter(|_| to == TEXT);
             for side in &mut sides {
+                side.fields[at].collation.clone_from(&collation);
                 side.fields[at].expr = cast::convert(side.fields[at].expr.clone(), &to)?;
             }
         }
@@ -110,7 +125,7 @@ impl Binder<'_> {
     pub fn match_rows(&mut self, left: Bound, right: Bound, kind: JoinKind, counts: bool) -> Bound {
         let fields = left.fields.clone();
         let [(left, left_keys), (right, right_keys)] = [left, right].map(|Bound { mut plan, fields }| {
-            let mut keys: Vec<_> = fields.into_iter().map(|field| field.expr).collect();
+            let mut keys: Vec<_> = fields.iter().map(|field| expr::own_key(field.value())).collect();
             if counts {
                 let number;
                 (plan, number) = plan.numbered(keys.clone(), vec![], &mut self.names);

@@ -5,8 +5,10 @@ use sqlparser::ast;
 
 use super::binder::{Binder, Bound, Clause};
 use super::deferred::Deferred;
+use super::location::Locate;
 use super::query::unit;
 use super::scope::Field;
+use super::syntax;
 use crate::aggregate;
 use crate::data::{Scalar, Value};
 use crate::error::{Error, Result};
@@ -19,12 +21,12 @@ impl Binder<'_> {
         self.single(rows)
     }
 
-    /// Runs a scalar subquery whose value the plan needs.
-    pub fn value_now(&mut self, query: &ast::Query) -> Result<Scalar> {
-        let (value, mut frame) = self.in_frame(vec![], Clause::default(), |binder| binder.scalar_subquery(query))?;
-        let (plan, data_type) = (frame.pending.supply(unit(), columns_of([&value])), value.data_type());
-        let row = self.project(plan, vec![Field::new("value", value)]);
-        Ok(Scalar::new(Value::at(&self.run_now(row)?.get(0)?.columns[0], 0), data_type))
+    /// One side of a comparison. Opposite a row value, a subquery of as many columns is a row too.
+    pub fn operand(&mut self, written: &ast::Expr, other: &ast::Expr) -> Result<Expr> {
+        let (ast::Expr::Subquery(query), Some(items)) = (written, row_items(other)) else { return self.expr(written) };
+        let Bound { plan, fields } = self.subquery(query, items.len()).near(written)?;
+        let rows = self.project(plan, vec![Field::new("row", packed(&fields)?)]);
+        self.single(rows)
     }
 
     /// `ARRAY(subquery)`.
@@ -68,23 +70,31 @@ impl Binder<'_> {
     }
 
     pub fn any_row(&mut self, left: &ast::Expr, op: Comparison, query: &ast::Query) -> Result<Expr> {
-        let written = match left {
-            ast::Expr::Tuple(items) if op == Comparison::Equal => items.as_slice(),
-            _ => std::slice::from_ref(left),
-        };
-        let Bound { plan, fields } = self.subquery(query, written.len())?;
-        let mut tests = Vec::new();
-        for (left, Field { expr: right, .. }) in written.iter().zip(fields) {
+        let items = row_items(left).unwrap_or_default();
+        let Bound { plan, fields } = self.subquery(query, items.len().max(1))?;
+        let mut test = |left: &ast::Expr, right: Expr| {
             let left = self.expr(left)?;
-            tests.push(expr::compare(op, self.reusable(left)?, right)?);
-        }
-        self.mark(plan, if tests.len() == 1 { tests.pop() } else { Some(Expr::And(tests)) })
+            expr::compare(op, self.reusable(left)?, right)
+        };
+        let condition = if fields.len() > 1 && matches!(op, Comparison::Equal | Comparison::NotEqual) {
+            // Column by column, so that a NULL leaves the answer open.
+            let tests = items.into_iter().zip(&fields).map(|(left, right)| test(left, right.value()));
+            let tests = tests.collect::<Result<_>>()?;
+            if op == Comparison::Equal { Expr::And(tests) } else { Expr::Or(tests) }
+        } else if let ([item], false) = (&items[..], fields[0].expr.data_type().is_nested()) {
+            test(item, fields[0].value())?
+        } else {
+            test(left, packed(&fields)?)?
+        };
+        self.mark(plan, Some(condition))
     }
 
+    /// It has `width` columns, or one, which may hold rows.
     fn subquery(&mut self, query: &ast::Query, width: usize) -> Result<Bound> {
         let bound = self.query(query)?;
         match bound.fields.len() {
             given if given == width => Ok(bound),
+            1 if bound.fields[0].expr.data_type().is_nested() => Ok(bound),
             given => Err(Error::invalid(format!("the subquery has {given} columns, where {width} can be used"))),
         }
     }
@@ -93,7 +103,7 @@ impl Binder<'_> {
         self.count_join()?;
         let (id, data_type) = fields[0].column();
         self.defer(id, data_type, Deferred::Subquery { plan, kind: JoinKind::Single, condition: None });
-        Ok(fields[0].expr.clone())
+        Ok(fields[0].value())
     }
 
     fn mark(&mut self, plan: Plan, condition: Option<Expr>) -> Result<Expr> {
@@ -101,4 +111,19 @@ impl Binder<'_> {
         let id = self.names.fresh(if condition.is_some() { "in subquery" } else { "exists" });
         Ok(self.defer(id, DataType::Boolean, Deferred::Subquery { plan, kind: JoinKind::Mark(id), condition }))
     }
+}
+
+/// The items of `(a, b)` or `row(a, b)`.
+fn row_items(written: &ast::Expr) -> Option<Vec<&ast::Expr>> {
+    match written {
+        ast::Expr::Tuple(items) => Some(items.iter().collect()),
+        ast::Expr::Nested(inner) => row_items(inner),
+        ast::Expr::Function(call) if syntax::name_of(call).ok()? == "row" => syntax::plain_arguments(call).ok(),
+        _ => None,
+    }
+}
+
+/// The one column, or a row of several.
+fn packed(fields: &[Field]) -> Result<Expr> {
+    if let [field] = fields { Ok(field.value()) } else { expr::call("row", fields.iter().map(Field::value).collect()) }
 }

@@ -26,11 +26,11 @@ pub fn name_of(call: &ast::Function) -> Result<String> {
     last.map(|name| name.value.to_ascii_lowercase()).ok_or_else(|| Error::unsupported(&call.name))
 }
 
-/// The name and the one argument of a call that [`super::desugar`] has brought in.
-pub fn internal_call(written: &ast::Expr) -> Option<(&str, &ast::Expr)> {
+/// The name and the arguments of a call that [`super::query_forms`] has brought in.
+pub fn internal_call(written: &ast::Expr) -> Option<(&str, Vec<&ast::Expr>)> {
     let ast::Expr::Function(call) = written else { return None };
     let name = simple_name(&call.name).ok().filter(|name| name.quote_style == Some(INTERNAL))?;
-    Some((&name.value, plain_arguments(call).ok()?.pop()?))
+    Some((&name.value, plain_arguments(call).ok().filter(|args| !args.is_empty())?))
 }
 
 /// The arguments of a call that has nothing else.

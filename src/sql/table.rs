@@ -50,43 +50,7 @@ pub fn unchecked_table(name: &Ident) -> Error {
 impl Binder<'_> {
     pub fn table(&mut self, factor: &TableFactor) -> Result<Bound> {
         let table = self.whole_table(factor)?;
-        let (TableFactor::Table { sample: Some(sample), .. } | TableFactor::Derived { sample: Some(sample), .. }) =
-            factor
-        else {
-            return Ok(table);
-        };
-        let (ast::TableSampleKind::BeforeTableAlias(sample) | ast::TableSampleKind::AfterTableAlias(sample)) = sample;
-        match &**sample {
-            ast::TableSample {
-                quantity: Some(size),
-                name: None,
-                seed: None,
-                bucket: None,
-                offset: None,
-                modifier: ast::TableSampleModifier::TableSample,
-            } => self.sample(table, &size.value, size.unit == Some(ast::TableSampleUnit::Percent)),
-            _ => Err(Error::unsupported(sample.to_string())),
-        }
-    }
-
-    /// Each row with a chance of `size` percent, or `size` rows at random.
-    pub fn sample(&mut self, Bound { plan, fields }: Bound, size: &ast::Expr, is_percent: bool) -> Result<Bound> {
-        let random = expr::call("random", vec![])?;
-        let number = cast::convert(Expr::Literal(self.constant(size, "a sample's size")?), &DataType::Float64);
-        let plan = match number.and_then(|number| number.constant()).near(size)?.value {
-            Value::Float(percent) if is_percent && (0.0..=100.0).contains(&percent.get()) => {
-                let chance = Expr::literal(Value::float(percent.get() / 100.0), DataType::Float64);
-                plan.filter(vec![expr::compare(expr::Comparison::Less, random, chance)?])
-            }
-            Value::Float(rows) if !is_percent && rows.get() >= 0.0 => {
-                let key = self.fresh_field("random()", DataType::Float64);
-                let input = Box::new(plan.extend(vec![(key.column().0, random)]));
-                Plan::Sort { input, keys: vec![expr::SortKey { expr: key.expr, order: Default::default() }] }
-                    .first_rows(rows.get() as u64)
-            }
-            _ => return Err(Error::invalid("a sample is a number of rows, or from 0 to 100 percent").near(size)),
-        };
-        Ok(Bound { plan, fields })
+        self.table_sample(table.collated(), factor)
     }
 
     fn whole_table(&mut self, factor: &TableFactor) -> Result<Bound> {

@@ -116,6 +116,7 @@ pub fn of_call(call: &ast::Function) -> String {
         args.insert_str(0, "DISTINCT ");
     }
     let clauses: String = list.clauses.iter().map(|clause: &FunctionArgumentClause| format!(" {clause}")).collect();
+    let clauses = call.null_treatment.map_or(clauses.clone(), |treatment| format!("{clauses} {treatment}"));
     let within: String = call.within_group.iter().map(|key| format!(" ORDER BY {key}")).collect();
     let filter = call.filter.as_ref().map_or(String::new(), |filter| format!(" FILTER (WHERE {})", of(filter)));
     let over = call.over.as_ref().map_or(String::new(), |over| format!(" OVER {over}"));

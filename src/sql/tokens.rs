@@ -47,7 +47,9 @@ fn nest(tokens: &mut impl Iterator<Item = TokenWithSpan>, depth: usize) -> Resul
 }
 
 fn flatten(trees: Vec<Tree>, is_statement: bool, out: &mut Vec<TokenWithSpan>) -> Result<()> {
-    for Tree { token, group } in order_clauses(desugar(trees, is_statement)?, is_statement) {
+    for Tree { token, group } in
+        order_clauses(desugar(super::query_forms::rewrite(trees)?, is_statement)?, is_statement)
+    {
         out.push(token);
         if let Some(Group { inside, close }) = group.map(|group| *group) {
             flatten(inside, false, out)?;

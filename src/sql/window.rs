@@ -9,14 +9,20 @@ use super::deferred::Deferred;
 use super::function;
 use super::location::{Locate, refuse};
 use super::syntax::Parts;
-use crate::aggregate::{
-    self, Finish, Formula, Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction,
-};
+use crate::aggregate::{self, Formula, Frame, FrameBound, FrameExclusion, FrameUnit, WindowCall, WindowFunction};
 use crate::data::Value;
 use crate::data::types::{HUGEINT, INTERVAL, TEXT};
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr, Function, SortKey};
 use crate::plan::{bigint, null};
+
+/// A bound `OVER (…)`.
+#[derive(Clone)]
+pub struct Window {
+    pub partition_by: Vec<Expr>,
+    pub order_by: Vec<SortKey>,
+    pub frame: Frame,
+}
 
 impl Binder<'_> {
     pub fn window(&mut self, name: &str, written: &ast::Function, over: &WindowType) -> Result<Expr> {
@@ -25,34 +31,46 @@ impl Binder<'_> {
             return Err(clause.refuse("a window function"));
         }
         let inside = Clause { aggregates: clause.aggregates, ..Clause::plain("a window function") };
-        let (partition_by, order_by, frame, (functions, finish)) = self.in_clause(inside, |binder| {
-            let functions = binder.window_functions(name, written)?;
-            let known = binder.frame().windows.len();
-            let mut spec = match over {
-                WindowType::NamedWindow(name) => binder.named_window(name, known)?,
-                WindowType::WindowSpec(spec) => binder.complete(spec.clone(), known)?,
-            };
-            let exclusion = take_exclusion(&mut spec);
-            let (partition_by, mut order_by) =
-                (binder.exprs(&spec.partition_by)?, binder.sort_keys(&spec.order_by, None)?);
-            let frame =
-                spec.window_frame.map_or(Ok(Frame::default()), |frame| binder.window_frame(&frame, &mut order_by))?;
-            Ok((partition_by, order_by, Frame { exclusion, ..frame }, functions))
-        })?;
-        let set_aside = |(function, data_type): (WindowFunction, DataType)| {
-            let call = WindowCall { function, frame: frame.clone(), data_type: data_type.clone() };
-            let is_same = |known: &Deferred| match known {
-                Deferred::Window { partition_by: by, order_by: order, call: same } => {
-                    (by, order, same) == (&partition_by, &order_by, &call)
-                }
-                _ => false,
-            };
-            let known = self.frame().pending.iter().find(|(_, known)| is_same(known)).map(|(id, _)| id);
-            let id = known.unwrap_or_else(|| self.names.fresh(format!("{name}()")));
-            let (partition_by, order_by) = (partition_by.clone(), order_by.clone());
-            self.defer(id, data_type, Deferred::Window { partition_by, order_by, call })
+        self.in_clause(inside, |binder| {
+            let window = binder.over(over)?;
+            binder.window_call(name, written, window)
+        })
+    }
+
+    /// The column of one function's results. Equal calls share it.
+    pub fn windowed(&mut self, name: &str, function: WindowFunction, window: &Window) -> Expr {
+        use WindowFunction::*;
+        let (data_type, source) = match &function {
+            Shift { value, .. } | Nth { value, .. } => (value.data_type(), Some(value)),
+            Aggregate(call) => (call.data_type.clone(), call.args.first()),
+            PercentRank | CumeDist => (DataType::Float64, None),
+            RowNumber | Rank | DenseRank | Ntile { .. } => (DataType::Int64, None),
         };
-        finish(functions.into_iter().map(set_aside).collect())
+        let collation = source.and_then(expr::collation_of).map(String::from);
+        let Window { partition_by, order_by, frame } = window.clone();
+        let call = WindowCall { function, frame, data_type: data_type.clone() };
+        let is_same = |known: &Deferred| match known {
+            Deferred::Window { partition_by: by, order_by: order, call: same } => {
+                (by, order, same) == (&partition_by, &order_by, &call)
+            }
+            _ => false,
+        };
+        let known = self.frame().pending.iter().find(|(_, known)| is_same(known)).map(|(id, _)| id);
+        let id = known.unwrap_or_else(|| self.names.fresh(format!("{name}()")));
+        expr::marked(self.defer(id, data_type, Deferred::Window { partition_by, order_by, call }), collation.as_deref())
+    }
+
+    fn over(&mut self, over: &WindowType) -> Result<Window> {
+        let known = self.frame().windows.len();
+        let mut spec = match over {
+            WindowType::NamedWindow(name) => self.named_window(name, known)?,
+            WindowType::WindowSpec(spec) => self.complete(spec.clone(), known)?,
+        };
+        let exclusion = take_exclusion(&mut spec);
+        let partition_by = self.exprs(&spec.partition_by)?.into_iter().map(expr::own_key).collect();
+        let mut order_by = self.sort_keys(&spec.order_by, None)?;
+        let frame = spec.window_frame.map_or(Ok(Frame::default()), |frame| self.window_frame(&frame, &mut order_by))?;
+        Ok(Window { partition_by, order_by, frame: Frame { exclusion, ..frame } })
     }
 
     /// One of the first `known` windows of the `WINDOW` clause. A window may build only on an earlier one.
@@ -85,16 +103,10 @@ impl Binder<'_> {
         })
     }
 
-    /// What a call computes, and how its value follows from that.
-    fn window_functions(
-        &mut self,
-        name: &str,
-        written: &ast::Function,
-    ) -> Result<(Vec<(WindowFunction, DataType)>, Finish)> {
+    fn window_call(&mut self, name: &str, written: &ast::Function, window: Window) -> Result<Expr> {
         use WindowFunction::*;
         let Parts { args, is_distinct, order_by, ignores_nulls: ignore_nulls } = Parts::of(written)?;
-        let is_plain =
-            !is_distinct && order_by.is_empty() && written.filter.is_none() && written.within_group.is_empty();
+        let is_plain = !is_distinct && written.filter.is_none() && written.within_group.is_empty();
         let name = match name {
             "first" if is_plain => "first_value",
             "last" if is_plain => "last_value",
@@ -112,9 +124,10 @@ impl Binder<'_> {
             let Formula { mut calls, finish } = self.formula(name, written)?;
             // Frames share partial sums, whatever order that adds doubles in.
             calls.iter_mut().filter(|call| !call.function.sees_order()).for_each(|call| call.order_by.clear());
-            return Ok((calls.into_iter().map(|call| (Aggregate(call.clone()), call.data_type)).collect(), finish));
+            return finish(calls.into_iter().map(|call| self.windowed(name, Aggregate(call), &window)).collect());
         };
-        refuse([(!is_plain, &format!("DISTINCT, ORDER BY or FILTER inside {name}"))])?;
+        refuse([(!is_plain, &format!("DISTINCT, FILTER or WITHIN GROUP with {name}"))])?;
+        let keys = self.sort_keys(order_by, None)?;
         let count = |count: &Expr| convert(count.clone(), &DataType::Int64);
         let function = match (name, self.exprs(args)?.as_slice()) {
             ("row_number", []) => RowNumber,
@@ -138,19 +151,24 @@ impl Binder<'_> {
             ("first_value" | "last_value", [value]) => {
                 Nth { value: value.clone(), n: bigint(1), backward: name == "last_value", ignore_nulls }
             }
+            ("fill", [value]) if !ignore_nulls => {
+                let order_by = if keys.is_empty() { window.order_by } else { keys };
+                return self.fill(value.clone(), &Window { order_by, frame: Frame::default(), ..window });
+            }
             ("nth_value", [value, n]) => Nth { value: value.clone(), n: count(n)?, backward: false, ignore_nulls },
             _ => {
                 return Err(Error::invalid(format!("{name} cannot take these arguments"))
                     .with_hint(format!("call it as {signature}")));
             }
         };
-        let data_type = match &function {
-            Shift { value, .. } | Nth { value, .. } => value.data_type(),
-            _ if ignore_nulls => return Err(Error::invalid(format!("{name} cannot take IGNORE NULLS"))),
-            PercentRank | CumeDist => DataType::Float64,
-            _ => DataType::Int64,
-        };
-        Ok((vec![(function, data_type)], aggregate::SOLE_RESULT))
+        if ignore_nulls && !matches!(function, Shift { .. } | Nth { .. }) {
+            return Err(Error::invalid(format!("{name} cannot take IGNORE NULLS")));
+        }
+        if keys.is_empty() {
+            Ok(self.windowed(name, function, &window))
+        } else {
+            self.ordered(name, function, keys, window)
+        }
     }
 
     /// A `RANGE` with an offset gives its sort key the type of the bounds.
@@ -176,7 +194,12 @@ impl Binder<'_> {
             CurrentRow => Ok(FrameBound::CurrentRow),
             Preceding(None) | Following(None) => Ok(FrameBound::Unbounded),
             Preceding(Some(offset)) | Following(Some(offset)) => {
-                let distance = Expr::Literal(self.constant(offset, "a frame's offset")?);
+                let distance = self.expr(offset)?;
+                let distance = if distance.is_constant() {
+                    Expr::Literal(distance.constant().near(offset)?)
+                } else {
+                    self.reusable(distance)?
+                };
                 frame_bound(unit, distance, matches!(bound, Preceding(_)), order_by).near(offset)
             }
         };
@@ -225,11 +248,21 @@ fn frame_bound(unit: FrameUnit, distance: Expr, precedes: bool, order_by: &[Sort
     };
     let zero =
         if distance.data_type() == INTERVAL { Expr::literal(Value::Interval(0, 0, 0), INTERVAL) } else { bigint(0) };
-    if expr::compare(Comparison::GreaterOrEqual, distance.clone(), zero)?.constant()?.value != Value::Boolean(true) {
-        return Err(Error::invalid("a frame's offset cannot be negative or NULL"));
-    }
-    match (unit, distance.constant()?.value) {
-        (FrameUnit::Rows | FrameUnit::Groups, Value::Integer(count)) => {
+    let is_valid = expr::compare(Comparison::GreaterOrEqual, distance.clone(), zero)?;
+    let distance = match (distance.is_constant(), unit) {
+        (true, _) if is_valid.constant()?.value != Value::Boolean(true) => {
+            return Err(Error::invalid(FrameBound::BAD_OFFSET));
+        }
+        (true, _) => distance,
+        (false, FrameUnit::Rows | FrameUnit::Groups) => return Ok(FrameBound::Varying { count: distance, precedes }),
+        // A NULL distance, like a NULL key, leaves the row with its peers.
+        (false, FrameUnit::Range) => {
+            let failure = expr::call("error", vec![Expr::text("a RANGE frame's offset cannot be negative")])?;
+            expr::call("if", vec![crate::plan::not(is_valid), failure, distance])?
+        }
+    };
+    match (unit, distance.constant().map(|distance| distance.value)) {
+        (FrameUnit::Rows | FrameUnit::Groups, Ok(Value::Integer(count))) => {
             Ok(FrameBound::Offset(if precedes { -count } else { count } as i64))
         }
         _ => {

@@ -6,6 +6,7 @@
 mod arithmetic;
 pub mod builtin;
 mod chars;
+mod collated;
 mod encoding;
 mod general;
 mod hive;
@@ -113,6 +114,7 @@ pub fn find(name: &str) -> Result<&'static Builtin> {
 pub fn call(name: &str, args: Vec<Expr>) -> Result<Expr> {
     let name = name.to_ascii_lowercase();
     let function = find(&name)?;
+    let args = collated::arguments(function.name(), args)?;
     match hive::overload(&name, &args) {
         Some(overload) => function.bind(args.clone(), call).or_else(|_| overload.bind(args, call)),
         None => function.bind(args, call),

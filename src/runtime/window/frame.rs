@@ -3,6 +3,9 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+
 use super::Page;
 use super::boundaries::Boundaries;
 use super::buffer::PagedBuffer;
@@ -47,17 +50,20 @@ impl Frames<'_> {
 
 pub struct Framer {
     pub frame: Frame,
-    /// What the start and the end search for, if they are values of the sort key.
+    /// What the start and the end read of each row: the value of the sort key to search for, or a count.
     targets: [Option<Program>; 2],
     keys: Option<RangeKeys>,
 }
 
 impl Framer {
     pub fn new(frame: &Frame, key: Option<&SortColumn>, context: &Context, memory_bytes: usize) -> Result<Self> {
-        let target =
-            |bound: &FrameBound| if let FrameBound::Key(key) = bound { Program::new(key).map(Some) } else { Ok(None) };
+        let target = |bound: &FrameBound| match bound {
+            FrameBound::Key(value) | FrameBound::Varying { count: value, .. } => Program::new(value).map(Some),
+            _ => Ok(None),
+        };
         let targets = [target(&frame.start)?, target(&frame.end)?];
-        let keys = key.filter(|_| targets.iter().any(Option::is_some)).map(|&(column, order)| RangeKeys {
+        let searches = frame.unit == FrameUnit::Range && targets.iter().any(Option::is_some);
+        let keys = key.filter(|_| searches).map(|&(column, order)| RangeKeys {
             column,
             order,
             buffer: PagedBuffer::new(context, memory_bytes),
@@ -110,28 +116,57 @@ impl Framer {
     /// Where each frame starts, or the position after its end. It may lie outside the partition.
     fn edges(&mut self, is_end: bool, page: &Page, peers: Option<&mut Boundaries>) -> Result<Vec<usize>> {
         let edge = |range: &Range<usize>| if is_end { range.end } else { range.start };
-        let moved = |from: usize, offset: i64| (from + usize::from(is_end)).saturating_add_signed(offset as isize);
-        let positions = page.first..page.first + page.marked.rows.rows;
+        let target = self.targets[usize::from(is_end)].as_ref();
         Ok(match (if is_end { &self.frame.end } else { &self.frame.start }, self.frame.unit, peers) {
             (FrameBound::Unbounded, ..) => page.partitions.iter().map(edge).collect(),
-            (FrameBound::CurrentRow, FrameUnit::Rows, _) => positions.map(|at| moved(at, 0)).collect(),
-            (FrameBound::CurrentRow, ..) => page.peers.iter().map(edge).collect(),
-            (FrameBound::Offset(offset), FrameUnit::Groups, Some(peers)) => {
-                let (marks, last) = (&page.marked.peer_starts, peers.starts.len() - 1);
-                let mut started = peers.passed - marks.count_set_bits();
-                let groups = marks.iter().map(|is_start| {
-                    started += usize::from(is_start);
-                    moved(started - 1, *offset).min(last)
-                });
-                peers.starts.numbers(&groups.collect::<Vec<_>>())?
+            (FrameBound::CurrentRow, unit @ FrameUnit::Rows, _) => {
+                counted(std::iter::repeat(0), is_end, page, unit, None)?
             }
-            (FrameBound::Offset(offset), ..) => positions.map(|at| moved(at, *offset)).collect(),
-            (FrameBound::Key(_), ..) => match (&self.targets[usize::from(is_end)], &mut self.keys) {
+            (FrameBound::CurrentRow, ..) => page.peers.iter().map(edge).collect(),
+            (FrameBound::Offset(offset), unit, peers) => {
+                counted(std::iter::repeat(*offset), is_end, page, unit, peers)?
+            }
+            (FrameBound::Varying { precedes, .. }, unit, peers) => {
+                let count = target.ok_or_else(|| Error::internal("a frame's offset was not compiled"))?;
+                counted(offsets(count, *precedes, &page.marked.rows)?.into_iter(), is_end, page, unit, peers)?
+            }
+            (FrameBound::Key(_), ..) => match (target, &mut self.keys) {
                 (Some(target), Some(keys)) => keys.search(target, is_end, page)?,
                 _ => return Err(Error::internal("a RANGE frame with an offset has no sort key")),
             },
         })
     }
+}
+
+/// The edges that lie so many rows, or groups of peers, from each row.
+fn counted(
+    offsets: impl Iterator<Item = i64>,
+    is_end: bool,
+    page: &Page,
+    unit: FrameUnit,
+    peers: Option<&mut Boundaries>,
+) -> Result<Vec<usize>> {
+    let moved = |from: usize, offset: i64| (from + usize::from(is_end)).saturating_add_signed(offset as isize);
+    let Some(peers) = peers.filter(|_| unit == FrameUnit::Groups) else {
+        let positions = page.first..page.first + page.marked.rows.rows;
+        return Ok(positions.zip(offsets).map(|(at, offset)| moved(at, offset)).collect());
+    };
+    let (marks, last) = (&page.marked.peer_starts, peers.starts.len() - 1);
+    let mut started = peers.passed - marks.count_set_bits();
+    let groups = marks.iter().zip(offsets).map(|(is_start, offset)| {
+        started += usize::from(is_start);
+        moved(started - 1, offset).min(last)
+    });
+    peers.starts.numbers(&groups.collect::<Vec<_>>())
+}
+
+/// Each row's count, negated if it `precedes`.
+fn offsets(count: &Program, precedes: bool, rows: &Batch) -> Result<Vec<i64>> {
+    let signed = |count: Option<i64>| match count {
+        Some(count @ 0..) => Ok(if precedes { -count } else { count }),
+        _ => Err(Error::data(FrameBound::BAD_OFFSET)),
+    };
+    count.evaluate(rows)?.as_primitive::<Int64Type>().iter().map(signed).collect()
 }
 
 /// The sort key of a RANGE frame.
