@@ -30,8 +30,6 @@ pub(crate) struct Details {
 /// What kept a statement from being bound, where a session may have a way around it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Obstacle {
-    /// No table has this name.
-    NoTable(String),
     NoColumn,
     /// The statement is only checked, and depends on what earlier ones would have done.
     Unchecked,

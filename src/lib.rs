@@ -25,8 +25,9 @@
 //! # Ok::<(), mrsql::Error>(())
 //! ```
 //!
-//! A program can add its own [`Partitioner`] and [`Aggregate`], and use them from SQL. The
-//! package's `examples` folder has one of each, and its `docs` folder has the manual.
+//! A [`Relation`] is a program's own Arrow data, or a query that has yet to run, and takes a [`Mapper`] or a
+//! [`Reducer`] as a further step. A program can also add a [`ScalarFunction`], an [`Aggregate`] or a [`Partitioner`],
+//! and use it from SQL. The package's `examples` folder has one of each, and its `docs` folder has the manual.
 
 #![warn(missing_docs)]
 
@@ -60,7 +61,11 @@ mod table;
 pub use aggregate::Aggregate;
 pub use arrow;
 pub use counters::{Counters, Profile, StageProfile};
+pub use data::foreign::ArrowTypes;
 pub use error::{Error, ErrorKind, Result};
-pub use session::{Canceller, Rows, Session};
+pub use expr::ScalarFunction;
+pub use plan::{EmitRows, Mapper, Reducer};
+pub use session::{Answer, Canceller, Collected, Rows, Session};
 pub use settings::Settings;
 pub use shuffle::Partitioner;
+pub use sql::{Relation, parse_schema};

@@ -75,6 +75,11 @@ pub fn give_back() {
     }
 }
 
+/// The resident set, or 0 where the system does not say.
+pub fn resident_now() -> usize {
+    File::open("/proc/self/status").ok().and_then(|status| resident_bytes(&status)).unwrap_or(0)
+}
+
 fn resident_bytes(status: &File) -> Option<usize> {
     let mut text = [0; 4 * KIB];
     let length = status.read_at(&mut text, 0).ok()?;

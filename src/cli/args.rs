@@ -130,8 +130,8 @@ pub enum Input {
 
 impl Args {
     /// Reads the process's arguments, and exits if they are wrong or only ask for help.
-    pub fn read() -> Self {
-        let matches = Self::command().get_matches();
+    pub fn read(given: Vec<std::ffi::OsString>) -> Self {
+        let matches = Self::command().get_matches_from(given);
         let mut args = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         let places = |flag| matches.indices_of(flag).into_iter().flatten();
         let commands = places("command").zip(args.command.drain(..).map(Input::Sql));

@@ -3,6 +3,7 @@
 mod allocator;
 mod args;
 mod assistant;
+pub mod binding;
 mod commands;
 mod complete;
 mod grid;
@@ -38,14 +39,18 @@ use crate::session::Session;
 
 /// Runs the command with the process's arguments, and exits.
 pub fn main() -> ! {
+    main_with(std::env::args_os().collect())
+}
+
+fn main_with(args: Vec<std::ffi::OsString>) -> ! {
     // A panic comes back as the statement's error, so it needs no second message.
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    if std::env::args_os().skip(1).eq([cluster::TASK_FLAG]) {
+    if args.iter().skip(1).eq([cluster::TASK_FLAG]) {
         cluster::task_main();
     }
-    let outcome = catch_panic(|| run(Args::read()));
+    let outcome = catch_panic(|| run(Args::read(args)));
     if let Err(error) = &outcome {
         shell::report(error);
     }

@@ -25,7 +25,7 @@ struct Line {
 
 /// The map tasks of one stage, or the last reduce tasks.
 #[derive(Clone, Copy, PartialEq)]
-struct Phase {
+pub struct Phase {
     stage: u64,
     reducing: bool,
 }
@@ -78,13 +78,13 @@ impl Progress {
 }
 
 impl Phase {
-    fn of(monitor: &Monitor) -> Self {
+    pub fn of(monitor: &Monitor) -> Self {
         Self { stage: monitor.stage.get(), reducing: monitor.reducing.load(Relaxed) }
     }
 }
 
 /// The line for a phase that has run for `elapsed`.
-fn describe(monitor: &Monitor, elapsed: Duration) -> String {
+pub fn describe(monitor: &Monitor, elapsed: Duration) -> String {
     let Phase { stage, reducing } = Phase::of(monitor);
     let mut text = format!("stage {stage}/{} {}", monitor.stages.get(), if reducing { "reduce" } else { "map   " });
     let (done, tasks) = (monitor.tasks_done.get(), monitor.tasks.get());

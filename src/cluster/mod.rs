@@ -33,6 +33,9 @@ use crate::sink::{CopyOptions, Folder, Sink};
 /// The only argument of a process that is a task.
 pub const TASK_FLAG: &str = "--cluster-task";
 
+/// What starts the command, where this process is another program, such as Python.
+pub static PROGRAM: std::sync::OnceLock<std::path::PathBuf> = std::sync::OnceLock::new();
+
 /// Where a session's jobs run.
 pub struct Cluster(Box<dyn Transport>);
 

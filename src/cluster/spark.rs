@@ -73,7 +73,8 @@ impl Driver {
         let python = ["PYSPARK_DRIVER_PYTHON", "PYSPARK_PYTHON"].into_iter().find_map(std::env::var_os);
         let python = python.unwrap_or_else(|| "python3".into());
         let failed = |cause: io::Error| Error::io("start the Spark driver", &cause);
-        let (log, program) = (tempfile::tempfile().map_err(failed)?, std::env::current_exe().map_err(failed)?);
+        let program = super::PROGRAM.get().cloned().map_or_else(std::env::current_exe, Ok).map_err(failed)?;
+        let log = tempfile::tempfile().map_err(failed)?;
         // The working directory must not supply modules. In a group of its own, Ctrl-C does not reach the driver.
         let loader = "import sys; sys.path[:] = filter(None, sys.path); exec(sys.stdin.buffer.read(int(sys.argv[1])))";
         let mut command = Command::new(&python);

@@ -237,7 +237,36 @@ pub fn export_column(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
                 members.map(|(member, field)| export_column(member, field.data_type())).collect::<Result<_>>()?;
             Arc::new(StructArray::try_new_with_length(fields.clone(), members, nulls, column.len())?)
         }
+        DataType::Utf8 if let Some(views) = column.as_string_view_opt() => Arc::new(contiguous(views)?),
         DataType::Timestamp(..) => make_array(column.to_data().into_builder().data_type(to.clone()).build()?),
         _ => cast(&column, to)?,
+    })
+}
+
+/// The texts one after another. Arrow's own cast takes several times as long over short ones.
+fn contiguous(texts: &StringViewArray) -> Result<StringArray> {
+    const INLINE_BYTES: usize = 12;
+    let total: usize = texts.views().iter().map(|&view| view as u32 as usize).sum();
+    if total > i32::MAX as usize {
+        return Err(Error::data("more than 2 GiB of text in one batch do not fit Arrow's type Utf8"));
+    }
+    let (mut bytes, mut offsets) =
+        (Vec::<u8>::with_capacity(total + INLINE_BYTES), Vec::with_capacity(texts.len() + 1));
+    offsets.push(0);
+    offsets.extend(texts.views().iter().map(|&view| {
+        let (length, start) = (view as u32 as usize, bytes.len());
+        if length <= INLINE_BYTES {
+            // A copy of a fixed size needs no call.
+            bytes.extend_from_slice(&view.to_le_bytes()[4..]);
+            bytes.truncate(start + length);
+        } else {
+            let (buffer, offset) = ((view >> 64) as u32 as usize, (view >> 96) as usize);
+            bytes.extend_from_slice(&texts.data_buffers()[buffer][offset..offset + length]);
+        }
+        (start + length) as i32
+    }));
+    // SAFETY: the offsets rise from 0 to the length of `bytes`, and between any two is the text of one view, which is UTF-8.
+    Ok(unsafe {
+        StringArray::new_unchecked(OffsetBuffer::new_unchecked(offsets.into()), bytes.into(), texts.nulls().cloned())
     })
 }

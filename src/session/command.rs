@@ -32,7 +32,9 @@ impl Session {
 
     /// Says that standard input has the SQL, so that it is no table.
     pub(crate) fn take_standard_input(&mut self) {
-        self.engine().catalog.files.take_standard_input();
+        if let Some(files) = Arc::get_mut(&mut self.engine().catalog.files) {
+            files.take_standard_input();
+        }
     }
 
     /// From now on statements are only bound and planned.

@@ -321,7 +321,7 @@ impl Attempt<'_> {
 }
 
 /// The rows of a query that the binder needs before it can go on.
-fn spool(query: Query, context: &Context) -> Result<Spool> {
+pub(super) fn spool(query: Query, context: &Context) -> Result<Spool> {
     let sink = SpoolSink::new(Spool::new(context, TABLE_BYTES));
     runtime::run(&job::compile(query, &context.settings, &OutputShape::default())?, context, &sink)?;
     Ok(sink.into_spool())
@@ -337,6 +337,6 @@ fn deliver(rows: Batch, sink: &dyn Sink) -> Result<()> {
 }
 
 /// Runs work that builds, walks and drops plans.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_panic(|| stacker::grow(memory::stack_bytes(PLAN_STACK_BYTES, 1), work))
 }

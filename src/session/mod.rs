@@ -3,6 +3,8 @@
 mod command;
 mod consumer;
 mod engine;
+mod export;
+mod lazy;
 mod rejects;
 mod rows;
 mod script;
@@ -11,18 +13,24 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use arrow::array::ArrayRef;
+
 pub use self::consumer::{Consumer, ConsumerSink};
 pub(crate) use self::engine::Engine;
 pub use self::engine::{Destination, Report};
+pub use self::lazy::{Answer, Collected};
 pub use self::rows::Rows;
 pub use self::script::Script;
 use crate::aggregate::{self, Aggregate};
 use crate::context::{Monitor, lock};
 use crate::counters::Profile;
-use crate::error::Result;
+use crate::data::foreign::{self, ArrowTypes};
+use crate::data::{Registered, Scalar, Value};
+use crate::error::{Error, Result};
+use crate::expr::ScalarFunction;
 use crate::settings::Settings;
 use crate::shuffle::Partitioner;
-use crate::sql::{self, Definition};
+use crate::sql::{self, Definition, Relation};
 
 /// Runs SQL, one statement at a time, and keeps settings, tables and views between statements.
 ///
@@ -34,7 +42,7 @@ pub struct Session {
 
 /// Stops a [`Session`]'s statement from another thread.
 #[derive(Debug, Clone)]
-pub struct Canceller(Arc<Monitor>);
+pub struct Canceller(pub(crate) Arc<Monitor>);
 
 impl Session {
     /// A session with the default settings.
@@ -45,6 +53,20 @@ impl Session {
     /// A session that starts with these settings.
     pub fn with_settings(settings: Settings) -> Self {
         Self { engine: Arc::new(Mutex::new(Engine::new(settings))) }
+    }
+
+    /// A session that starts with this one's settings, tables and code, and then goes its own way. No rows are copied.
+    pub fn fork(&self) -> Self {
+        let engine = self.engine();
+        let fork = Engine {
+            catalog: engine.catalog.fork(),
+            table_file: engine.table_file.clone(),
+            ..Engine::new(engine.settings.clone())
+        };
+        // After `setseed`, each fork gets numbers of its own, which are the same in every run.
+        *lock(&fork.monitor.seed) =
+            lock(&engine.monitor.seed).as_mut().map(|seed| std::mem::replace(seed, seed.wrapping_add(1)));
+        Self { engine: Arc::new(Mutex::new(fork)) }
     }
 
     /// The settings as they are now.
@@ -60,6 +82,36 @@ impl Session {
     /// Binds `$name` as a value, never as SQL text. It takes its type from where it is used.
     pub fn set_param(&mut self, name: &str, value: &str) {
         self.engine().catalog.set_parameter(name, value);
+    }
+
+    /// Binds `$name` to the one value in `value`, with its type.
+    pub fn set_typed_param(&mut self, name: &str, value: &ArrayRef) -> Result<()> {
+        if value.len() != 1 {
+            return Err(Error::invalid(format!("the parameter ${name} takes one value, not {}", value.len())));
+        }
+        let value = Scalar::new(Value::at(&foreign::import(value)?, 0), foreign::sql_type(value.data_type())?);
+        self.engine().catalog.set_typed_parameter(name, value);
+        Ok(())
+    }
+
+    /// Forgets every parameter.
+    pub fn clear_params(&mut self) {
+        self.engine().catalog.clear_parameters();
+    }
+
+    /// Names a relation as a table, in place of whatever had the name.
+    pub fn register(&mut self, name: &str, relation: Relation) {
+        self.engine().catalog.define(name, Definition::Relation(relation));
+    }
+
+    /// Forgets the table or view of this name, if there is one.
+    pub fn unregister(&mut self, name: &str) {
+        self.engine().catalog.remove(name);
+    }
+
+    /// Makes a scalar function available as `name(argument, …)`.
+    pub fn register_function(&mut self, name: &str, function: impl ScalarFunction + 'static) {
+        self.engine().catalog.register_function(Registered { name: name.into(), code: Arc::new(function) });
     }
 
     /// Names a file, glob or folder as a table. Each statement that uses the name opens the path anew.
@@ -95,8 +147,8 @@ impl Session {
     /// It returns when the first batch is ready, or the last statement has ended. `EXPLAIN` gives
     /// one column, `plan`, with a row for each line.
     pub fn query(&mut self, sql: &str) -> Result<Rows<'_>> {
-        self.engine().start_afresh();
-        Rows::start(self.engine.clone(), sql.into())
+        let sql = sql.to_owned();
+        Rows::start(self.engine.clone(), ArrowTypes::Views, move |engine, export| run_script(engine, &sql, export))
     }
 
     /// The remarks that the latest call of [`Session::execute`] or [`Session::query`] left for the

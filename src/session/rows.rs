@@ -4,26 +4,24 @@
 
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
 
-use super::consumer::{Consumer, ConsumerSink};
-use super::engine::{Destination, Engine};
-use super::{Session, run_script};
-use crate::context::{Context, Monitor, lock};
+use super::Session;
+use super::engine::Engine;
+use super::export::Export;
+use crate::context::{Monitor, lock};
 use crate::counters::Profile;
-use crate::data::{Batch, Column, plain, types};
+use crate::data::foreign::ArrowTypes;
 use crate::error::{Error, Result};
-use crate::expr::cast_column;
-use crate::sink::Sink;
 
 /// The batches of a running query, in the query's order. Dropping it stops the query.
 ///
-/// Text and JSON are `Utf8View`, and every field is nullable. After an error there are no more items.
+/// JSON is text, and every field is nullable. After an error there are no more items.
 pub struct Rows<'session> {
     schema: SchemaRef,
     /// Taken early, since the schema is only certain once a batch has left.
@@ -41,11 +39,16 @@ struct Running {
 }
 
 impl Rows<'_> {
-    pub(super) fn start(engine: Arc<Mutex<Engine>>, sql: String) -> Result<Self> {
+    pub(super) fn start(
+        engine: Arc<Mutex<Engine>>,
+        arrow_types: ArrowTypes,
+        run: impl FnOnce(&mut Engine, &mut Export) -> Result<Vec<Profile>> + Send + 'static,
+    ) -> Result<Self> {
+        lock(&engine).start_afresh();
         let monitor = lock(&engine).monitor.clone();
         let (sender, batches) = sync_channel(1);
-        let thread =
-            std::thread::Builder::new().spawn(move || run_script(&mut lock(&engine), &sql, &mut sender.clone()));
+        let thread = std::thread::Builder::new()
+            .spawn(move || run(&mut lock(&engine), &mut Export::new(arrow_types, Some(sender))));
         let thread = thread.map_err(|cause| Error::io("start a thread", &cause))?;
         let (schema, running) = (Arc::new(Schema::empty()), Some(Running { batches, thread }));
         let mut rows = Self { schema, first: None, running, monitor, profile: None, session: PhantomData };
@@ -61,6 +64,11 @@ impl Rows<'_> {
     /// What the last query did, once every batch has been taken.
     pub fn profile(&self) -> Option<&Profile> {
         self.profile.as_ref()
+    }
+
+    /// The remarks that the query has left so far, as [`Session::notices`] gives them.
+    pub fn notices(&self) -> Vec<String> {
+        lock(&self.monitor.notices).clone()
     }
 
     fn end(&mut self) -> Result<()> {
@@ -100,46 +108,5 @@ impl Drop for Rows<'_> {
 impl std::fmt::Debug for Rows<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Rows").field("schema", &self.schema).finish_non_exhaustive()
-    }
-}
-
-impl Destination for SyncSender<RecordBatch> {
-    fn sink(&mut self, columns: &[Column], _: &Context) -> Result<Box<dyn Sink>> {
-        let fields: Vec<_> =
-            columns.iter().map(|c| Field::new(&c.name, types::without_json(&c.data_type), true)).collect();
-        let schema = Arc::new(Schema::new(fields));
-        Ok(Box::new(ConsumerSink::new(Feed { schema, sender: self.clone(), has_sent: false })))
-    }
-}
-
-struct Feed {
-    schema: SchemaRef,
-    sender: SyncSender<RecordBatch>,
-    has_sent: bool,
-}
-
-impl Feed {
-    fn send(&self, batch: RecordBatch) -> Result<()> {
-        self.sender.send(batch).map_err(|_| Error::closed())
-    }
-}
-
-impl Consumer for Feed {
-    fn take(&mut self, batch: Batch) -> Result<()> {
-        self.has_sent |= batch.rows > 0;
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
-        let columns = batch.columns.iter().zip(self.schema.fields());
-        let columns = columns.map(|(column, field)| cast_column(&plain(column), field.data_type()));
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_>>()?, &options);
-        self.send(batch.map_err(Error::internal)?)
-    }
-
-    /// An empty batch carries the schema of a result with no rows.
-    fn finish(&mut self) -> Result<()> {
-        self.send(RecordBatch::new_empty(self.schema.clone()))
-    }
-
-    fn can_restart(&self) -> bool {
-        !self.has_sent
     }
 }

@@ -78,7 +78,7 @@ impl SpoolFile {
 
     fn open(&self, context: &Context) -> Result<Arc<SpillFile>> {
         let mut open = lock(&self.open);
-        let known = open.upgrade().filter(|file| file.folder() == context.settings.temp_directory);
+        let known = open.upgrade().filter(|file| file.is_own() && file.folder() == context.settings.temp_directory);
         let file = known.map_or_else(|| SpillFile::create(context).map(Arc::new), Ok)?;
         *open = Arc::downgrade(&file);
         Ok(file)

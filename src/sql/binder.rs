@@ -28,7 +28,7 @@ use crate::spill::spool::Spool;
 pub type Run<'a> = dyn Fn(Query) -> Result<Spool> + 'a;
 
 pub struct Binder<'a> {
-    run: &'a Run<'a>,
+    pub run: &'a Run<'a>,
     pub catalog: &'a Catalog,
     pub context: &'a Context,
     pub names: Names,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
+use super::lookup::Lookup;
 use super::parser::Kept;
+use super::relation::Relation;
 use crate::aggregate::CustomAggregate;
 use crate::data::{Column, Registered, Scalar};
 use crate::error::{Error, Result};
@@ -19,7 +21,9 @@ use crate::table::source::Table;
 /// Every map's key is a name in lower case.
 #[derive(Default)]
 pub struct Catalog {
-    pub files: Tables,
+    pub files: Arc<Tables>,
+    /// Set while a statement may become a [`Relation`].
+    pub lookup: Option<Lookup>,
     /// Whether `TRANSFORM` may start a process. No SQL changes it.
     pub allows_scripts: bool,
     pub added_files: Vec<AddedFile>,
@@ -47,6 +51,7 @@ pub enum Definition {
     View(View),
     /// What a statement that could not be checked would have made.
     Unchecked,
+    Relation(Relation),
 }
 
 /// A path that each statement opens anew, with a reader's options.
@@ -104,7 +109,8 @@ impl Catalog {
     /// The same names, for a session that goes its own way. The rows of tables are shared, not copied.
     pub fn fork(&self) -> Self {
         Self {
-            files: self.files.fork(),
+            files: Arc::new(self.files.fork()),
+            lookup: None,
             allows_scripts: self.allows_scripts,
             added_files: self.added_files.clone(),
             definitions: self.definitions.clone(),
@@ -116,6 +122,29 @@ impl Catalog {
             aggregates: self.aggregates.clone(),
             functions: self.functions.clone(),
         }
+    }
+
+    /// A fork with only the tables that the [`Lookup`] has met, so that a relation keeps no others alive.
+    pub fn snapshot(&self) -> Self {
+        Self { definitions: self.lookup.as_ref().map(Lookup::met).unwrap_or_default(), ..self.fork() }
+    }
+
+    /// What a name in `FROM` stands for. One that may be a path is not looked for outside.
+    pub(super) fn readable(&self, name: &str, may_be_path: bool) -> Result<Option<Definition>> {
+        match (self.definition(name), &self.lookup) {
+            (None, Some(lookup)) if !may_be_path => lookup.resolve(name),
+            (known, lookup) => Ok(known.inspect(|known| lookup.iter().for_each(|it| it.note(name, known))).cloned()),
+        }
+    }
+
+    pub(super) fn relations(&self) -> impl Iterator<Item = &Relation> {
+        self.definitions
+            .values()
+            .filter_map(|(_, it)| if let Definition::Relation(rows) = it { Some(rows) } else { None })
+    }
+
+    pub fn clear_parameters(&mut self) {
+        self.parameters.clear();
     }
 
     /// Replaces whatever had the name.
@@ -168,7 +197,10 @@ impl Catalog {
 
     /// Those of the tables and views, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.definitions.values().map(|(name, _)| name.as_str())
+        self.definitions.values().map(|(name, definition)| {
+            self.lookup.iter().for_each(|lookup| lookup.note(name, definition));
+            name.as_str()
+        })
     }
 
     /// The tables whose rows the session keeps.

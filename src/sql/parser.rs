@@ -76,6 +76,11 @@ pub fn table_name(parser: &mut Parser) -> Result<Ident> {
     Ok(simple_name(&parser.parse_object_name(false)?)?.clone())
 }
 
+/// Whether a statement starts as a query does, in any of the forms that stand for one.
+pub fn is_query(text: &str) -> Result<bool> {
+    Ok(super::tokens::tokenize(text)?.first().is_some_and(|first| starts_query(&first.token)))
+}
+
 pub fn starts_query(token: &Token) -> bool {
     *token == Token::LParen || ["select", "with", "values"].iter().any(|word| is_word(token, word))
 }

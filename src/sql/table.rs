@@ -14,7 +14,7 @@ use super::scope::Field;
 use super::syntax::{self, alias_columns, simple_name};
 use super::{cast, dialect, parser, token_tree};
 use crate::data::{Scalar, Value};
-use crate::error::{Error, Obstacle, Result};
+use crate::error::{Error, Result};
 use crate::expr::{self, Expr};
 use crate::format::Format;
 use crate::plan::{self, Plan, columns_of};
@@ -123,15 +123,15 @@ impl Binder<'_> {
         if let Some(named) = self.named_query(name)? {
             return Ok(named);
         }
-        match self.catalog.definition(&name.value) {
+        let may_be_path = name.quote_style == Some('\'') || name.value.contains(['.', '/']);
+        match &self.catalog.readable(&name.value, may_be_path).near(name)? {
+            Some(Definition::Relation(relation)) => self.relation(relation),
             Some(Definition::Table(source)) => Ok(self.scan(source.clone())),
             Some(Definition::Path(path)) => self.files(None, std::slice::from_ref(path), &[]),
             Some(Definition::Files(view)) => self.files(view.format, std::slice::from_ref(&view.path), &view.options),
             Some(Definition::Unchecked) => Err(unchecked_table(name)),
             Some(Definition::View(view)) => self.view(view),
-            None if name.quote_style == Some('\'') || name.value.contains(['.', '/']) => {
-                self.files(None, std::slice::from_ref(&name.value), &[])
-            }
+            None if may_be_path => self.files(None, std::slice::from_ref(&name.value), &[]),
             None => Err(self.no_table(name)),
         }
         .near(name)
@@ -140,8 +140,7 @@ impl Binder<'_> {
     pub fn no_table(&self, name: &Ident) -> Error {
         let known = self.catalog.names().chain(self.named_queries.iter().map(|named| named.name.as_str()));
         let error = Error::invalid(format!("there is no table named {name}"))
-            .with_hint("a file's path goes in single quotes, as in FROM 'sales.csv'")
-            .with_obstacle(Obstacle::NoTable(name.value.clone()));
+            .with_hint("a file's path goes in single quotes, as in FROM 'sales.csv'");
         suggest(error, &name.value, known).near(name)
     }
 

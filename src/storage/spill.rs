@@ -16,17 +16,29 @@ pub struct SpillFile {
     file: File,
     end: AtomicU64,
     folder: PathBuf,
+    /// The process that made it. After a `fork` the child shares its bytes, and may only read them.
+    owner: u32,
 }
 
 impl SpillFile {
     pub fn create(context: &Context) -> Result<Self> {
         let folder = context.settings.temp_directory.clone();
         let file = std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
-        Ok(Self { file: file.map_err(|cause| write_error(&folder, &cause))?, end: AtomicU64::new(0), folder })
+        Ok(Self {
+            file: file.map_err(|cause| write_error(&folder, &cause))?,
+            end: AtomicU64::new(0),
+            folder,
+            owner: std::process::id(),
+        })
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    /// Whether this process may write to it.
+    pub fn is_own(&self) -> bool {
+        self.owner == std::process::id()
     }
 
     /// Where the next bytes go, if only one thread appends.
@@ -62,7 +74,7 @@ impl SpillFile {
     /// Gives bytes that nothing will read again back to the disk, where its file system can take them.
     pub fn release(&self, place: Range<u64>) {
         #[cfg(target_os = "linux")]
-        {
+        if self.is_own() {
             use rustix::fs::FallocateFlags;
             let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             let _ = rustix::fs::fallocate(&self.file, mode, place.start, place.end - place.start);

@@ -1,8 +1,8 @@
 //! The public API.
 
-use mrsql::arrow::array::{ArrayRef, new_null_array};
+use mrsql::arrow::array::{ArrayRef, AsArray, Date32Array, RecordBatch, RecordBatchIterator, new_null_array};
 use mrsql::arrow::datatypes::DataType;
-use mrsql::{ErrorKind, Session, Settings};
+use mrsql::{ArrowTypes, EmitRows, ErrorKind, Mapper, Relation, Session, Settings};
 
 use crate::support::{Scratch, rows};
 
@@ -139,4 +139,74 @@ fn a_session_can_move_between_threads() {
     let sql = format!("SELECT 0{}", " + 1".repeat(500));
     let counted = small_stack.spawn(move || session.execute(&sql).map(|profiles| profiles.len())).unwrap();
     assert_eq!(counted.join().unwrap().unwrap(), 1);
+}
+
+fn relation(session: &mut Session, sql: &str) -> Relation {
+    session.sql(sql).unwrap().relation.unwrap()
+}
+
+#[test]
+fn a_fork_goes_its_own_way() {
+    let mut first = Session::new();
+    first.execute("CREATE TABLE t AS FROM range(100000)").unwrap();
+    let mut second = first.fork();
+    second.execute("INSERT INTO t VALUES (1)").unwrap();
+    assert_eq!(rows(&mut first, "SELECT count(*) FROM t"), ["100000"]);
+    drop(first);
+    assert_eq!(rows(&mut second, "SELECT count(*), max(range) FROM t"), rows(&mut second, "SELECT 100001, 99999"));
+}
+
+#[test]
+fn a_relation_keeps_its_names_and_outlives_its_session() {
+    let mut session = Session::new();
+    let days: ArrayRef = std::sync::Arc::new(Date32Array::from(vec![1, 2]));
+    assert_eq!(session.set_typed_param("day", &days).unwrap_err().kind(), ErrorKind::Invalid);
+    session.set_typed_param("day", &days.slice(1, 1)).unwrap();
+    let day = relation(&mut session, "CREATE TABLE t AS SELECT 3 AS n; SELECT ($day + n)::VARCHAR FROM t");
+    session.execute("DROP TABLE t").unwrap();
+    session.clear_params();
+
+    let mut stream = session.into_rows(&day, ArrowTypes::Classic).unwrap();
+    let batch = std::thread::spawn(move || stream.next()).join().unwrap().unwrap().unwrap();
+    assert_eq!(batch.column(0).as_string::<i32>().value(0), "1970-01-06");
+}
+
+#[test]
+fn a_resolver_is_asked_only_for_unknown_names() {
+    let mut session = Session::new();
+    let outside = relation(&mut session, "CREATE TABLE known AS SELECT 1 AS a; SELECT 2 AS b");
+    let resolver = move |name: &str| {
+        assert_eq!(name, "outside");
+        Ok(Some(outside.clone()))
+    };
+    let joined = session.sql_with("WITH named AS (FROM known) FROM named, outside", resolver).unwrap();
+    let all = session.collect(&joined.relation.unwrap(), ArrowTypes::Views).unwrap();
+    assert_eq!((all.schema.fields().len(), all.batches[0].num_rows()), (2, 1));
+    assert!(session.query("FROM outside").is_err());
+}
+
+#[test]
+fn a_reader_is_kept_for_a_query_that_needs_it_twice() {
+    let mut session = Session::new();
+    let numbers = relation(&mut session, "FROM range(3000000)");
+    let all = session.collect(&numbers, ArrowTypes::Views).unwrap();
+    let reader = RecordBatchIterator::new(all.batches.into_iter().map(Ok), all.schema);
+    session.register("t", Relation::from_reader(reader).unwrap());
+    assert_eq!(rows(&mut session, "SELECT count(*) FROM t WHERE range > (SELECT avg(range) FROM t)"), ["1500000"]);
+}
+
+#[test]
+fn the_error_of_a_step_comes_back_as_the_source() {
+    struct Failing;
+    impl Mapper for Failing {
+        fn map(&self, _: RecordBatch, _: &mut EmitRows) -> mrsql::Result<()> {
+            Err(mrsql::Error::external(std::fmt::Error))
+        }
+    }
+    let mut session = Session::new();
+    let schema = mrsql::parse_schema("n INTEGER").unwrap();
+    let step = relation(&mut session, "FROM range(3)").map("failing", &schema, Failing).unwrap();
+    assert!(session.explain(&step).unwrap().contains("the mapper failing"));
+    let error = session.collect(&step, ArrowTypes::Views).unwrap_err();
+    assert!(std::error::Error::source(&error).is_some_and(|source| source.is::<std::fmt::Error>()));
 }
