@@ -100,6 +100,25 @@ RECIPES = {
     ),
     "shards.parquet": (5_000_000, SHARDS, "(FORMAT parquet, PARTITION_BY (shard))"),
     "shards.csv": (5_000_000, SHARDS, "(FORMAT csv, PARTITION_BY (shard))"),
+    "clicks.parquet": (
+        20_000_000,
+        """SELECT 3 * pick(i, 1, {rows} // 4) AS visitor, 1700000000 + pick(i, 2, 86400) AS second,
+                  pick(i, 3, 10000)::INT AS cents
+           FROM range({rows}) t(i)""",
+        "",
+    ),
+    "visitors.parquet": (
+        10_000_000,
+        """SELECT 3 * i AS visitor, pick(i, 1, 200)::INT AS country, (18 + pick(i, 2, 70))::INT AS age
+           FROM range({rows}) t(i) ORDER BY hash(i)""",
+        "",
+    ),
+}
+
+# folder name -> (data set, keys). mrsql writes these folders, and every engine reads the same parts.
+SORTED = {
+    "sorted_clicks.parquet": ("clicks.parquet", "visitor, second"),
+    "sorted_visitors.parquet": ("visitors.parquet", "visitor"),
 }
 
 
@@ -107,7 +126,7 @@ def connect() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(config={"autoinstall_known_extensions": False})
 
 
-def ensure(folder: Path, name: str, scale: float) -> Path:
+def ensure(folder: Path, name: str, scale: float, mrsql: str = "mrsql") -> Path:
     """Return the path of the data set `name`, writing it first if it is missing."""
     path = folder / name
     if path.exists():
@@ -116,6 +135,11 @@ def ensure(folder: Path, name: str, scale: float) -> Path:
     print(f"writing {name}", file=sys.stderr)
     if path.suffix == ".parquet" and path.stem in TPCH_TABLES:
         write_tpch(folder, scale)
+        return path
+    if name in SORTED:
+        source, keys = SORTED[name]
+        copy = f"COPY (FROM '{ensure(folder, source, scale).name}' ORDER BY {keys}) TO '{name}/' (FORMAT parquet)"
+        subprocess.run([mrsql, "-c", copy], check=True, cwd=folder)
         return path
     rows, query, options = RECIPES[name]
     query = re.sub(r"\{(\w+\.\w+)\}", lambda source: str(ensure(folder, source[1], scale)), query)

@@ -91,7 +91,8 @@ def input_files(workload: Workload, options: argparse.Namespace) -> dict[str, st
     files = {name: str(folder / name) for name in re.findall(r"\{(\w+\.\w+)\}", workload.sql)}
     for name, path in files.items():
         if not os.path.exists(path):
-            in_child("-c", f"import datasets as d; d.ensure(d.Path({str(folder)!r}), {name!r}, {options.scale})")
+            arguments = f"d.Path({str(folder)!r}), {name!r}, {options.scale}, {options.mrsql!r}"
+            in_child("-c", f"import datasets as d; d.ensure({arguments})")
         if os.path.isdir(path):
             files[name] = f"{path}/*{Path(name).suffix}"
     return files
@@ -108,7 +109,8 @@ def race(workload: Workload, options: argparse.Namespace) -> dict[str, Run]:
             return Job(sql, files, out, temp, options.threads, memory_mb, workload.piped)
 
         # Polars has no memory limit to set.
-        engines = [name for name in options.engines if not (name == "polars" and workload.memory_mb)]
+        peer_memory_mb = None if options.unlimited_peers else workload.memory_mb
+        engines = [name for name in options.engines if not (name == "polars" and peer_memory_mb)]
         reference = job("reference", None)
         reference_run = run_once("duckdb", reference, "")
         best: dict[str, Run] = {}
@@ -116,7 +118,7 @@ def race(workload: Workload, options: argparse.Namespace) -> dict[str, Run]:
             for engine in engines:
                 if best.get(engine, Run()).failure:
                     continue
-                this = job(engine, workload.memory_mb)
+                this = job(engine, workload.memory_mb if engine == "mrsql" else peer_memory_mb)
                 run = run_once(engine, this, options.mrsql)
                 if engine not in best and not run.failure:
                     run.failure = in_child("verify.py", reference.out, this.out, *filter(None, [workload.sorted_by]))
@@ -156,7 +158,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1, help="multiplies every data set's rows")
     parser.add_argument("--data", type=Path, default=Path.home() / ".cache/mrsql-race")
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
+    parser.add_argument("--unlimited-peers", action="store_true", help="hold only mrsql to a workload's memory limit")
     options = parser.parse_args()
+    options.mrsql = os.path.abspath(options.mrsql) if os.sep in options.mrsql else options.mrsql
     options.data = options.data.resolve()
     return options
 

@@ -33,6 +33,13 @@ SHAPES = "{shapes.parquet}"
 ALL_IDS = "id1, id2, id3, id4, id5, id6"
 MEDIANS = "median(v3) AS m, stddev(v3) AS s"
 WORDS = "SELECT word, count(*) AS n FROM (SELECT {split} AS word FROM {source}) GROUP BY word"
+CLICKS = "{sorted_clicks.parquet}"
+# A click more than half an hour after a visitor's last one starts a session.
+SESSIONS = (
+    "SELECT visitor, count(*) AS clicks, sum(CASE WHEN second - before <= 1800 THEN 0 ELSE 1 END) AS sessions"
+    " FROM (SELECT visitor, second, lag(second) OVER (PARTITION BY visitor ORDER BY second) AS before"
+    f" FROM {CLICKS}) AS gaps GROUP BY visitor"
+)
 REVENUE = "sum(l_extendedprice * (1 - l_discount))"
 
 WORKLOADS = [
@@ -147,6 +154,16 @@ WORKLOADS = [
         " ORDER BY o_totalprice DESC",
         "-o_totalprice",
     ),
+    # Folders that are sorted by visitor already.
+    Workload("sorted/groups", grouped("visitor", "count(*) AS n, sum(cents) AS cents", CLICKS), memory_mb=128),
+    Workload("sorted/sessions", SESSIONS, memory_mb=128),
+    Workload(
+        "sorted/join",
+        f"SELECT country, count(*) AS n, sum(cents) AS cents FROM {CLICKS} AS c"
+        " JOIN {sorted_visitors.parquet} AS v ON c.visitor = v.visitor GROUP BY country",
+        memory_mb=128,
+    ),
+    Workload("sorted/lookup", f"SELECT * FROM {CLICKS} WHERE visitor = 3702"),
     # Other keys, orders and files, to find cliffs beside the paths that the suites above take.
     Workload("shapes/null-groups", grouped("tag, sparse", "count(*) AS n, max(rising) AS top", SHAPES)),
     Workload("shapes/zipf-groups", grouped("zipf", "count(*) AS n, sum(amount) AS amount", SHAPES)),

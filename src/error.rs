@@ -79,6 +79,8 @@ pub(crate) enum Revision {
     KeepDigits,
     /// The files of the named table that were not opened for its schema do not agree with it.
     OpenAll { table: String },
+    /// A file of the named table is not in the order that it records.
+    Shuffle { table: String },
     /// The statement names this column, which files have only on request.
     AddColumn(String),
 }
@@ -90,7 +92,8 @@ impl Revision {
             Self::Widen { table, .. }
             | Self::ReadInOrder { table }
             | Self::Unescape { table }
-            | Self::OpenAll { table } => Some(table),
+            | Self::OpenAll { table }
+            | Self::Shuffle { table } => Some(table),
             Self::KeepDigits | Self::AddColumn(_) => None,
         }
     }

@@ -222,6 +222,7 @@ fn has_same_keys(map: &Pipeline) -> bool {
         Action::Filter { predicate, .. } => vec![predicate],
         Action::Project(exprs) | Action::Unnest { lists: exprs, .. } => exprs.iter().collect(),
         Action::Expand(copies) => copies.iter().flatten().collect(),
+        Action::Reduce(_) => unreachable!("a cluster's job keeps its shuffles"),
         Action::Transform(_) => unreachable!("a map with a user's code is never sampled ahead"),
     });
     !scan.source.skips_bad_rows() && !exprs.any(Expr::is_volatile) && !scan.filter.iter().any(Expr::is_volatile)

@@ -158,6 +158,7 @@ impl<'a> Coordinator<'a> {
                 inputs.take(*id).into_iter().map(|fragment| Fragment { seed: self.fresh(), ..fragment }).collect()
             }
             Input::Stage(id) => inputs.take(*id),
+            Input::Merge(_) => unreachable!("a cluster's job keeps its shuffles"),
             &Input::Limit { ref input, offset, limit } => {
                 let fragments = self.lower_first(input, offset, limit, reader, inputs)?;
                 let fragment = self.gather(fragments, 1, Reader::Within(reader))?;

@@ -1,15 +1,16 @@
 //! Lists a table's files as some commit left them, and never halfway through one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::existing;
 use super::journal::{self, Lock};
-use super::manifest::{Manifest, PartFormat};
+use super::manifest::{self, Manifest, PartFormat};
 use super::{hive, local};
 use crate::context::Context;
 use crate::error::Result;
-use crate::storage::{Listing, Store, read_error};
+use crate::storage::{Input, Listing, Store, files_in, read_error};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -30,7 +31,7 @@ pub fn list(store: &Store, path: &str, context: &Context) -> Result<Listing> {
         let _locks = locks.map_err(|cause| read_error(path, &cause))?;
         let listing = store.list(path, context)?;
         // A wildcard, or a folder of folders, shows only now which others it reaches.
-        let (known, reached) = (roots.len(), roots_of(&listing));
+        let (known, reached) = (roots.len(), roots_of(&listing.inputs));
         let unfinished = reached.into_iter().filter(|root| journal::exists(root));
         roots.extend(unfinished.filter_map(|root| Path::new(".").join(root).canonicalize().ok()));
         if roots.len() == known {
@@ -38,6 +39,40 @@ pub fn list(store: &Store, path: &str, context: &Context) -> Result<Listing> {
                 local::resolve(&format!("{folder}.")).map_or(Ok(None), |folder| Manifest::read(&folder))
             });
         }
+    }
+}
+
+/// A local folder as one commit left it, whose partitions can be listed later.
+#[derive(Debug)]
+pub struct Commit {
+    folder: String,
+    stamp: Stamp,
+}
+
+/// The manifest's inode, size and time. Every commit writes a new one.
+type Stamp = (u64, u64, i64, i64);
+
+fn stamp(folder: &str) -> Option<Stamp> {
+    let found = Path::new(folder).join(manifest::FILE_NAME).metadata().ok()?;
+    Some((found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
+}
+
+impl Commit {
+    /// `None` unless the path is a local folder with a manifest that can be read.
+    pub fn latest(folder: &str) -> Option<(Self, Manifest)> {
+        let commit = Self { folder: folder.into(), stamp: stamp(folder)? };
+        Some((commit, Manifest::read(Path::new(folder)).ok()??))
+    }
+
+    /// The files outside the `skipped` partitions, each named as in `day=7/`. `None` if another commit has followed.
+    pub fn list(&self, skipped: &HashSet<&str>, context: &Context) -> Result<Option<Vec<Input>>> {
+        let lock = named_root(&self.folder).map(|root| Lock::for_reading(&root, context)).transpose();
+        let _lock = lock.map_err(|cause| read_error(&self.folder, &cause))?;
+        let keeps = |path: &Path| {
+            path.strip_prefix(&self.folder).map_or(true, |name| !skipped.contains(&*format!("{}/", name.display())))
+        };
+        let is_latest = stamp(&self.folder) == Some(self.stamp);
+        is_latest.then(|| files_in(Path::new(&self.folder), &keeps, context)).transpose()
     }
 }
 
@@ -52,8 +87,8 @@ fn named_root(path: &str) -> Option<PathBuf> {
 }
 
 /// Those of the listed files, as the files' names spell them.
-pub(super) fn roots_of(listing: &Listing) -> BTreeSet<&Path> {
-    listing.inputs.iter().filter_map(|input| Path::new(input.name()).parent()).map(journal::root).collect()
+pub(super) fn roots_of(inputs: &[Input]) -> BTreeSet<&Path> {
+    inputs.iter().filter_map(|input| Path::new(input.name()).parent()).map(journal::root).collect()
 }
 
 /// Text says nothing of its types and dialect, so a partition of it needs the manifest, which `read` finds in a folder.

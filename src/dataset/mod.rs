@@ -27,6 +27,7 @@ use self::existing::Existing;
 use crate::context::Context;
 use crate::error::Result;
 pub use change::admit;
+pub use listing::Commit;
 pub use merge::{other_format, widen_columns};
 pub use rewrite::RewriteGuard;
 pub use target::{Mode, Snapshot, Target};

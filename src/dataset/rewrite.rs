@@ -10,7 +10,7 @@ use super::target::Snapshot;
 use super::{journal, listing, local};
 use crate::context::{Context, lock};
 use crate::error::{Error, ErrorKind, Result};
-use crate::storage::{Listing, Store};
+use crate::storage::{Input, Listing, Store};
 
 /// Each follows another job's commit.
 const MOST_RESTARTS: usize = 10;
@@ -40,12 +40,17 @@ impl RewriteGuard {
     pub fn list(&self, store: &Store, path: &str, context: &Context) -> Result<Listing> {
         let (state, listing) = (&mut *lock(&self.0), listing::list(store, path, context)?);
         match &state.target {
-            Some(target) if state.before_reading.is_none() && reaches(&listing, target) => {
+            Some(target) if state.before_reading.is_none() && reaches(&listing.inputs, target) => {
                 state.before_reading = Some((super::snapshot(target, context)?, context.clone()));
                 listing::list(store, path, context)
             }
             _ => Ok(listing),
         }
+    }
+
+    /// Whether these files are of the folder that the statement writes, which it must then list through [`Self::list`].
+    pub fn guards(&self, inputs: &[Input]) -> bool {
+        self.target().is_some_and(|target| reaches(inputs, &target))
     }
 
     /// The target's files from before the statement read it, if it did.
@@ -73,11 +78,11 @@ impl RewriteGuard {
 }
 
 /// Whether some listed file is in the folder that `target` is, or is a partition of.
-fn reaches(listing: &Listing, target: &str) -> bool {
+fn reaches(inputs: &[Input], target: &str) -> bool {
     let place = |path: &Path| match path.to_string_lossy().split_once("://") {
         Some((_, key)) => Some(PathBuf::from(key)),
         None => local::resolve(&path.join(".").to_string_lossy()).ok().filter(|folder| folder.is_dir()),
     };
     let Some(target) = place(Path::new(target)) else { return false };
-    listing::roots_of(listing).into_iter().filter_map(place).any(|root| root.starts_with(journal::root(&target)))
+    listing::roots_of(inputs).into_iter().filter_map(place).any(|root| root.starts_with(journal::root(&target)))
 }

@@ -34,6 +34,8 @@ pub struct OutputShape {
     pub split_ties: bool,
     /// `PARTITION_BY`, as positions among the query's columns.
     pub partition_by: Vec<usize>,
+    /// Whether the job is for a cluster, where sorted input is shuffled like any other.
+    pub keeps_shuffles: bool,
 }
 
 /// Rewrites the query's plan, and cuts it into stages.
@@ -215,7 +217,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// Exactly the plan's columns.
-    fn whole(&mut self, plan: &Plan) -> Result<Pipeline> {
+    pub fn whole(&mut self, plan: &Plan) -> Result<Pipeline> {
         Ok(self.select(plan, &passed(plan.columns()), Demand::Inner)?.pipeline)
     }
 
@@ -313,6 +315,11 @@ impl<'a> Compiler<'a> {
         columns.retain(|column| wanted.contains(&column.0));
         let spec = JoinSpec::new(join, &columns.iter().map(|column| column.0).collect::<Vec<_>>())?;
         let (map, parts) = (self.whole(&join.right)?, self.join_parts(join, demand));
+        if parts.is_none()
+            && let Some(merge) = self.merge_join(join, &spec, &map)?
+        {
+            return Ok(Rows::new(Input::Merge(Box::new(merge)), columns));
+        }
         let (expected_left, expected_right) = (volume(&join.left), volume(&join.right));
         let work = JoinBuild { map, spec, expected_left, expected_right, parts, filters: Vec::new() };
         // It runs before all of the left side, whose scans it may filter.
@@ -327,6 +334,22 @@ impl<'a> Compiler<'a> {
             build.filters = filters;
         }
 
+        let partition = match parts {
+            Some(parts) => format!("hash of the keys, {}", counted(parts, "reducer")),
+            None => "broadcast the right side if it is small, else hash both by the keys".into(),
+        };
+        let phases = vec![("partition".into(), partition), ("join".into(), self.join_sql(join))];
+
+        let part = parts.map(|_| self.names.fresh("reducer"));
+        columns.extend(part.map(|id| (id, DataType::Int32)));
+        if let Some(parts) = parts {
+            self.ending = Some((PartitionerKind::Hash, parts));
+        }
+        let id = self.add_stage(Work::Join { map: left, build }, PartitionerKind::Hash, phases);
+        Ok(Rows { part, ..Rows::new(Input::Stage(id), columns) })
+    }
+
+    pub fn join_sql(&self, join: &Join) -> String {
         let equal = join.keys.iter().map(|key| {
             let op = if key.nulls_match { "IS NOT DISTINCT FROM" } else { "=" };
             format!("{} {op} {}", self.sql(&key.left), self.sql(&key.right))
@@ -339,20 +362,8 @@ impl<'a> Compiler<'a> {
             JoinKind::Mark(_) => "mark".into(),
             kind => format!("{kind:?}").to_lowercase(),
         };
-        let partition = match parts {
-            Some(parts) => format!("hash of the keys, {}", counted(parts, "reducer")),
-            None => "broadcast the right side if it is small, else hash both by the keys".into(),
-        };
         let on = if on.is_empty() { String::new() } else { format!(" on {}", on.join(" AND ")) };
-        let phases = vec![("partition".into(), partition), ("join".into(), format!("{kind}{on}"))];
-
-        let part = parts.map(|_| self.names.fresh("reducer"));
-        columns.extend(part.map(|id| (id, DataType::Int32)));
-        if let Some(parts) = parts {
-            self.ending = Some((PartitionerKind::Hash, parts));
-        }
-        let id = self.add_stage(Work::Join { map: left, build }, PartitionerKind::Hash, phases);
-        Ok(Rows { part, ..Rows::new(Input::Stage(id), columns) })
+        format!("{kind}{on}")
     }
 
     fn limit(

@@ -26,7 +26,7 @@ pub fn targets(stages: &[Stage], pipeline: &Pipeline, column: usize) -> Vec<Filt
                 let origins = origins(stages, &stages[*id].work, column_of(&key));
                 pending.extend(origins.into_iter().map(|(pipeline, at)| (pipeline, moved(&key, at), true)));
             }
-            Input::Values { .. } | Input::Limit { .. } | Input::Fed(_) => {}
+            Input::Values { .. } | Input::Merge(_) | Input::Limit { .. } | Input::Fed(_) => {}
         }
     }
     found
@@ -52,6 +52,8 @@ fn before(action: &Action, mut key: Expr) -> Option<Expr> {
         Action::Filter { keep, .. } | Action::Unnest { keep, .. } => return Some(moved(&key, *keep.get(column)?)),
         Action::Project(exprs) => &exprs[column],
         Action::Transform(_) => return None,
+        // A filter on the first key drops whole groups.
+        Action::Reduce(reducer) => return (reducer.keys[0].0 == column).then_some(key),
         Action::Expand(copies) => {
             copies.iter().map(|copy| Some(&copy[column])).reduce(|all, next| all.filter(|_| all == next))??
         }

@@ -4,12 +4,13 @@ use arrow::datatypes::DataType;
 
 use super::compile::{Compiler, passed, typed, volume};
 use super::explain::counted;
+use super::ordered::Candidate;
 use super::partition::Choice;
 use super::requirement::{Demand, Requirement, ascending, fuse};
 use super::rows::{Ids, Rows, by_position, ids_of};
 use super::{Action, Exchange, Grouping, Input, Partition, Pipeline, Reduce, Windowing, Work};
 use crate::aggregate::AggregateCall;
-use crate::data::{Order, Value};
+use crate::data::{Order, PartitionerKind, Value};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
 use crate::plan::{ColumnId, Plan};
@@ -248,9 +249,22 @@ impl Compiler<'_> {
         phases.push(("partition".into(), text));
         let is_sorted = !sort.is_empty() && !keys.is_empty();
         phases.push(("sort".into(), if is_sorted { self.keys_sql(&requirement.keys) } else { "none".into() }));
-        phases.push(("reduce".into(), draft.reduce_text.unwrap_or_else(|| "pass the rows on".into())));
+        phases.push(("reduce".into(), draft.reduce_text.clone().unwrap_or_else(|| "pass the rows on".into())));
 
-        let pipeline = self.select(input, &map, Demand::Inner)?.pipeline;
+        let mut pipeline = self.select(input, &map, Demand::Inner)?.pipeline;
+        let (emitted, reduce_text) =
+            (columns.iter().map(|column| column.1.clone()).collect(), draft.reduce_text.as_deref());
+        let candidate =
+            Candidate { requirement, keys: &keys, reduce: &reduce, reduce_text, output: draft.output, types: emitted };
+        if self.reduce_in_place(&mut pipeline, candidate)? {
+            let mut rows = Rows { pipeline, ..Rows::new(Input::Union(Vec::new()), columns) };
+            if requirement.is_last && (requirement.is_explicit || self.shape.folder) {
+                // The parts are shares of the tasks, and so ranges of the first key.
+                let ending = (PartitionerKind::Range, if self.shape.folder { reducers } else { 1 });
+                self.end_with(&mut rows, ending, asked.iter().zip(keys.iter().map(|key| key.0)));
+            }
+            return Ok(rows);
+        }
         let mut expected = volume(input);
         let row_bytes: usize = types.iter().map(|data_type| data_type.primitive_width().unwrap_or(16)).sum();
         expected.bytes = expected.bytes.max(expected.rows.saturating_mul(row_bytes));
@@ -297,7 +311,14 @@ impl Compiler<'_> {
         match &exchange.partition {
             // A combiner's output is unlike its input, and mostly too small to need ranges.
             _ if exchange.has_combiner() || !matches!(exchange.map.input, Input::Scan(..)) => return Ok(None),
-            _ if exchange.map.steps.iter().any(|step| matches!(step.action, Action::Transform(_))) => return Ok(None),
+            _ if exchange
+                .map
+                .steps
+                .iter()
+                .any(|step| matches!(step.action, Action::Transform(_) | Action::Reduce(_))) =>
+            {
+                return Ok(None);
+            }
             Partition::Hash(_) => return Ok(None),
             Partition::Range { .. } => {}
             Partition::Numbered { args, .. } => placing.extend(ids_of(args)),

@@ -98,6 +98,11 @@ impl Text<'_> {
                 }
                 _ => read(format!("stage {}", job.number(*id))),
             },
+            Input::Merge(join) => {
+                self.pipeline(&join.left, Some("left"), phase);
+                self.pipeline(&join.right, Some("right"), phase);
+                self.line(phase, &join.text);
+            }
             Input::Fed(_) => read("other tasks' rows".into()),
             Input::Union(pipelines) => {
                 read(format!("{}, one after another", counted(pipelines.len(), "input")));

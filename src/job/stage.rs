@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::{Grouping, JoinSpec, Windowing};
+use super::{Grouping, InPlace, JoinSpec, MergeJoin, Windowing};
 use crate::data::{Order, PartitionerKind, Registered, Value};
 use crate::expr::Expr;
 use crate::plan::Transform;
@@ -110,6 +110,7 @@ pub enum Input {
     },
     /// A stage's output. Its reducers feed this pipeline directly, in the same tasks.
     Stage(StageId),
+    Merge(Box<MergeJoin>),
     /// One pipeline after another.
     Union(Vec<Pipeline>),
     Limit {
@@ -146,6 +147,7 @@ pub enum Action {
         keep: Vec<usize>,
     },
     Project(Vec<Expr>),
+    Reduce(Box<InPlace>),
     /// Emits the `keep` columns and then the lists' items, for each item of a row's longest list.
     Unnest {
         lists: Vec<Expr>,
@@ -337,6 +339,7 @@ impl Pipeline {
         match &self.input {
             Input::Union(pipelines) => pipelines.iter().flat_map(Self::sources).collect(),
             Input::Limit { input, .. } => input.sources(),
+            Input::Merge(join) => [join.left.sources(), join.right.sources()].concat(),
             source => vec![source],
         }
     }

@@ -11,6 +11,7 @@ mod filters;
 mod join_keys;
 mod join_order;
 mod marks;
+mod narrow;
 mod partial;
 mod predicate;
 mod prune;
@@ -47,7 +48,7 @@ fn rewrite(plan: Plan, wanted: &[ColumnId], names: &mut Names) -> Result<Plan> {
     if plan.any(&|node| matches!(node, Plan::Join(join) if join.correlated)) {
         plan = filters::push_filters(simplify::simplify_plan(decorrelate::decorrelate(plan, names)?));
     }
-    plan = sorts::drop_sorts(prune(plan, wanted), true);
+    plan = narrow::narrow_tables(sorts::drop_sorts(prune(plan, wanted), true))?;
     plan = algebra::share_sums(exact::answer_from_statistics(plan), names)?;
     plan = distinct::rewrite_distinct(partial::group_before_expanding(plan, names)?, names)?;
     plan = marks::rewrite_marks(plan, names)?;

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::driver::{self, Backend, Outputs};
 use super::filters::ScanFilters;
-use super::join::{Built, Filtered, Joined};
+use super::join::{Built, Filtered, Joined, Merged};
 use super::limit::Limit;
 use super::map::{self, Mapped};
 use super::materialize::{self, materialize};
@@ -157,6 +157,10 @@ impl<'a> Runtime<'a> {
                 reading.counted(Box::new(OneTask(emit_all)))
             }
             Input::Stage(id) => self.open_stage(*id, reading, inputs)?,
+            Input::Merge(join) => {
+                let (left, right) = (self.open(&join.left, reading, inputs)?, self.open(&join.right, reading, inputs)?);
+                Box::new(Merged { join, left, right, context: reading.metrics.context.clone() })
+            }
             Input::Union(pipelines) => {
                 let opened = pipelines.iter().map(|pipeline| self.open(pipeline, reading, inputs));
                 Box::new(Union::new(opened.collect::<Result<_>>()?))

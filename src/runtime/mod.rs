@@ -5,6 +5,7 @@ mod cuts;
 pub mod driver;
 mod filters;
 mod group;
+mod in_place;
 mod join;
 mod limit;
 mod local;

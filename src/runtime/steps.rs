@@ -3,13 +3,14 @@
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, UInt32Array, new_null_array};
 use arrow::datatypes::DataType;
 
+use super::in_place::InPlaceReducer;
 use super::tasks::{FnWorker, Opened};
 use super::transform::Transformer;
 use crate::context::Context;
 use crate::data::{Batch, Emit, Operator, Tasks, Value, Worker};
 use crate::error::Result;
 use crate::expr::{self, Expr, Program, Projection};
-use crate::job::{Action, Step};
+use crate::job::{Action, InPlace, Step};
 use crate::memory::Budget;
 
 /// Tasks whose batches go through some steps, in order. A task is a step's partition: what a step holds
@@ -23,6 +24,7 @@ pub struct Stepped<'a> {
 /// What all workers share of a step.
 enum Compiled<'a> {
     Filter(Program, &'a [usize]),
+    Reduce(&'a InPlace),
     /// One projection, or an expansion's several.
     Project(Vec<Projection>),
     Unnest(Projection, &'a [usize]),
@@ -45,6 +47,7 @@ impl<'a> Stepped<'a> {
         let compile = |step: &'a Step| {
             Ok(match &step.action {
                 Action::Filter { predicate, keep } => Compiled::Filter(Program::new(predicate)?, keep),
+                Action::Reduce(step) => Compiled::Reduce(step),
                 Action::Project(exprs) => Compiled::Project(vec![Projection::new(exprs)?]),
                 Action::Expand(copies) => {
                     Compiled::Project(copies.iter().map(|exprs| Projection::new(exprs)).collect::<Result<_>>()?)
@@ -65,6 +68,7 @@ impl Compiled<'_> {
             Self::Filter(predicate, keep) => {
                 stateless(|batch, emit| emit(batch.select(keep).filter(&predicate.select(&batch)?)?))
             }
+            Self::Reduce(step) => Box::new(InPlaceReducer::new(step, context)?),
             Self::Project(copies) => stateless(|batch, emit| {
                 copies.iter().try_for_each(|copy| copy.run(&batch, budget.batch_bytes(), &mut |_, result| emit(result)))
             }),

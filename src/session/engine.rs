@@ -240,7 +240,9 @@ impl Attempt<'_> {
             splits: target.splits.clone(),
             split_ties: target.split_ties,
             partition_by: target.options.partition_by.clone(),
+            ..OutputShape::default()
         });
+        let shape = OutputShape { keeps_shuffles: self.cluster.is_some(), ..shape };
         let mut job = job::compile(query, &self.context.settings, &shape)?;
         if let Some(seed) = &mut *lock(&self.context.monitor.seed) {
             *seed = BuildHasherDefault::<DefaultHasher>::new().hash_one(*seed);

@@ -64,6 +64,34 @@ impl Keys {
         Ordering::Equal
     }
 
+    /// Whether no row sorts before the one ahead of it. There is at least one.
+    pub fn is_sorted(&self, rows: usize) -> bool {
+        fn falls<T: Ord>(cells: &[T], order: Order) -> BooleanBuffer {
+            let (before, after) = (&cells[..cells.len() - 1], &cells[1..]);
+            let (lesser, greater) = if order.descending { (after, before) } else { (before, after) };
+            vectorized(
+                #[inline(always)]
+                || BooleanBuffer::collect_bool(before.len(), |row| lesser[row] > greater[row]),
+            )
+        }
+        // The rows that tie with the next on the keys so far.
+        let mut tied = BooleanBuffer::new_set(rows - 1);
+        for (at, Key { column, order }) in self.0.iter().enumerate() {
+            let falls = match (&column.cells, &column.nulls) {
+                (KeyValues::Narrow(cells), None) => falls(cells, *order),
+                (KeyValues::Wide(cells), None) => falls(cells, *order),
+                _ => return tied.set_indices().all(|row| self.compare_from(at, row, self, row + 1).is_le()),
+            };
+            if (&falls & &tied).count_set_bits() > 0 {
+                return false;
+            }
+            if at + 1 < self.0.len() {
+                tied = &tied & &!&column.changes(rows);
+            }
+        }
+        true
+    }
+
     pub fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
         self.compare_from(0, row, other, other_row)
     }

@@ -39,6 +39,7 @@ impl Binder<'_> {
                 Ok(self.text_table(&["name"], self.catalog.names().map(|name| vec![text(name)]).collect()))
             }
             ("describe", Some(ast::Expr::Subquery(query))) => {
+                self.catalog.files.open_all();
                 let fields = self.query(query)?.fields;
                 let rules = self.catalog.rules(sole_table(query).unwrap_or_default());
                 let row = |(at, field): (usize, &Field)| {

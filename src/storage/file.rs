@@ -70,6 +70,15 @@ impl StoredFile {
         if let Location::Local(_, version) = &self.location { Some(version.modified_ns) } else { None }
     }
 
+    /// What stands for that time on an object store.
+    pub fn tag(&self) -> Option<&str> {
+        #[cfg(feature = "s3")]
+        if let Location::Object(object) = &self.location {
+            return object.tag.as_deref();
+        }
+        None
+    }
+
     pub(super) fn held(name: &str, file: Arc<File>, size: u64) -> Self {
         Self { name: name.into(), size, location: Location::Held(Registered { name: name.into(), code: file }) }
     }

@@ -75,10 +75,7 @@ impl Store {
         match path.metadata() {
             Ok(metadata) if metadata.is_dir() => {
                 listing.manifest = Manifest::read(&path)?;
-                walk(&path, &mut listing.inputs, context)?;
-                if let Some(table) = LoggedTable::around(&listing.inputs) {
-                    return Err(table.refusal());
-                }
+                listing.inputs = files_in(&path, &|_| true, context)?;
                 if listing.inputs.is_empty() && listing.manifest.is_none() {
                     return Err(Error::invalid(format!("the folder '{text}' has no files to read"))
                         .with_hint("names that begin with _ or . are passed over"));
@@ -184,14 +181,22 @@ fn has_size(path: &Path, metadata: &Metadata) -> bool {
     metadata.is_file() && (metadata.len() > 0 || !has_bytes())
 }
 
-fn walk(folder: &Path, inputs: &mut Vec<Input>, context: &Context) -> Result<()> {
+/// A folder's files in name order. It does not look at a path that `keeps` refuses, or at anything below it.
+pub fn files_in(folder: &Path, keeps: &dyn Fn(&Path) -> bool, context: &Context) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    walk(folder, keeps, &mut inputs, context)?;
+    LoggedTable::around(&inputs).map_or(Ok(inputs), |table| Err(table.refusal()))
+}
+
+fn walk(folder: &Path, keeps: &dyn Fn(&Path) -> bool, inputs: &mut Vec<Input>, context: &Context) -> Result<()> {
     context.check_cancelled()?;
     let paths = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<_> = paths.map_err(|cause| read_error(&folder.to_string_lossy(), &cause))?;
+    let mut paths: Vec<PathBuf> = paths.map_err(|cause| read_error(&folder.to_string_lossy(), &cause))?;
+    paths.retain(|path| keeps(path));
     paths.sort();
     for path in paths.iter().filter(|path| !is_hidden(&path.file_name().unwrap_or_default().to_string_lossy())) {
         if !add_file(path, inputs)? {
-            walk(path, inputs, context)?;
+            walk(path, keeps, inputs, context)?;
         }
     }
     Ok(())
@@ -235,7 +240,7 @@ fn expand(pattern: &str, context: &Context) -> Result<Vec<Input>> {
         add_file(path, &mut inputs)?;
     }
     if inputs.is_empty() && !pattern.contains("**") {
-        paths.iter().try_for_each(|folder| walk(folder, &mut inputs, context))?;
+        paths.iter().try_for_each(|folder| walk(folder, &|_| true, &mut inputs, context))?;
     }
     if inputs.is_empty() { Err(Error::invalid(format!("no file matches '{pattern}'"))) } else { Ok(inputs) }
 }

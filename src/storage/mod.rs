@@ -21,7 +21,7 @@ use crate::context::Context;
 use crate::data::Registered;
 use crate::error::Result;
 pub use file::{Expected, OpenFile, StoredFile, read_error};
-pub use list::{Listing, Store, check_scheme, is_standard_input};
+pub use list::{Listing, Store, check_scheme, files_in, is_standard_input};
 use pipe::Pipe;
 
 /// The bytes behind one path.

@@ -4,6 +4,7 @@ mod arrow;
 mod files;
 mod ipc;
 mod listings;
+pub mod order;
 mod planned;
 mod range;
 mod readings;

@@ -44,6 +44,11 @@ impl RangeTable {
         Ok(Self { name, column, statistics, start, step, rows })
     }
 
+    /// The same rows, which plans call `name`.
+    pub(super) fn named(self, name: String) -> Self {
+        Self { name, ..self }
+    }
+
     fn tasks(&self, scan: &Scan, stride: u64, task_rows: u64, context: &Context) -> Box<dyn Tasks> {
         let (&Self { start, step, rows, .. }, columns) = (self, needed_columns(scan).len());
         let tasks = RangeTasks { start, step, rows, stride, task_rows, columns, context: context.clone() };

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
+use super::order::{KeyRanges, TableOrder};
 use crate::context::Context;
 use crate::data::{Column, Tasks};
 use crate::error::Result;
@@ -39,6 +40,21 @@ pub(crate) trait Table: Any + Debug + Send + Sync {
     /// Some rows of a scan of this table. `None` if it can only be read from its start, as a pipe can.
     fn sample(&self, _scan: &Scan, _context: &Context) -> Result<Option<Sample>> {
         Ok(None)
+    }
+
+    /// A cheaper scan with the same rows, whose table may lack those that fail the filter. The columns keep their places.
+    fn narrow(&self, _scan: &Scan) -> Result<Option<Scan>> {
+        Ok(None)
+    }
+
+    /// The order that a scan's rows are said to be in, if there is one.
+    fn order(&self, _scan: &Scan) -> Option<TableOrder> {
+        None
+    }
+
+    /// The same rows, sorted by keys that begin with the first of its [`Table::order`]. A task is one of the ranges.
+    fn in_ranges(&self, _ranges: KeyRanges) -> Option<Arc<dyn Table>> {
+        None
     }
 
     /// Says, before any scan, that there will be several. A pipe then keeps a copy of all that it reads.

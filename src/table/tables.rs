@@ -10,7 +10,7 @@ use crate::dataset::RewriteGuard;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::opening::{Format, Lessons};
 use crate::storage::{Listing, Store};
-use crate::table::files::{self, FileTable};
+use crate::table::files::{self, FileTable, FolderTable, Opener, PartitionedTable};
 use crate::table::readings::{self, Search, TableGuesses};
 use crate::table::source::Table;
 use crate::table::{ipc, listings};
@@ -35,10 +35,18 @@ pub struct Tables {
 #[derive(Debug, Default)]
 struct Attempt {
     sources: BTreeMap<String, Arc<FileTable>>,
+    /// Those that have files still to open. Their `sources` are only the files that gave the columns.
+    folders: BTreeMap<String, Arc<dyn Table>>,
+    opens_all: bool,
     pipes: HashSet<String>,
 }
 
 impl Attempt {
+    fn add_folder(&mut self, key: String, sample: Arc<FileTable>, table: Arc<dyn Table>) -> Arc<dyn Table> {
+        self.sources.insert(key.clone(), sample);
+        self.folders.entry(key).or_insert(table).clone()
+    }
+
     fn guesses(&self) -> TableGuesses {
         self.sources.iter().map(|(key, source)| (key.clone(), source.guesses.clone())).collect()
     }
@@ -56,6 +64,9 @@ impl Tables {
     ) -> Result<Arc<dyn Table>> {
         let key = format!("{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one((format, paths, options)));
         let mut attempt = lock(&self.attempt);
+        if let Some(folder) = attempt.folders.get(&key) {
+            return Ok(folder.clone());
+        }
         if let Some(source) = attempt.sources.get(&key) {
             return Ok(source.clone());
         }
@@ -64,6 +75,18 @@ impl Tables {
             [only] => only.clone(),
             [first, ..] => format!("{first}, …"),
         };
+        self.check_written(paths)?;
+        let lessons = lock(&self.lessons).get(&key).cloned().unwrap_or_else(|| Lessons::new(&key));
+        let opener = (paths.len() == 1 && !attempt.opens_all && !lessons.opens_all).then(|| Opener {
+            path: name.clone(),
+            format,
+            given: options.to_vec(),
+            lessons: lessons.clone(),
+            context: context.clone(),
+        });
+        if let Some(table) = opener.as_ref().and_then(|opener| PartitionedTable::new(opener, &self.rewrite)) {
+            return Ok(attempt.add_folder(key, table.outline.sample.clone(), Arc::new(table)));
+        }
         let listing = self.list(paths, context)?;
         for pipe in listing.inputs.iter().filter(|input| input.size().is_none()) {
             if !attempt.pipes.insert(pipe.name().into()) {
@@ -78,10 +101,17 @@ impl Tables {
             }
             return Ok(Arc::new(ipc::open(name, listing.inputs, context)?));
         }
-        let lessons = lock(&self.lessons).get(&key).cloned().unwrap_or_else(|| Lessons::new(&key));
+        if let Some(table) = opener.and_then(|opener| FolderTable::new(&opener, &listing)) {
+            return Ok(attempt.add_folder(key, table.outline.sample.clone(), Arc::new(table)));
+        }
         let source = Arc::new(files::open(name, format, listing, options, &lessons, context)?);
         attempt.sources.insert(key, source.clone());
         Ok(source)
+    }
+
+    /// Has the statement's later tables take their columns from all of their files, since no scan may follow to check.
+    pub fn open_all(&self) {
+        lock(&self.attempt).opens_all = true;
     }
 
     /// The table of one of the [`listings`].
@@ -124,6 +154,10 @@ impl Tables {
             let lessons = lessons.entry(key.clone()).or_insert_with(|| Lessons::new(key));
             is_new |= match error.revision() {
                 Some(revision) => revision.table().is_none_or(|table| table == key) && lessons.learn(revision),
+                // The statement may need a column, or a type, that only the files that are still shut have.
+                None if attempt.folders.contains_key(key) => {
+                    error.kind() == ErrorKind::Invalid && !std::mem::replace(&mut lessons.opens_all, true)
+                }
                 // The statement may name a key that the sample missed, or add up a column that was empty there.
                 None => {
                     let may_help = source.guesses.is_provisional && attempt.pipes.is_empty();
@@ -177,7 +211,6 @@ impl Tables {
 
     /// Folders in a list keep their manifest if all have the same columns and format.
     fn list(&self, paths: &[String], context: &Context) -> Result<Listing> {
-        self.check_written(paths)?;
         let mut all = self.rewrite.list(&self.store, &paths[0], context)?;
         for path in &paths[1..] {
             let Listing { inputs, manifest } = self.rewrite.list(&self.store, path, context)?;

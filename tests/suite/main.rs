@@ -8,6 +8,7 @@ mod faults;
 mod files;
 mod library;
 mod manual;
+mod order;
 mod partitions;
 mod peak_memory;
 mod queries;

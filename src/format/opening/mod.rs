@@ -37,6 +37,7 @@ pub struct Lessons {
     pub escapes: bool,
     pub keeps_digits: bool,
     pub opens_all: bool,
+    pub is_unsorted: bool,
     /// Those that the statement names, and that files have only on request.
     pub added_columns: Vec<String>,
     /// Some of [`Guesses::ambiguous`].
@@ -75,6 +76,7 @@ impl Lessons {
                 self.added_columns.extend(is_new.then(|| name.clone()));
                 return is_new;
             }
+            Revision::Shuffle { .. } => return !std::mem::replace(&mut self.is_unsorted, true),
             Revision::KeepDigits => return !std::mem::replace(&mut self.keeps_digits, true),
             Revision::OpenAll { .. } => return !std::mem::replace(&mut self.opens_all, true),
         };

@@ -7,6 +7,7 @@ mod bands;
 mod bucket;
 mod index;
 mod key_set;
+mod merge;
 mod packing;
 mod probe;
 mod roles;
@@ -16,4 +17,5 @@ mod table;
 mod tests;
 
 pub use key_set::{Filtered, KeySet};
+pub use merge::Merged;
 pub use stage::{Built, Joined};

@@ -30,7 +30,7 @@ pub struct Object {
     pub address: Address,
     pub size: u64,
     /// Every read asks for this version, so that a change is an error and never a mixture.
-    tag: Option<String>,
+    pub tag: Option<String>,
     window_bytes: u64,
     #[serde(skip)]
     monitor: Arc<Monitor>,

@@ -1,9 +1,12 @@
 //! One table from many files: their columns matched by name, and the columns that their paths give.
 
+mod folder;
 mod hadoop;
 mod open;
 mod parquet;
+mod partitioned;
 mod paths;
+mod sorted;
 mod text;
 
 use std::sync::Arc;
@@ -21,10 +24,13 @@ use crate::format::opening::Guesses;
 use crate::format::statistics::Statistics;
 use crate::format::text::cells::excerpt;
 use crate::memory::format_size;
+use crate::table::order::{KeyRanges, TableOrder};
 use crate::table::selection::{needed_columns, select};
 use crate::table::source::{Portable, Sample, Scan, ScanOptions, Table};
+pub use folder::{FolderTable, Opener};
 pub use open::open;
 use parquet::ParquetTable;
+pub use partitioned::PartitionedTable;
 use text::TextTable;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -37,6 +43,9 @@ pub struct FileTable {
     /// One for each of the source's columns.
     origins: Arc<[Origin]>,
     pub guesses: Arc<Guesses>,
+    /// If set, it is read in these.
+    #[serde(skip)]
+    ranges: Option<KeyRanges>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -58,6 +67,7 @@ enum Origin {
 }
 
 /// What one scan takes from a table's files.
+#[derive(Clone)]
 pub struct Choice {
     /// The files that may have rows that pass the filter, in order.
     pub files: Vec<usize>,
@@ -99,7 +109,10 @@ impl Table for FileTable {
                 let options = ScanOptions { context: context.for_stage(), dynamic_filters: Vec::new(), ..*options };
                 select(scan, table.tasks(choice, &whole, &options), context)
             }
-            Content::Parquet(table) => table.tasks(choice, scan, options),
+            Content::Parquet(table) => match &self.ranges {
+                Some(ranges) => sorted::tasks(table, ranges, choice, scan, options),
+                None => table.tasks(choice, scan, options),
+            },
         })
     }
 
@@ -112,6 +125,20 @@ impl Table for FileTable {
                 .filter(|choice| choice.row_number().is_none())
                 .map(|choice| table.sample(choice, scan, context)),
         })
+    }
+
+    fn order(&self, scan: &Scan) -> Option<TableOrder> {
+        let Content::Parquet(table) = &self.content else { return None };
+        let choice = Some(self.choose(scan)).filter(|choice| choice.row_number().is_none())?;
+        let order = sorted::order(table, &choice, scan)?;
+        Some(match &self.ranges {
+            Some(ranges) => TableOrder { keys: ranges.keys.clone(), is_ranged: true, ..order },
+            None => order,
+        })
+    }
+
+    fn in_ranges(&self, ranges: KeyRanges) -> Option<Arc<dyn Table>> {
+        Some(Arc::new(Self { ranges: Some(ranges), ..self.clone() }))
     }
 
     fn skips_bad_rows(&self) -> bool {
@@ -128,6 +155,10 @@ impl Table for FileTable {
         let (format, bytes, splits) = match &self.content {
             Content::Text(table) => table.describe(),
             Content::Parquet(table) => table.describe(),
+        };
+        let splits = match &self.ranges {
+            Some(ranges) => format!("{splits}, read in ranges of {}", self.columns[ranges.keys[0].0].name),
+            None => splits,
         };
         let size = bytes.map_or_else(|| "a pipe".into(), format_size);
         match self.count() {
@@ -168,38 +199,45 @@ impl FileTable {
         }
     }
 
-    /// Leaves out the files whose paths fail a term of the filter.
     fn choose(&self, scan: &Scan) -> Choice {
-        let mut files: Vec<_> = (0..self.count()).collect();
-        let terms = match &scan.filter {
-            Some(Expr::And(terms)) => terms,
-            other => other.as_slice(),
-        };
-        for term in terms.iter().filter(|term| !term.is_volatile()) {
-            // A term that fails here may never be reached by a row, so the scan is left to say.
-            if let Some(kept) = self.passing(term, &files) {
-                files = kept;
-            }
-        }
+        let files = left_by_paths(&self.origins, scan, self.count());
         Choice { files, columns: needed_columns(scan), origins: self.origins.clone() }
     }
+}
 
-    fn passing(&self, term: &Expr, files: &[usize]) -> Option<Vec<usize>> {
-        let mut read = Vec::new();
-        term.for_each_column(&mut |column| read.push(column));
-        read.sort_unstable();
-        read.dedup();
-        let columns = read.iter().map(|&column| match &self.origins[column] {
-            Origin::Content(_) | Origin::Filled(..) | Origin::RowNumber => None,
-            Origin::Path(data_type, values) => {
-                Value::column(&files.iter().map(|&file| &values[file]).collect::<Vec<_>>(), data_type).ok()
-            }
-        });
-        let (batch, mut term) = (Batch::new(columns.collect::<Option<_>>()?, files.len()), term.clone());
-        term.replace_columns(&mut |column, to| Some(Expr::Column(read.binary_search(&column).ok()?, to.clone())));
-        let passes = Program::new(&term).and_then(|program| program.select(&batch)).ok()?;
-        Some(files.iter().zip(&passes).filter(|(_, passes)| *passes == Some(true)).map(|(&file, _)| file).collect())
+/// Those of `count` files whose paths fail no term of the scan's filter.
+fn left_by_paths(origins: &[Origin], scan: &Scan, count: usize) -> Vec<usize> {
+    // A term that fails here may never be reached by a row, so the scan is left to say.
+    let narrow = |files: Vec<usize>, term| passing(origins, term, &files).unwrap_or(files);
+    terms_of(scan.filter.as_ref()).iter().fold((0..count).collect(), narrow)
+}
+
+fn terms_of(filter: Option<&Expr>) -> &[Expr] {
+    match filter {
+        Some(Expr::And(terms)) => terms,
+        other => other.map_or(&[], std::slice::from_ref),
     }
+}
+
+/// Those of `files` whose rows pass a term, if their paths decide that.
+fn passing(origins: &[Origin], term: &Expr, files: &[usize]) -> Option<Vec<usize>> {
+    if term.is_volatile() {
+        return None;
+    }
+    let mut read = Vec::new();
+    term.for_each_column(&mut |column| read.push(column));
+    read.sort_unstable();
+    read.dedup();
+    let columns = read.iter().map(|&column| match &origins[column] {
+        Origin::Content(_) | Origin::Filled(..) | Origin::RowNumber => None,
+        Origin::Path(data_type, values) => {
+            Value::column(&files.iter().map(|&file| &values[file]).collect::<Vec<_>>(), data_type).ok()
+        }
+    });
+    let (batch, mut term) = (Batch::new(columns.collect::<Option<_>>()?, files.len()), term.clone());
+    term.replace_columns(&mut |column, to| Some(Expr::Column(read.binary_search(&column).ok()?, to.clone())));
+    let passes = Program::new(&term).and_then(|program| program.select(&batch)).ok()?;
+    Some(files.iter().zip(&passes).filter(|(_, passes)| *passes == Some(true)).map(|(&file, _)| file).collect())
 }
 
 impl Choice {

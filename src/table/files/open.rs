@@ -51,7 +51,8 @@ pub fn open(
     }
     let opening = Opening { options: &options, lessons, context };
     let (content, Schema { mut columns, mut statistics, mut guesses }) = open_content(format, &inputs, &opening)?;
-    let (keys, mut origins) = (paths::keys(&inputs, &options), Vec::new());
+    let names: Vec<_> = inputs.iter().map(Input::name).collect();
+    let (keys, mut origins) = (paths::keys(&names, &options), Vec::new());
     for (at, (column, known)) in columns.iter().zip(&mut statistics.columns).enumerate() {
         origins.push(Origin::Content(at));
         match paths::fillers(&keys, column, &|file| content.may_lack(file, at)) {
@@ -66,7 +67,7 @@ pub fn open(
             None => {}
         }
     }
-    for (column, values) in paths::columns(&inputs, keys, &columns, &options)? {
+    for (column, values) in paths::columns(&names, keys, &columns, &options)? {
         // A manifest knows where the query had the column.
         let at = manifest.iter().flat_map(|manifest| &manifest.columns).position(|known| known.name == column.name);
         let at = at.unwrap_or(columns.len()).min(columns.len());
@@ -97,6 +98,7 @@ pub fn open(
         content,
         origins: origins.into(),
         guesses: Arc::new(guesses),
+        ranges: None,
     })
 }
 
@@ -115,7 +117,7 @@ fn open_content(format: Format, inputs: &[Input], opening: &Opening) -> Result<(
     Ok((Content::Text(Arc::new(table)), schema))
 }
 
-fn format_of(manifest: &Manifest) -> Format {
+pub(super) fn format_of(manifest: &Manifest) -> Format {
     match manifest.format {
         PartFormat::Parquet => Format::Parquet,
         PartFormat::Csv | PartFormat::Text => Format::Csv,

@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
+use super::sorted::FileOrder;
 use super::{Choice, Origin};
 use crate::context::{Context, lock};
 use crate::data::types::{self, BLOB, TEXT};
@@ -37,6 +38,8 @@ struct ParquetFile {
     group_rows: Vec<usize>,
     #[serde(skip)]
     footer: Option<Arc<Footer>>,
+    #[serde(skip)]
+    order: Option<FileOrder>,
 }
 
 /// What the files so far say of one column.
@@ -120,9 +123,10 @@ impl ParquetTable {
             let layout = layouts.iter().position(|known| *known == fields).unwrap_or(layouts.len());
             layouts.extend((layout == layouts.len()).then_some(fields));
             let (group_rows, is_first) = (footer.group_rows().to_vec(), footer_bytes == 0);
+            let order = FileOrder::of(&footer).filter(|_| !opening.lessons.is_unsorted);
             footer_bytes += footer.bytes();
             let footer = (is_first || footer_bytes <= context.budget.shared_bytes / 16).then(|| Arc::new(footer));
-            Ok(ParquetFile { stored, layout, group_rows, footer })
+            Ok(ParquetFile { stored, layout, group_rows, footer, order })
         })?;
         units.retain(|_, (coarsest, finest)| coarsest != finest);
         if !units.is_empty() && conversions.duration_units.is_empty() {
@@ -245,7 +249,30 @@ impl ParquetTable {
         Sample { windows, coverage: (covered.max(1) as f64 / total.max(1) as f64).min(1.0) }
     }
 
-    fn groups(&self, choice: &Choice) -> Vec<Piece> {
+    pub(super) fn order(&self, file: usize) -> Option<&FileOrder> {
+        self.files[file].order.as_ref()
+    }
+
+    pub(super) fn out_of_order(&self, file: usize) -> Error {
+        Error::data(format!("'{}' is not in the order that it records", self.files[file].stored.name))
+            .with_hint("write its rows again, with a COPY that has no ORDER BY")
+            .with_revision(Revision::Shuffle { table: self.key.clone() })
+    }
+
+    /// Emits the rows of `pieces` that pass the scan's filter.
+    pub(super) fn read(
+        self: &Arc<Self>,
+        pieces: Vec<Piece>,
+        choice: Choice,
+        scan: Scan,
+        options: &ScanOptions,
+        emit: &mut Emit,
+    ) -> Result<()> {
+        let (table, filters, context) = (self.clone(), options.dynamic_filters.clone(), options.context.clone());
+        ParquetTasks { table, choice, scan, tasks: vec![pieces], filters, context }.worker().run(0, emit).map(drop)
+    }
+
+    pub(super) fn groups(&self, choice: &Choice) -> Vec<Piece> {
         let of_file = |&file: &usize| {
             let groups = self.files[file].group_rows.iter().enumerate();
             groups.filter(|(_, rows)| **rows > 0).map(move |(group, &rows)| Piece { file, group, rows: 0..rows })
@@ -295,10 +322,10 @@ fn widen(left: &DataType, right: &DataType) -> Option<DataType> {
 
 /// Some rows of one row group.
 #[derive(Clone)]
-struct Piece {
-    file: usize,
-    group: usize,
-    rows: Range<usize>,
+pub(super) struct Piece {
+    pub file: usize,
+    pub group: usize,
+    pub rows: Range<usize>,
 }
 
 struct ParquetTasks {

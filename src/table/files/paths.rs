@@ -11,20 +11,19 @@ use crate::error::{Error, Result};
 use crate::format::opening::Options;
 use crate::format::statistics::{ColumnStatistics, Statistic};
 use crate::format::text::cells::{Formats, Guess, OwnedCells, Reading, Spelling, excerpt};
-use crate::storage::Input;
 
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// For each key, the text that each input's folder gives it.
 pub type Keys = BTreeMap<String, Vec<Option<String>>>;
 
-pub fn keys(inputs: &[Input], options: &Options) -> Keys {
+pub fn keys(paths: &[&str], options: &Options) -> Keys {
     let mut keys = Keys::new();
-    for (file, input) in inputs.iter().enumerate().filter(|_| options.hive) {
-        let mut folders: Vec<_> = input.name().rsplit('/').skip(1).filter_map(|name| name.split_once('=')).collect();
+    for (file, path) in paths.iter().enumerate().filter(|_| options.hive) {
+        let mut folders: Vec<_> = path.rsplit('/').skip(1).filter_map(|name| name.split_once('=')).collect();
         // The innermost folder of a key is taken last.
         while let Some((key, value)) = folders.pop() {
-            let values = keys.entry(unescape(key)).or_insert_with(|| vec![None; inputs.len()]);
+            let values = keys.entry(unescape(key)).or_insert_with(|| vec![None; paths.len()]);
             values[file] = (value != HIVE_NULL).then(|| unescape(value));
         }
     }
@@ -39,16 +38,11 @@ pub fn fillers(keys: &Keys, column: &Column, lacks: &dyn Fn(usize) -> bool) -> O
 }
 
 /// Each with one value for each input. Where the files have a folder's column too, theirs stands.
-pub fn columns(
-    inputs: &[Input],
-    mut keys: Keys,
-    own: &[Column],
-    options: &Options,
-) -> Result<Vec<(Column, Vec<Value>)>> {
+pub fn columns(paths: &[&str], mut keys: Keys, own: &[Column], options: &Options) -> Result<Vec<(Column, Vec<Value>)>> {
     let is_own = |name: &str| own.iter().any(|column| column.name.eq_ignore_ascii_case(name));
     let mut columns = Vec::new();
     for Column { name, data_type } in &options.hive_types {
-        let texts = keys.remove(name).or(inputs.is_empty().then(Vec::new));
+        let texts = keys.remove(name).or(paths.is_empty().then(Vec::new));
         let texts = texts.ok_or_else(|| Error::invalid(format!("no folder is named '{name}=…'")))?;
         columns.push(typed(name, &texts, Some(data_type.clone()))?);
     }
@@ -61,7 +55,7 @@ pub fn columns(
             return Err(Error::invalid(format!("the table already has a column \"{name}\""))
                 .with_hint("give the files' names another, as in filename = 'source'"));
         }
-        let names = inputs.iter().map(|input| Value::Text(input.name().into())).collect();
+        let names = paths.iter().map(|&path| Value::Text(path.into())).collect();
         columns.insert(if options.has_manifest { columns.len() } else { 0 }, (Column::new(name, TEXT), names));
     }
     Ok(columns)

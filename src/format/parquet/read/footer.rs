@@ -10,8 +10,8 @@ use super::conversions::{self, Conversions};
 use super::convert::{Leaf, StoredAs};
 use super::{damaged, guarded, nested, statistics};
 use crate::context::Context;
-use crate::data::Column;
 use crate::data::types::TEXT;
+use crate::data::{Column, Order};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::{Bounds, Expr};
 use crate::format::parquet::{MAGIC, thrift};
@@ -150,7 +150,25 @@ impl Footer {
         filter.may_match(&|column| self.bounds(group, column))
     }
 
-    pub(super) fn bounds(&self, group: usize, column: usize) -> Option<Bounds> {
+    pub fn is_by_mrsql(&self) -> bool {
+        self.metadata.file_metadata().created_by().is_some_and(|writer| writer.starts_with("mrsql "))
+    }
+
+    /// The columns that every row group says that it is sorted by.
+    pub fn sorted_by(&self) -> Vec<(usize, Order)> {
+        let mut claims =
+            self.metadata.row_groups().iter().map(|group| group.sorting_columns().map_or(&[][..], Vec::as_slice));
+        let first = claims.next().unwrap_or_default();
+        let shared = claims.map(|other| first.iter().zip(other).take_while(|(one, other)| one == other).count()).min();
+        let keys = first[..shared.unwrap_or(first.len())].iter().map_while(|key| {
+            let leaf = usize::try_from(key.column_idx).ok()?;
+            let column = self.first_leaves[..self.columns.len()].binary_search(&leaf).ok()?;
+            self.flat_leaf(column).map(|_| (column, Order { descending: key.descending, nulls_first: key.nulls_first }))
+        });
+        keys.collect()
+    }
+
+    pub fn bounds(&self, group: usize, column: usize) -> Option<Bounds> {
         let leaf = self.flat_leaf(column)?;
         statistics::bounds(&self.metadata, group, leaf, &self.leaves[leaf])
     }
