@@ -182,7 +182,7 @@ impl Args {
         };
         let options = options.iter().copied().chain(header.map(|header| ("header", header)));
         let options = options.map(|(name, value)| (name.into(), Scalar::new(Value::Text(value.into()), types::TEXT)));
-        FileView { format, path: path.into(), options: options.collect(), columns: Vec::new() }
+        FileView { format, path: path.into(), options: options.collect() }
     }
 
     /// The name and path of each table that the call opens.

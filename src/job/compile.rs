@@ -377,6 +377,11 @@ impl<'a> Compiler<'a> {
         if limit == Some(0) && !matches!(demand, Demand::Last if self.shape.folder) {
             return Ok(Rows::new(Input::Union(Vec::new()), input.columns()));
         }
+        if let (Plan::Distribute { by, sort_by, .. }, Demand::Reducers) = (input, demand) {
+            // The rows that are left go to their reducers again.
+            let limited = Plan::Limit { input: Box::new(input.clone()), offset, limit };
+            return self.arrange(&limited, Requirement::new(Some(by), sort_by, demand), wanted);
+        }
         let Plan::Sort { input: unsorted, keys } = input else { return Ok(cut(self.rows(input, wanted, demand)?)) };
         let is_last = matches!(demand, Demand::Last);
         let rows = limit.map(|limit| limit.saturating_add(offset));

@@ -19,7 +19,9 @@ fn ends_in_reducers(plan: &Plan) -> bool {
         Plan::Project { input, .. } | Plan::Filter { input, .. } | Plan::Unnest { input, .. } => {
             ends_in_reducers(input)
         }
-        Plan::Limit { input, limit, .. } => *limit != Some(0) && matches!(**input, Plan::Sort { .. }),
+        Plan::Limit { input, limit, .. } => {
+            *limit != Some(0) && matches!(**input, Plan::Sort { .. } | Plan::Distribute { .. })
+        }
         _ => matches!(plan, Plan::Sort { .. } | Plan::Distribute { .. }),
     }
 }

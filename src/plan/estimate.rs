@@ -82,6 +82,10 @@ impl Statistics {
             Plan::Values { rows, .. } => (rows.len() as f64, HashMap::new()),
             Plan::Filter { predicate, .. } => (input.rows * input.share(predicate), input.columns),
             Plan::Project { exprs, .. } => (input.rows, computed(exprs)),
+            // A script that is given whole lines mostly cuts them up.
+            Plan::Transform { transform, .. } if transform.reads_lines() => {
+                (input.rows * ITEMS_PER_LIST, HashMap::new())
+            }
             Plan::Transform { .. } => (input.rows, HashMap::new()),
             Plan::Unnest { .. } => (input.rows * ITEMS_PER_LIST, input.columns),
             Plan::Expand { columns, projections, .. } => {

@@ -72,6 +72,8 @@ pub struct Command {
     pub files: Vec<AddedFile>,
     /// Between the fields that go in, and between those that come out.
     pub delimiters: [u8; 2],
+    /// What stands for NULL, each way.
+    pub nulls: [String; 2],
     /// Whether the last input is the rest of a line of text, so that its tabs are its own.
     pub takes_rest_of_line: bool,
     /// The same of the last output.
@@ -111,6 +113,11 @@ impl Serialize for AddedFile {
 }
 
 impl Transform {
+    /// Whether it is a script whose only input is lines of text.
+    pub fn reads_lines(&self) -> bool {
+        matches!(&self.code, Code::Script(command) if command.takes_rest_of_line && self.inputs.len() == 1)
+    }
+
     /// What plans and errors call it.
     pub fn name(&self) -> String {
         match &self.code {

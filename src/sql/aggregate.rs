@@ -52,6 +52,9 @@ impl Binder<'_> {
         let parts = Parts::of(written)?;
         refuse([(parts.ignores_nulls, &format!("IGNORE NULLS in {name}"))])?;
         let mut args = self.exprs(parts.args)?;
+        if name == "count" && parts.is_distinct && args.len() > 1 {
+            args = vec![super::hive::distinct_row(args)?];
+        }
         let mut order_by = self.written_keys(parts.order_by, None)?;
         order_by.extend(self.written_keys(&written.within_group, None)?);
         let takes_key =

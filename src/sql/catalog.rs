@@ -9,7 +9,7 @@ use super::lookup::Lookup;
 use super::parser::Kept;
 use super::relation::Relation;
 use crate::aggregate::CustomAggregate;
-use crate::data::{Column, Registered, Scalar};
+use crate::data::{Registered, Scalar};
 use crate::error::{Error, Result};
 use crate::expr::{self, CustomFunction};
 use crate::format::Format;
@@ -47,6 +47,7 @@ pub enum Definition {
     /// A file, glob or folder, which each statement opens anew.
     Path(String),
     Files(FileView),
+    External(Arc<super::hive::ExternalTable>),
     Table(Arc<dyn Table>),
     View(View),
     /// What a statement that could not be checked would have made.
@@ -60,8 +61,6 @@ pub struct FileView {
     pub format: Option<Format>,
     pub path: String,
     pub options: Vec<(String, Scalar)>,
-    /// If any are declared.
-    pub columns: Vec<Column>,
 }
 
 /// A query that each statement binds anew.

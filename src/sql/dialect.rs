@@ -8,8 +8,8 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use super::limits;
 use super::location::Locate;
+use super::{hive, limits};
 use crate::error::{Error, ErrorKind};
 
 const COMPARISON: u8 = 18;
@@ -46,7 +46,7 @@ impl Dialect for Grammar {
         supports_cte_materialization supports_dictionary_syntax supports_filter_during_aggregation
         supports_group_by_expr supports_lambda_keyword_syntax supports_map_typedef_with_parentheses
         supports_named_fn_args_with_assignment_operator supports_nested_comments supports_notnull_operator
-        supports_prewhere supports_numeric_literal_underscores supports_order_by_all supports_select_wildcard_exclude
+        supports_prewhere supports_numeric_literal_underscores supports_order_by_all supports_select_item_multi_column_alias supports_select_wildcard_exclude
         supports_select_wildcard_ilike supports_select_wildcard_rename supports_select_wildcard_replace
         supports_string_escape_constant supports_tilde_like_match_operator supports_trailing_commas
         supports_values_as_table_factor supports_window_function_null_treatment_arg
@@ -66,7 +66,7 @@ impl Dialect for Grammar {
     }
 
     fn is_delimited_identifier_start(&self, letter: char) -> bool {
-        letter == '"'
+        matches!(letter, '"' | '`')
     }
 
     fn supports_string_literal_column_alias(&self, explicit: bool) -> bool {
@@ -104,6 +104,9 @@ impl Dialect for Grammar {
             }
             Token::Colon => 0,
             Token::Word(word) if word.keyword == Keyword::COLLATE => TIME_ZONE + 1,
+            Token::Word(word) if word.keyword == Keyword::DIV && hive::is_div(parser) => {
+                self.prec_value(Precedence::MulDivModOp)
+            }
             Token::Word(word)
                 if matches!(word.keyword, Keyword::XOR | Keyword::DIV | Keyword::MEMBER | Keyword::MATCH) =>
             {
@@ -133,6 +136,7 @@ impl Dialect for Grammar {
                 });
                 return Some(typed.map(Expr::TypedString));
             }
+            Token::Word(word) if word.keyword == ARRAY => return hive::array_call(parser),
             Token::Word(word) if word.keyword == PRIOR => return Some(parser.parse_identifier().map(Expr::Identifier)),
             _ => return None,
         };
@@ -140,7 +144,7 @@ impl Dialect for Grammar {
         Some(parser.parse_subexpr(SIGN).map(|operand| Expr::UnaryOp { op, expr: Box::new(operand) }))
     }
 
-    /// `&&`, `^@`, `GLOB`, and `x IN list` with no parentheses.
+    /// `&&`, `^@`, `DIV`, `GLOB`, and `x IN list` with no parentheses.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
         let is = |at, keyword| matches!(&parser.peek_nth_token_ref(at).token, Token::Word(w) if w.keyword == keyword);
         let negated = is(0, Keyword::NOT);
@@ -148,6 +152,7 @@ impl Dialect for Grammar {
         let op = match parser.peek_nth_token_ref(at).token {
             Token::Overlap => Some(BinaryOperator::PGOverlap),
             Token::CaretAt => Some(BinaryOperator::PGStartsWith),
+            _ if is(0, Keyword::DIV) => Some(BinaryOperator::MyIntegerDivide),
             _ if is(at, Keyword::GLOB) => Some(BinaryOperator::Glob),
             _ if is(at, Keyword::IN) && parser.peek_nth_token_ref(at + 1).token != Token::LParen => None,
             _ => return None,

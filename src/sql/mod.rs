@@ -19,6 +19,7 @@ mod dialect;
 mod fill;
 mod function;
 mod grouping;
+mod hive;
 mod identifier;
 mod information_schema;
 mod insert;
@@ -55,6 +56,7 @@ mod target;
 mod title;
 mod token_tree;
 mod tokens;
+mod transform;
 mod window;
 mod with;
 

@@ -49,6 +49,12 @@ pub fn take_word(parser: &mut Parser, word: &str) -> bool {
     found
 }
 
+/// Takes the next tokens if they are all of these words.
+pub fn take_words(parser: &mut Parser, words: &str) -> bool {
+    words.split(' ').enumerate().all(|(at, word)| is_word(&parser.peek_nth_token_ref(at).token, word))
+        && words.split(' ').all(|word| take_word(parser, word))
+}
+
 pub fn expect_end(parser: &mut Parser) -> Result<()> {
     match parser.peek_token_ref() {
         next if next.token == Token::EOF => Ok(()),

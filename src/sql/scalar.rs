@@ -129,6 +129,10 @@ impl Binder<'_> {
             Sql::SimilarTo { negated, expr, pattern, escape_char: None } => {
                 Ok(negated_if(*negated, self.apply("regexp_full_match", [expr, pattern])?))
             }
+            Sql::RLike { negated, expr, pattern, .. } => {
+                let text = convert(self.expr(expr)?, &crate::data::types::TEXT)?;
+                Ok(negated_if(*negated, call("regexp_matches", vec![text, self.expr(pattern)?])?))
+            }
             Sql::AnyOp { left, compare_op, right, .. } if let Some(op) = comparison(compare_op) => {
                 self.any(left, op, right)
             }
@@ -336,6 +340,8 @@ fn binary(left: Expr, op: &BinaryOperator, right: Expr) -> Result<Expr> {
         PGLikeMatch | PGNotLikeMatch => "like",
         PGILikeMatch | PGNotILikeMatch => "ilike",
         Glob => "~~~",
+        Spaceship => return super::hive::null_safe_equal(left, right),
+        MyIntegerDivide => return super::hive::integer_divide(left, right),
         ArrowAt => return call("list_has_all", vec![right, left]),
         _ => &symbol,
     };

@@ -8,6 +8,7 @@ use super::grouping::Grouping;
 use super::location::{Locate, refuse};
 use super::order::OrderClauses;
 use super::scope::{Field, position_of};
+use super::transform::script_of;
 use super::{collate, grouping};
 use crate::aggregate;
 use crate::error::Result;
@@ -37,7 +38,15 @@ impl Binder<'_> {
         let Bound { plan, fields } = tables;
         let (clauses, frame) =
             self.in_frame(fields, Clause::full("SELECT"), |binder| binder.clauses(select, order_by))?;
-        self.stack(plan, clauses, frame)
+        let rows = self.stack(plan, clauses, frame)?;
+        let Some(script) = script_of(select) else { return Ok(rows) };
+        // The order and the partitions that the query asks for are those of the script's output.
+        let Bound { plan, fields } = self.transform(script, rows).near(&script.name)?;
+        let (order_clauses, frame) =
+            self.in_frame(fields.clone(), Clause::plain("the order of a TRANSFORM"), |binder| {
+                binder.order_clauses(select, order_by, &fields)
+            })?;
+        self.stack(plan, Clauses { items: fields, order_clauses, ..Clauses::default() }, frame)
     }
 
     /// `ORDER BY` after a body that is no `SELECT`.
@@ -52,7 +61,8 @@ impl Binder<'_> {
     fn clauses(&mut self, select: &ast::Select, order_by: Option<&ast::OrderBy>) -> Result<Clauses> {
         self.frame().windows.clone_from(&select.named_window);
         self.frame().partial_keys = grouping::partial_keys(&select.group_by)?;
-        let items = self.items(&select.projection)?;
+        let has_script = script_of(select).is_some();
+        let items = self.items(&select.projection[usize::from(has_script)..])?;
         let filter = self.predicate(select.selection.as_ref(), Clause::plain("WHERE"))?;
         let mut grouping = self.group_by(&select.group_by, &items)?;
         if grouping.is_some() || select.having.is_some() || !self.frame().aggregates.is_empty() {
@@ -60,7 +70,7 @@ impl Binder<'_> {
         }
         let having = self.predicate(select.having.as_ref(), Clause { aggregates: true, ..Clause::plain("HAVING") })?;
         let qualify = self.predicate(select.qualify.as_ref(), Clause { unnest: false, ..Clause::full("QUALIFY") })?;
-        let order_clauses = self.order_clauses(select, order_by, &items)?;
+        let order_clauses = if has_script { OrderClauses::None } else { self.order_clauses(select, order_by, &items)? };
         let distinct_on = match &select.distinct {
             Some(Distinct::On(keys)) => keys.iter().map(|key| self.item_or_expr(key, &items)).collect::<Result<_>>()?,
             _ => Vec::new(),

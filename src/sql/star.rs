@@ -31,8 +31,11 @@ impl Binder<'_> {
                 SelectItem::QualifiedWildcard(Qualifier::Expr(expr), _) => {
                     return Err(Error::unsupported(".* of an expression").with_hint("use unnest").near(expr));
                 }
-                SelectItem::ExprWithAliases { expr, .. } => {
-                    return Err(Error::unsupported("AS with several names").near(expr));
+                SelectItem::ExprWithAliases { expr, aliases } => {
+                    let refusal = || Error::invalid("only explode and its kin take a list of names").near(expr);
+                    let fields = self.generator_item(expr, aliases)?.ok_or_else(refusal)?;
+                    self.frame().aliases.extend(fields.iter().cloned());
+                    items.extend(fields);
                 }
             }
         }
@@ -50,6 +53,9 @@ impl Binder<'_> {
         {
             let (value, depth) = self.unnest(call).near(written)?;
             return if depth > 0 { members(value, depth) } else { Ok(vec![Field::new(name(self), value)]) };
+        }
+        if let Some(fields) = self.generator_item(written, alias.map_or(&[], std::slice::from_ref))? {
+            return Ok(fields);
         }
         let mut fields = Vec::new();
         for (column, value) in self.for_each_expansion(|binder| binder.expr(written))? {

@@ -108,6 +108,9 @@ pub fn bind(text: &str, catalog: &Catalog, context: &Context, run: &Run) -> Resu
 
 impl Binder<'_> {
     fn statement(mut self, parser: &mut Parser) -> Result<Statement> {
+        if let Some(form) = super::hive::form_of(parser, self.catalog) {
+            return self.hive_statement(form, parser);
+        }
         let first = parser.peek_token();
         if first.token == Token::EOF {
             return Ok(Statement::Nothing);

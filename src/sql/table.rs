@@ -130,6 +130,7 @@ impl Binder<'_> {
             Some(Definition::Path(path)) => self.files(None, std::slice::from_ref(path), &[]),
             Some(Definition::Files(view)) => self.files(view.format, std::slice::from_ref(&view.path), &view.options),
             Some(Definition::Unchecked) => Err(unchecked_table(name)),
+            Some(Definition::External(table)) => self.external_table(table),
             Some(Definition::View(view)) => self.view(view),
             None if may_be_path => self.files(None, std::slice::from_ref(&name.value), &[]),
             None => Err(self.no_table(name)),
@@ -201,6 +202,8 @@ impl Binder<'_> {
                 }
             }
             self.read(*format, name.contains("objects"), &paths, &named)
+        } else if super::hive::is_generator(&name) && named.is_empty() {
+            self.generator_table(&name, &positional)
         } else if !GENERATORS.contains(&name.as_str()) && !LISTINGS.contains(&name.as_str()) {
             let known = READERS.iter().map(|reader| reader.0).chain(GENERATORS).chain(LISTINGS);
             Err(suggest(Error::invalid(format!("there is no table function named {called}")), &name, known))

@@ -26,6 +26,10 @@ pub fn is_word(token: &Token, wanted: &str) -> bool {
 }
 
 impl Tree {
+    pub fn of(token: Token, span: Span) -> Self {
+        Self { token: TokenWithSpan::new(token, span), group: None }
+    }
+
     pub fn kind(&self) -> &Token {
         &self.token.token
     }

@@ -7,6 +7,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use super::clauses::order_clauses;
 use super::desugar::desugar;
 use super::dialect::{Grammar, syntax_error};
+use super::hive::respell;
 use super::limits;
 use super::location::Locate;
 use super::split::spans;
@@ -47,9 +48,8 @@ fn nest(tokens: &mut impl Iterator<Item = TokenWithSpan>, depth: usize) -> Resul
 }
 
 fn flatten(trees: Vec<Tree>, is_statement: bool, out: &mut Vec<TokenWithSpan>) -> Result<()> {
-    for Tree { token, group } in
-        order_clauses(desugar(super::query_forms::rewrite(trees)?, is_statement)?, is_statement)
-    {
+    let trees = super::query_forms::rewrite(respell(trees, is_statement)?)?;
+    for Tree { token, group } in order_clauses(desugar(trees, is_statement)?, is_statement) {
         out.push(token);
         if let Some(Group { inside, close }) = group.map(|group| *group) {
             flatten(inside, false, out)?;

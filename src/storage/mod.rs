@@ -2,7 +2,7 @@
 
 pub mod durable;
 mod file;
-mod hidden;
+pub mod hidden;
 mod list;
 mod logged;
 pub mod output;

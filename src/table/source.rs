@@ -60,6 +60,11 @@ pub(crate) trait Table: Any + Debug + Send + Sync {
     /// Says, before any scan, that there will be several. A pipe then keeps a copy of all that it reads.
     fn expect_rescan(&self) {}
 
+    /// Whether its first column is the lines of text files.
+    fn holds_lines(&self) -> bool {
+        false
+    }
+
     /// If so, which rows there are may depend on the columns that are read.
     fn skips_bad_rows(&self) -> bool {
         false

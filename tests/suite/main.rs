@@ -13,6 +13,7 @@ mod partitions;
 mod peak_memory;
 mod queries;
 mod repl;
+mod scripts;
 mod shell;
 mod slt;
 mod statements;

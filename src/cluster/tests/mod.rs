@@ -327,3 +327,27 @@ fn registered_code_is_refused_by_name() {
     let error = execute(&mut pair.cluster, "SET reducers = 2; FROM p DISTRIBUTE BY all_first(k)").err().unwrap();
     assert!(error.kind() == ErrorKind::Unsupported && error.message().contains("'all_first'"), "{error}");
 }
+
+#[test]
+fn scripts_get_the_same_rows_and_write_the_same_parts() {
+    let mut pair = Pair::new();
+    (pair.local.catalog.allows_scripts, pair.cluster.catalog.allows_scripts) = (true, true);
+    let reducer = "echo $mapreduce_task_partition $mapreduce_job_reduces; echo reporter:counter:a,b,1 >&2; cksum";
+    std::fs::write(pair.folder.path().join("reducer.sh"), reducer).unwrap();
+    pair.both("ADD FILE '$/reducer.sh'");
+    let mapped = "SELECT TRANSFORM (word, id) USING 'tr a-z A-Z' AS (word, id INT) FROM t";
+    let reduced = |ending| format!("SELECT TRANSFORM (*) USING 'sh reducer.sh' AS (x) FROM ({mapped} {ending})");
+    pair.agree(true, &[mapped, &reduced("ORDER BY word"), &reduced("ORDER BY id DESC LIMIT 10")]);
+    pair.write_alike(&[
+        ("SET reducers = 4", &reduced("CLUSTER BY word"), ""),
+        ("SET reducers = 3", &reduced("ORDER BY word, id DESC"), ""),
+        ("SET reducers = 3", &format!("{mapped} SORT BY word"), ""),
+        ("SET reducers = 5", &reduced("DISTRIBUTE BY reducer(id % 3) SORT BY word"), ""),
+    ]);
+    for outcome in pair.both(&reduced("CLUSTER BY word")) {
+        let counts = outcome.profile.stages.iter().filter_map(|stage| stage.counters.scripts.get("a.b"));
+        assert_eq!(counts.sum::<i64>(), 5);
+    }
+    let failed = pair.try_both("SELECT TRANSFORM (id) USING 'echo no model >&2; exit 7' FROM p");
+    assert!(failed.into_iter().all(|outcome| outcome.is_err_and(|error| error.message().contains("status 7"))));
+}

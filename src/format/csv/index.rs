@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow::array::BooleanArray;
 use memchr::memchr;
 use memchr::memmem::find;
 
@@ -30,6 +31,8 @@ pub struct Index {
     /// Present if the rows that are skipped are to be noted.
     pub rejects: Option<Vec<Reject>>,
     fields: Vec<Field>,
+    /// Each row that has been padded, and the fields that it had.
+    short_rows: Vec<(usize, usize)>,
 }
 
 /// The whole rows at the start of a block.
@@ -50,11 +53,13 @@ impl Default for Index {
 
 impl Index {
     pub fn new(tokenizer: Tokenizer) -> Self {
-        Self { tokenizer, bounds: Vec::new(), regular: None, trimmed: Vec::new(), rejects: None, fields: Vec::new() }
+        let (bounds, trimmed, fields, short_rows) = Default::default();
+        Self { tokenizer, bounds, regular: None, trimmed, rejects: None, fields, short_rows }
     }
 
     /// A bad row is a fault, unless it may be skipped.
     pub fn build(&mut self, block: &mut Block, layout: &Layout, skips: bool) -> Result<Indexed, Fault> {
+        self.short_rows.clear();
         match self.build_regular(block, layout) {
             Some(indexed) => Ok(indexed),
             None => self.build_by_rows(block, layout, skips),
@@ -160,6 +165,7 @@ impl Index {
                 self.bounds.extend(bounds(start, end));
             }
             self.bounds.extend((row.width..layout.width).flat_map(|_| bounds(row.end, row.end)));
+            self.short_rows.extend((row.width < layout.width).then_some((done.rows, row.width)));
             done.rows += 1;
         }
         Ok(done)
@@ -195,6 +201,14 @@ impl Index {
             *trimmed = bounds(start, end);
         }
         cells(bytes, &self.trimmed, 2)
+    }
+
+    /// Which of these rows end before `field`, if any does. Their cells are empty, which is not always NULL.
+    pub fn padded(&self, field: usize, rows: Range<usize>) -> Option<BooleanArray> {
+        let [first, last] = [rows.start, rows.end].map(|edge| self.short_rows.partition_point(|short| short.0 < edge));
+        let mut padded = self.short_rows[first..last].iter().filter(|short| short.1 <= field).peekable();
+        padded.peek()?;
+        Some(BooleanArray::from(Vec::from_iter(rows.map(|row| padded.next_if(|short| short.0 == row).is_some()))))
     }
 
     /// Where a row starts in the block, give or take its first quote.

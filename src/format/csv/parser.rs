@@ -63,7 +63,10 @@ impl<'a> CsvParser<'a> {
                     widest = wider;
                 }
             }
-            columns.push(converted.column);
+            columns.push(match self.index.padded(field, rows.clone()) {
+                Some(padded) => arrow::compute::nullif(&converted.column, &padded).map_err(Error::from)?,
+                None => converted.column,
+            });
         }
         for (row, column, error) in rejected {
             let within = self.index.row_start(layout, rows.start + row);

@@ -28,7 +28,7 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(transform: &'a Transform, command: &'a Command, context: &'a Context) -> Result<Self> {
-        let formats = Formats::new(&Spelling { nulls: vec![r"\N".into()], ..Spelling::default() })?;
+        let formats = Formats::new(&Spelling { nulls: vec![command.nulls[1].clone()], ..Spelling::default() })?;
         let reading = |column: &Column| Reading::new(Guess::default(), Some(column.data_type.clone()), &formats);
         let readings = transform.outputs.iter().map(reading).collect();
         // A line of one byte takes eight for each of its cells.

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -17,6 +17,8 @@ use crate::memory::{KIB, MIB};
 
 /// How soon a cancellation is noticed.
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+/// How long a script's background processes may keep its pipes open in silence, once it has ended well.
+const GRACE: Duration = Duration::from_secs(1);
 /// What an error quotes of standard error.
 const TAIL_BYTES: usize = 2 * KIB;
 /// A longer line of it is passed on in parts.
@@ -35,6 +37,8 @@ pub struct Process {
     /// The start of a line of standard error, and the end of what came before.
     line: Vec<u8>,
     tail: Vec<u8>,
+    /// Since when the script has ended and its pipes have been silent.
+    silent_since: Option<Instant>,
 }
 
 struct Watchdog(Child);
@@ -83,7 +87,8 @@ impl Process {
             .stderr(Stdio::piped());
         let mut script = command.spawn()?;
         let (input, output, errors) = (script.stdin.take(), script.stdout.take(), script.stderr.take());
-        let process = Self { script, _watchdog: watchdog, input, output, errors, line: Vec::new(), tail: Vec::new() };
+        let (line, tail, silent_since) = Default::default();
+        let process = Self { script, _watchdog: watchdog, input, output, errors, line, tail, silent_since };
         for pipe in process.pipes().into_iter().flatten() {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
@@ -130,6 +135,7 @@ impl Process {
     pub fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
         let read = self.output.as_mut().map(|output| unless_blocked(output.read(room))).transpose()?.flatten();
         self.output.take_if(|_| read == Some(0));
+        self.silent_since.take_if(|_| read.is_some());
         Ok(read.unwrap_or(0))
     }
 
@@ -143,7 +149,23 @@ impl Process {
         if has_errors {
             self.read_errors(context)?;
         }
-        Ok(ready > usize::from(has_errors))
+        let is_ready = ready > usize::from(has_errors);
+        if is_ready {
+            self.silent_since = None;
+        } else if let Some(status) = self.script.try_wait()? {
+            self.give_up_pipes(status, context);
+        }
+        Ok(is_ready)
+    }
+
+    /// Stops waiting for what a script that has ended left running.
+    fn give_up_pipes(&mut self, status: ExitStatus, context: &Context) {
+        if status.success() && self.silent_since.get_or_insert_with(Instant::now).elapsed() < GRACE {
+            return;
+        } else if status.success() && self.gives_output() {
+            context.notice("a script left a silent process in the background, which was killed".into());
+        }
+        (self.input, self.output) = (None, None);
     }
 
     /// False if there was nothing to read.

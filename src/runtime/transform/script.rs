@@ -33,7 +33,11 @@ pub struct ScriptStep<'a> {
 impl<'a> ScriptStep<'a> {
     pub fn new(step: &'a TransformStep, command: &'a Command, context: &Context) -> Result<Self> {
         let inputs = &step.transform.inputs;
-        let dialect = CsvDialect { delimiter: char::from(command.delimiters[0]).into(), ..CsvDialect::hadoop_text() };
+        let dialect = CsvDialect {
+            delimiter: char::from(command.delimiters[0]).into(),
+            null: command.nulls[0].clone(),
+            ..CsvDialect::hadoop_text()
+        };
         let verbatim = inputs.last().filter(|_| command.takes_rest_of_line).map(|column| column.name.clone());
         let syntax =
             Syntax::Delimited { dialect, crlf: false, force_quote: Vec::new(), verbatim: Vec::from_iter(verbatim) };

@@ -141,6 +141,10 @@ impl Table for FileTable {
         Some(Arc::new(Self { ranges: Some(ranges), ..self.clone() }))
     }
 
+    fn holds_lines(&self) -> bool {
+        matches!(&self.content, Content::Text(table) if matches!(table.syntax, text::Syntax::Lines))
+    }
+
     fn skips_bad_rows(&self) -> bool {
         matches!(&self.content, Content::Text(table) if table.skips_bad_rows)
     }

@@ -2,10 +2,10 @@
 
 /// Names between spaces, and what stands in for them.
 const SPELLINGS: &[(&str, &str)] = &[
-    ("json_tuple", "get_json_object(json, '$.key') for each key"),
-    ("parse_url_tuple", "parse_url(url, part) for each part"),
-    ("inline inline_outer", "unnest(list, max_depth := 2)"),
-    ("stack", "UNPIVOT, or UNION ALL"),
+    (
+        "explode explode_outer posexplode posexplode_outer inline inline_outer stack json_tuple parse_url_tuple",
+        "the call as a whole item of the SELECT, or after LATERAL VIEW",
+    ),
     ("transform", "list_transform(list, lambda x: …), whose index counts from 1"),
     ("forall", "list_bool_and(list_transform(list, lambda x: …))"),
     ("zip_with", "list_transform(list_zip(a, b), lambda pair: …)"),

@@ -18,7 +18,7 @@ use crate::rejects::RejectTables;
 pub struct TextTable {
     key: String,
     pub files: Vec<TextFile>,
-    syntax: Syntax,
+    pub syntax: Syntax,
     /// The text of an average row.
     row_bytes: f64,
     /// Whether each file must be read from its start, as the start of a row cannot be guessed.
