@@ -59,6 +59,9 @@ _CLASSES: dict[str, type[Error]] = {
     "internal": InternalError,
 }
 
+_PARAMETER_HINT = "give it one with --param"
+_OWN_PARAMETER_HINT = "give it one in params"
+
 # Tracebacks and pickles should give the public names.
 for _class in (Warning, Error, InterfaceError, DatabaseError, *DatabaseError.__subclasses__()):
     _class.__module__ = "mrsql"
@@ -66,6 +69,8 @@ for _class in (Warning, Error, InterfaceError, DatabaseError, *DatabaseError.__s
 
 def of_kind(kind: str, message: str, hint: str | None = None) -> Error:
     """The exception for an error of the engine, whose message has its hint already."""
+    if hint is not None and hint.startswith(_PARAMETER_HINT):
+        message, hint = message.removesuffix(hint) + _OWN_PARAMETER_HINT, _OWN_PARAMETER_HINT
     return _CLASSES.get(kind, OperationalError)(message, kind, hint)
 
 

@@ -11,24 +11,11 @@ if TYPE_CHECKING:
     import polars
 
 
-def unique(names: list[str]) -> list[str]:
-    """Numbers the names that repeat, as SQL does for a subquery: a, a_1, a_2."""
-    taken: dict[str, None] = {}
-    for name in names:
-        candidate, count = name, 0
-        while candidate in taken or (count and candidate in names):
-            count += 1
-            candidate = f"{name}_{count}"
-        taken[candidate] = None
-    return list(taken)
-
-
 def to_pandas(rows: _native.Rows) -> pandas.DataFrame:
     import pandas
     import pyarrow
 
-    table = pyarrow.table(rows.with_durations())
-    table = table.rename_columns(unique(table.column_names))
+    table = pyarrow.table(rows.for_frames())
     # By default pandas would make floats of integers that have a NULL among them, and round the large ones.
     exact = {}
     for at, (name, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
@@ -50,4 +37,4 @@ def to_pandas(rows: _native.Rows) -> pandas.DataFrame:
 def to_polars(rows: _native.Rows) -> polars.DataFrame:
     import polars
 
-    return polars.DataFrame(rows.with_durations())
+    return polars.DataFrame(rows.for_frames())

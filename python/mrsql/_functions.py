@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _native
@@ -35,10 +35,14 @@ def scalar(function: Callable[..., object]) -> Adapter:
 
     def adapter(rows: _native.Rows, ends: list[int]) -> Iterator[ArrowStream]:
         (batch,) = pyarrow.RecordBatchReader.from_stream(rows)
-        values = function(*batch.columns)
-        if isinstance(values, (str, bytes)) or not (hasattr(values, "__len__") or hasattr(values, "__iter__")):
-            values = pyarrow.repeat(values, ends[0])
-        elif is_a(values, "polars", "Series"):
+        if batch.num_columns:
+            values = function(*batch.columns)
+        else:
+            # With no array to tell it how many rows there are, it makes one value a call.
+            values = [function() for _ in range(ends[0])]
+        if isinstance(values, (str, bytes, pyarrow.Scalar)) or not isinstance(values, Iterable):
+            raise TypeError(f"{name_of(function)} must return a value for each row, not one {type(values).__name__}")
+        if is_a(values, "polars", "Series"):
             values = pyarrow.chunked_array(values)
         yield pyarrow.table({"value": values})
 

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from . import _native
+from . import _errors, _native
 
 
 class ArrowStream(Protocol):
@@ -42,6 +42,12 @@ def as_stream(source: Any) -> ArrowStream:
         # Rows are numbered by an index with no name, and that is no column.
         has_names = any(name is not None for name in source.index.names)
         source = pyarrow.Table.from_pandas(source, preserve_index=has_names)
+        for field in source.schema:
+            # Arrow stores a period as a bare number.
+            if getattr(field.type, "extension_name", None) == "pandas.period":
+                hint = "convert it with to_timestamp()"
+                message = f'column "{field.name}": the type Period is not supported\nhint: {hint}'
+                raise _errors.of_kind("unsupported", message, hint)
     elif isinstance(source, Mapping):
         import pyarrow
 

@@ -9,6 +9,7 @@ use mrsql::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_a
 use mrsql::arrow::compute::concat;
 use mrsql::arrow::datatypes::{DataType, Field, Schema};
 use mrsql::{ArrowTypes, EmitRows, Mapper, Reducer, Result, ScalarFunction};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
@@ -50,7 +51,7 @@ impl Code {
                     Some(iterator) => iterator.into_bound(py),
                     None => self.adapter.bind(py).call1((rows.take(), ends))?.try_iter()?,
                 };
-                let Some(made) = iterator.clone().next().transpose()? else { return Ok(None) };
+                let Some(made) = advance(&iterator)? else { return Ok(None) };
                 results = Some(iterator.unbind());
                 Foreign::open(&made).map(Some)
             })?;
@@ -61,6 +62,31 @@ impl Code {
             made.into_iter().try_for_each(|batch| emit(batch?))?;
         }
     }
+}
+
+/// The next item, which runs the user's function.
+///
+/// An interpreter that is exiting ends any other thread that wants the GIL, by unwinding it. Rust's frames would then
+/// release objects without the GIL, so the thread stops here instead, until the process ends.
+fn advance<'py>(iterator: &Bound<'py, PyIterator>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    struct StopForGood;
+    impl Drop for StopForGood {
+        fn drop(&mut self) {
+            loop {
+                std::thread::park();
+            }
+        }
+    }
+    unsafe extern "C-unwind" {
+        fn PyIter_Next(iterator: *mut ffi::PyObject) -> *mut ffi::PyObject;
+    }
+    // PyO3 declares that the same function never unwinds, which the optimizer must not learn.
+    let next: unsafe extern "C-unwind" fn(_) -> _ = std::hint::black_box(PyIter_Next);
+    let guard = StopForGood;
+    // SAFETY: the GIL is held, and the object is an iterator. The result is a new reference, or null.
+    let item = unsafe { Bound::from_owned_ptr_or_opt(iterator.py(), next(iterator.as_ptr())) };
+    std::mem::forget(guard);
+    item.map_or_else(|| PyErr::take(iterator.py()).map_or(Ok(None), Err), |item| Ok(Some(item)))
 }
 
 impl Mapper for Code {

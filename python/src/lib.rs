@@ -5,6 +5,7 @@
 
 mod code;
 mod error;
+mod frames;
 mod job;
 mod rows;
 mod session;

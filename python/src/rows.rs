@@ -2,15 +2,15 @@
 
 use std::sync::{Arc, Mutex};
 
-use mrsql::arrow::array::{Array, ArrayRef, AsArray, DurationMicrosecondArray, RecordBatch};
-use mrsql::arrow::datatypes::{DataType, Field, IntervalMonthDayNanoType, Schema, SchemaRef};
+use mrsql::arrow::array::RecordBatch;
+use mrsql::arrow::datatypes::SchemaRef;
 use mrsql::{ArrowTypes, Error, ErrorKind, Profile, Relation, Session};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList};
 
 use crate::error::{OrRaise, invalid};
 use crate::job::{Job, Stop, lock};
-use crate::{stream, tuples};
+use crate::{frames, stream, tuples};
 
 /// A profile as JSON, and the remarks for the user.
 pub type Ending = (Option<String>, Vec<String>);
@@ -56,29 +56,10 @@ impl Rows {
         Ok(rows)
     }
 
-    /// The same rows with durations for intervals, which data frames lack. A month counts 30 days.
-    fn with_durations(&self, py: Python) -> PyResult<Self> {
-        let convert = |batch: &RecordBatch| {
-            let columns = batch.columns().iter().map(durations).collect::<mrsql::Result<Vec<_>>>()?;
-            let fields = batch.schema_ref().fields().iter().zip(&columns);
-            let fields: Vec<_> =
-                fields.map(|(field, it)| Field::new(field.name(), it.data_type().clone(), true)).collect();
-            Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
-        };
-        if !self.schema.fields().iter().any(|field| matches!(field.data_type(), DataType::Interval(_))) {
-            return Ok(Self::new(self.schema.clone(), self.batches.clone()));
-        }
-        let schema = convert(&RecordBatch::new_empty(self.schema.clone())).or_raise(py)?.schema();
-        Ok(Self::new(schema, self.batches.iter().map(convert).collect::<mrsql::Result<_>>().or_raise(py)?))
+    fn for_frames(&self, py: Python) -> PyResult<Self> {
+        let schema = frames::adapt(&RecordBatch::new_empty(self.schema.clone())).or_raise(py)?.schema();
+        Ok(Self::new(schema, self.batches.iter().map(frames::adapt).collect::<mrsql::Result<_>>().or_raise(py)?))
     }
-}
-
-fn durations(column: &ArrayRef) -> mrsql::Result<ArrayRef> {
-    let Some(spans) = column.as_primitive_opt::<IntervalMonthDayNanoType>() else { return Ok(column.clone()) };
-    let too_long = || Error::new(ErrorKind::Data, "an INTERVAL is too long for a duration");
-    let micros: DurationMicrosecondArray =
-        spans.try_unary(|span| i64::try_from(tuples::micros(span)).map_err(|_| too_long()))?;
-    Ok(Arc::new(micros))
 }
 
 enum Event {

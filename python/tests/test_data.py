@@ -98,6 +98,8 @@ def test_what_is_no_table_is_refused(db):
         db.register("t", pa.chunked_array([[1]]))
     with pytest.raises(mrsql.Error, match="at least one column"):
         db.register("t", pa.table({}))
+    with pytest.raises(mrsql.NotSupportedError, match="Period"):
+        db.register("t", pd.DataFrame({"p": pd.period_range("2020-01", periods=1, freq="M")}))
 
 
 def test_numbers_are_not_copied(db):
@@ -114,7 +116,10 @@ def test_frames_of_three_libraries_join(db):
     people = pd.DataFrame({"id": [1, 2, 3], "kind": pd.Categorical(["a", "b", None]), "x": [0.5, np.nan, 2]})
     db.register("people", people[people.id != 2])
     db.register(
-        "towns", pl.DataFrame({"id": [1, 3], "town": pl.Series(["Oslo", LONG], dtype=pl.Categorical), "no": None, "none": [[None], []]})
+        "towns",
+        pl.DataFrame(
+            {"id": [1, 3], "town": pl.Series(["Oslo", LONG], dtype=pl.Categorical), "no": None, "none": [[None], []]}
+        ),
     )
     db.register("ducks", duckdb.sql("SELECT range AS id, range * 1.5 AS y FROM range(4)"))
     assert db.sql("FROM people JOIN towns USING (id) JOIN ducks USING (id) ORDER BY id").fetchall() == [
@@ -153,6 +158,12 @@ def test_pandas_gets_exact_integers_and_its_own_times(db):
     assert frame.iloc[0].tolist() == [2**53 + 1, 2**53 + 1, True, pd.Timestamp("2024-01-02"), pd.Timedelta(days=30)]
     assert list(frame.columns) == ["n", "n_1", "b", "d", "i"]
     frame.loc[0, "d"] = pd.NaT
+
+
+def test_frames_get_distinct_names_and_durations_at_any_depth(db):
+    result, day = db.sql("SELECT [INTERVAL 1 DAY] AS a, (1, 2) AS a, MAP([1], [INTERVAL 1 DAY]) AS m"), timedelta(1)
+    assert result.pl().to_dicts() == [{"a": [day], "a_1": {"": 1, "_1": 2}, "m": {1: day}}]
+    assert result.df().a_1[0] == {"": 1, "_1": 2}
 
 
 def test_no_rows_keep_their_columns(db):
@@ -305,5 +316,5 @@ def test_wrong_parameters_are_refused(db, params):
 
 def test_a_parameter_does_not_outlast_its_call(db):
     db.sql("CREATE TABLE t AS SELECT $n", {"n": 1})
-    with pytest.raises(mrsql.Error, match="has no value"):
+    with pytest.raises(mrsql.Error, match="(?s)has no value.*in params"):
         db.sql("SELECT $n")

@@ -43,7 +43,7 @@ def test_a_scalar_function_of_texts_and_constants(db):
 def test_a_function_of_no_arguments(db):
     calls = itertools.count()
     db.create_function("call_number", lambda: next(calls), "INT", volatile=True)
-    assert db.sql("SELECT count(*), count(DISTINCT call_number()) > 1 FROM range(50000)").fetchall() == [(50000, True)]
+    assert db.sql("SELECT count(*), count(DISTINCT call_number()) FROM range(50000)").fetchall() == [(50000, 50000)]
 
 
 @pytest.mark.parametrize(
@@ -57,6 +57,13 @@ def test_a_function_of_no_arguments(db):
 def test_a_scalar_function_that_breaks_its_word(db, function, message):
     db.create_function("f", function, "INT")
     with pytest.raises(mrsql.DataError, match=message):
+        db.sql("SELECT f(range) FROM range(3)").fetchall()
+
+
+@pytest.mark.parametrize("function", [pc.sum, lambda n: None, lambda n: "abc"])
+def test_one_value_does_not_pass_for_a_column(db, function):
+    db.create_function("f", function, "VARCHAR")
+    with pytest.raises(TypeError, match="a value for each row"):
         db.sql("SELECT f(range) FROM range(3)").fetchall()
 
 

@@ -173,7 +173,12 @@ def test_python_exits_with_jobs_running(script):
         next(half_read)
         in_background(mrsql.sql({BUSY!r}))
         in_background(rows.map_batches(lambda batch: None, "n BIGINT"))
-        time.sleep(0.5)
+        is_spinning = threading.Event()
+        def spin(batch):
+            while True:
+                is_spinning.set()
+        in_background(rows.map_batches(spin, "n BIGINT"))
+        is_spinning.wait()
         print("bye")
     """)
     assert printed == "bye"
