@@ -13,7 +13,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import datasets
 from workloads import WORKLOADS
 
 QUERIES = {it.name: it.sql for it in WORKLOADS if it.name in ("groupby/q3", "groupby/q10", "sort/wide")}
@@ -40,6 +39,8 @@ def query(engine: str, workload: str, path: Path) -> Callable[[], Any]:
         context = polars.SQLContext(t=polars.from_arrow(table))
         return lambda: context.execute(sql).collect().to_arrow(compat_level=polars.CompatLevel.newest())
     if engine == "duckdb":
+        import datasets
+
         peer = datasets.connect()
         peer.register("t", table)
         return lambda: peer.sql(sql).to_arrow_table()
@@ -78,15 +79,18 @@ def groups(engine: str, workload: str, path: Path) -> Callable[[], Any]:
 
 def measure(engine: str, workload: str, path: Path, runs: int) -> dict[str, float]:
     run = (query if workload in QUERIES else groups)(engine, workload, path)
-    seconds, rows = [], 0
+    seconds, rows, start_mib = [], 0, memory_mib("VmRSS:")
     for _ in range(runs):
         started = time.perf_counter()
         result = run()
         seconds.append(time.perf_counter() - started)
         rows = len(result)
         del result
-    status = Path("/proc/self/status").read_text()
-    return {"seconds": min(seconds), "rows": rows, "peak_mib": int(status.split("VmHWM:")[1].split()[0]) / 1024}
+    return {"seconds": min(seconds), "rows": rows, "start_mib": start_mib, "peak_mib": memory_mib("VmHWM:")}
+
+
+def memory_mib(field: str) -> float:
+    return int(Path("/proc/self/status").read_text().split(field)[1].split()[0]) / 1024
 
 
 def import_seconds() -> float:
@@ -102,11 +106,16 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path.home() / ".cache/mrsql-race")
     parser.add_argument("--engine", help=argparse.SUPPRESS)
     args = parser.parse_args()
+    folder = args.data / f"scale-{args.scale:g}"
+    if args.engine:
+        (workload,) = args.workloads
+        print(json.dumps(measure(args.engine, workload, folder / input_of(workload), args.runs)))
+        return
+    # Not at the top, where DuckDB would count in every contestant's memory.
+    import datasets
+
     for workload in args.workloads or RACES:
-        path = datasets.ensure(args.data / f"scale-{args.scale:g}", input_of(workload), args.scale)
-        if args.engine:
-            print(json.dumps(measure(args.engine, workload, path, args.runs)))
-            return
+        datasets.ensure(folder, input_of(workload), args.scale)
         command = [
             sys.executable,
             __file__,
@@ -121,9 +130,8 @@ def main() -> None:
             if result["rows"] != ours["rows"]:
                 sys.exit(f"{workload}: {engine} has {result['rows']} rows, and mrsql {ours['rows']}")
             lead = "" if result is ours else f"  mrsql leads by {result['seconds'] / ours['seconds']:.2f}"
-            print(
-                f"{workload:18} {engine:7} {result['seconds']:8.3f} s {result['peak_mib']:7.0f} MiB{lead}", flush=True
-            )
+            memory = f"{result['start_mib']:5.0f} MiB before, {result['peak_mib']:5.0f} at the peak"
+            print(f"{workload:18} {engine:7} {result['seconds']:8.3f} s {memory}{lead}", flush=True)
     print(f"import mrsql takes {import_seconds() * 1000:.0f} ms")
 
 

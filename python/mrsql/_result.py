@@ -81,7 +81,8 @@ class Result:
         """Run the query, and return a pyarrow table."""
         import pyarrow
 
-        return pyarrow.table(self._collect(is_classic=True))
+        # `pyarrow.table` would import pandas.
+        return pyarrow.RecordBatchReader.from_stream(self._collect(is_classic=True)).read_all()
 
     def df(self) -> pandas.DataFrame:
         """Run the query, and return a pandas data frame."""
