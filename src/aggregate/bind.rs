@@ -6,8 +6,8 @@ use super::call::AggregateFunction::*;
 use super::call::{AggregateCall, AggregateFunction, QuantileMethod, Quantiles, Statistic};
 use super::custom::CustomAggregate;
 use super::table::{self, Binding};
+use crate::data::Value;
 use crate::data::types::{self, HUGEINT, INTERVAL, TEXT, TIMESTAMP};
-use crate::data::{Float, Value};
 use crate::error::{Error, Result};
 use crate::expr::coerce;
 use crate::expr::tree::Expr;
@@ -25,6 +25,7 @@ pub fn call(name: &str, args: Vec<Expr>) -> Result<AggregateCall> {
         Binding::Statistic(statistic) => arguments.statistic(*statistic),
         Binding::Median => arguments.median(),
         Binding::Quantile(method) => arguments.quantile(*method),
+        Binding::MostFrequent => arguments.most_frequent(),
         Binding::StringAgg => arguments.string_agg(),
         Binding::Derived(..) => Err(arguments.mismatch()),
     }
@@ -77,6 +78,11 @@ impl Arguments<'_> {
             (CountIf, _) if input == Boolean || self.is_untyped(0) => (Boolean, HUGEINT),
             (Min | Max | Mode | First | Last | AnyValue, _) => (same, input),
             (List, _) => (same, types::list(input)),
+            (Mad, Date32 | Timestamp(..)) if !matches!(input, Timestamp(_, Some(_))) => (TIMESTAMP, INTERVAL),
+            (Mad, Timestamp(..)) => (types::timestamp_tz(), INTERVAL),
+            (Mad, Time64(_)) => (same, INTERVAL),
+            (Mad, _) if input == DataType::Float32 || input.is_decimal() && input != HUGEINT => (same, input),
+            (Mad, _) if self.is_number(0) => (Float64, Float64),
             (Entropy, _) => (same, Float64),
             (Histogram, _) => (same, types::map(input, UInt64)),
             _ => return Err(self.mismatch()),
@@ -85,11 +91,25 @@ impl Arguments<'_> {
     }
 
     fn top(&self, greatest: bool, value: &Expr, key: &Expr, n: &Expr) -> Result<AggregateCall> {
-        let Value::Integer(n @ 1..=MOST_TOP_VALUES) = self.constant(n, &DataType::Int64, "n")? else {
-            return Err(Error::invalid(format!("the n of {} must be from 1 to {MOST_TOP_VALUES}", self.name)));
-        };
-        let function = Top { greatest, n: n as usize };
+        let function = Top { greatest, n: self.count(n, "n")? };
         Ok(AggregateCall::new(function, vec![value.clone(), key.clone()], types::list(value.data_type())))
+    }
+
+    fn most_frequent(&self) -> Result<AggregateCall> {
+        let [value, k] = self.args.as_slice() else { return Err(self.mismatch()) };
+        Ok(AggregateCall::new(
+            MostFrequent { k: self.count(k, "k")? },
+            vec![value.clone()],
+            types::list(value.data_type()),
+        ))
+    }
+
+    /// How many values a list is to have.
+    fn count(&self, arg: &Expr, role: &str) -> Result<usize> {
+        match self.constant(arg, &DataType::Int64, role)? {
+            Value::Integer(count @ 1..=MOST_TOP_VALUES) => Ok(count as usize),
+            _ => Err(Error::invalid(format!("the {role} of {} must be from 1 to {MOST_TOP_VALUES}", self.name))),
+        }
     }
 
     fn statistic(&self, statistic: Statistic) -> Result<AggregateCall> {
@@ -107,14 +127,18 @@ impl Arguments<'_> {
         let input = arg.data_type();
         let between = input.is_numeric() || input.is_temporal() || input == DataType::Null;
         let method = if between { QuantileMethod::Continuous } else { QuantileMethod::Discrete };
-        self.quantiles(Quantiles { method, fractions: vec![Float::new(0.5)], list: false })
+        self.quantiles(Quantiles { method, ..Quantiles::median() })
     }
 
     fn quantile(&self, method: QuantileMethod) -> Result<AggregateCall> {
-        let [_, wanted] = self.args.as_slice() else { return Err(self.mismatch()) };
+        let wanted = match (self.args.as_slice(), method) {
+            // The size of a sample is not needed, since every value is used.
+            ([_, wanted], _) | ([_, wanted, _], QuantileMethod::Lower) => wanted,
+            _ => return Err(self.mismatch()),
+        };
         let list = matches!(wanted.data_type(), DataType::List(_));
         let to = if list { types::list(DataType::Float64) } else { DataType::Float64 };
-        let least = if method == QuantileMethod::Approximate { 0.0 } else { -1.0 };
+        let least = if matches!(method, QuantileMethod::Approximate | QuantileMethod::Lower) { 0.0 } else { -1.0 };
         let values = match self.constant(wanted, &to, "fraction")? {
             Value::Nested(items) => items,
             one => vec![one],
@@ -131,7 +155,7 @@ impl Arguments<'_> {
         use QuantileMethod::*;
         let input = self.args[0].data_type();
         let (to, result) = match (quantiles.method, &input) {
-            (Discrete, _) => (input.clone(), input),
+            (Discrete | Lower, _) => (input.clone(), input),
             (_, Null) | (Approximate, Float32 | DataType::Decimal128(..)) => (Float64, Float64),
             (Continuous, Date32) => (TIMESTAMP, TIMESTAMP),
             (Continuous, _) if input.is_integer() => (input, Float64),
@@ -189,6 +213,9 @@ impl Arguments<'_> {
 impl Statistic {
     pub fn is_bivariate(self) -> bool {
         use Statistic::*;
-        !matches!(self, VarSamp | VarPop | StddevSamp | StddevPop | Sem | Skewness | Kurtosis | KurtosisPop)
+        !matches!(
+            self,
+            VarSamp | VarPop | StddevSamp | StddevPop | Sem | Skewness | Kurtosis | KurtosisPop | KahanSum | KahanAvg
+        )
     }
 }

@@ -26,7 +26,15 @@ pub enum AggregateFunction {
     BoolOr,
     Statistic(Statistic),
     Quantile(Quantiles),
+    /// The median absolute deviation.
+    Mad,
     Mode,
+    /// A list of the `k` most frequent values.
+    MostFrequent {
+        k: usize,
+    },
+    /// A list of how many rows have each number from 0 up.
+    BinCounts,
     Histogram,
     Entropy,
     First,
@@ -73,6 +81,9 @@ pub enum Statistic {
     RegrSlope,
     RegrIntercept,
     RegrR2,
+    /// With what each addition rounds off kept aside.
+    KahanSum,
+    KahanAvg,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -88,6 +99,8 @@ pub struct Quantiles {
 pub enum QuantileMethod {
     Continuous,
     Discrete,
+    /// The lower of the two values that `Continuous` lies between.
+    Lower,
     Approximate,
 }
 
@@ -102,16 +115,26 @@ impl AggregateFunction {
 
     /// Whether the order of a group's rows can change the result at all.
     pub fn sees_order(&self) -> bool {
-        self.is_order_sensitive() || matches!(self, Self::Arg { .. } | Self::Top { .. } | Self::Mode)
+        self.is_order_sensitive() || matches!(self, Self::Arg { .. } | Self::Top { .. }) || self.favours_earlier()
+    }
+
+    /// Whether it ranks values by their frequency, and a tie by which came first.
+    pub fn favours_earlier(&self) -> bool {
+        matches!(self, Self::Mode | Self::MostFrequent { .. })
     }
 
     /// Whether the state is the group's values themselves, and so grows with its rows.
     pub fn is_holistic(&self) -> bool {
         match self {
             Self::Quantile(quantiles) => quantiles.method != QuantileMethod::Approximate,
-            Self::Mode | Self::Histogram | Self::Entropy | Self::Top { .. } | Self::List | Self::StringAgg { .. } => {
-                true
-            }
+            Self::Mad
+            | Self::Mode
+            | Self::MostFrequent { .. }
+            | Self::Histogram
+            | Self::Entropy
+            | Self::Top { .. }
+            | Self::List
+            | Self::StringAgg { .. } => true,
             _ => false,
         }
     }
@@ -129,12 +152,14 @@ impl AggregateFunction {
                 _ if quantiles.is_median() => "median",
                 QuantileMethod::Continuous => "quantile_cont",
                 QuantileMethod::Discrete => "quantile_disc",
+                QuantileMethod::Lower => "reservoir_quantile",
                 QuantileMethod::Approximate => "approx_quantile",
             },
             Self::Arg { greatest: false, keep_null: true } => "arg_min_null",
             Self::Arg { greatest: true, keep_null: true } => "arg_max_null",
             Self::Arg { greatest: false, .. } | Self::Top { greatest: false, .. } => "arg_min",
             Self::Arg { .. } | Self::Top { .. } => "arg_max",
+            Self::MostFrequent { .. } => "approx_top_k",
             Self::StringAgg { .. } => "string_agg",
             Self::Custom(custom) => &custom.name,
             plain => return snake_case(plain),
@@ -148,7 +173,7 @@ impl AggregateFunction {
                 let fractions: Vec<_> = quantiles.fractions.iter().map(|fraction| fraction.get().to_string()).collect();
                 Some(if quantiles.list { format!("[{}]", fractions.join(", ")) } else { fractions.concat() })
             }
-            Self::Top { n, .. } => Some(n.to_string()),
+            Self::Top { n, .. } | Self::MostFrequent { k: n } => Some(n.to_string()),
             Self::StringAgg { separator } => Some(format!("'{}'", separator.replace('\'', "''"))),
             _ => None,
         }
@@ -168,6 +193,10 @@ fn snake_case(variant: &dyn std::fmt::Debug) -> String {
 }
 
 impl Quantiles {
+    pub fn median() -> Self {
+        Self { method: QuantileMethod::Continuous, fractions: vec![Float::new(0.5)], list: false }
+    }
+
     /// Counts from the other end. Since 0 has no sign, from the top it is 1.
     fn reverse(&mut self) {
         for fraction in &mut self.fractions {
@@ -176,7 +205,9 @@ impl Quantiles {
     }
 
     fn is_median(&self) -> bool {
-        self.method != QuantileMethod::Approximate && !self.list && self.fractions == [Float::new(0.5)]
+        matches!(self.method, QuantileMethod::Continuous | QuantileMethod::Discrete)
+            && !self.list
+            && self.fractions == [Float::new(0.5)]
     }
 }
 

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
 
+use super::bins::BinCounter;
 use super::call::AggregateFunction::*;
 use super::call::{AggregateCall, AggregateFunction, Statistic};
 use super::collect::{self, Collect};
 use super::custom::ErasedAggregate;
 use super::extreme::Extreme;
 use super::holistic;
-use super::moments::{self, Pair, Shape, Spread, moments};
+use super::moments::{self, Compensated, Pair, Shape, Spread, moments};
 use super::pick::{Choice, Pick};
 use super::sketch::{DistinctCounter, QuantileEstimator};
 use super::state::{State, restrict};
@@ -47,6 +48,7 @@ enum Kind {
     },
     Spread,
     Shape,
+    Compensated,
     Pair,
     Pick(Choice),
     Collect {
@@ -90,6 +92,7 @@ impl StateSpec {
             BitXor => strict(Kind::Fold(Operation::Xor)),
             Statistic(statistic) if statistic.is_bivariate() => strict(Kind::Pair),
             Statistic(Statistic::Skewness | Statistic::Kurtosis | Statistic::KurtosisPop) => strict(Kind::Shape),
+            Statistic(Statistic::KahanSum | Statistic::KahanAvg) => strict(Kind::Compensated),
             Statistic(_) => strict(Kind::Spread),
             First | Last | AnyValue | Arg { .. } => {
                 let required = match call.function {
@@ -122,6 +125,7 @@ impl StateSpec {
             Kind::Extreme { is_greatest } => Box::new(Extreme::new(*is_greatest, types[0].clone())),
             Kind::Spread => moments::<Spread, _, _>(),
             Kind::Shape => moments::<Shape, _, _>(),
+            Kind::Compensated => moments::<Compensated, _, _>(),
             Kind::Pair => moments::<Pair, _, _>(),
             Kind::Pick(choice) => Box::new(Pick::new(choice.clone(), types)),
             Kind::Collect { limit } => Box::new(Collect::new(types[0].clone(), *limit)),
@@ -147,6 +151,7 @@ fn object(function: &AggregateFunction, args: &[Expr]) -> Arc<dyn ErasedAggregat
     match function {
         Custom(custom) => custom.code.clone(),
         Quantile(quantiles) => Arc::new(QuantileEstimator { quantiles: quantiles.clone(), input: args[0].data_type() }),
+        BinCounts => Arc::new(BinCounter),
         _ => Arc::new(DistinctCounter),
     }
 }

@@ -46,6 +46,6 @@ pub fn overload(name: &str, args: &[Expr]) -> Option<Result<Formula>> {
     Some(bound.map(Formula::of))
 }
 
-fn is_known(value: &Expr) -> Expr {
+pub fn is_known(value: &Expr) -> Expr {
     Expr::Not(Expr::IsNull(value.clone().into()).into())
 }

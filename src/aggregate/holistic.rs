@@ -1,11 +1,13 @@
 //! Results that need a group's values in order: exact quantiles, and frequencies.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use arrow::array::*;
 use arrow::datatypes::{DataType, UInt64Type};
 
 use super::call::{AggregateCall, AggregateFunction, QuantileMethod, Quantiles};
+use super::deviation;
 use super::totals::NANOS_PER_DAY;
 use super::words::{self, Words};
 use crate::data::key::KeyColumn;
@@ -15,7 +17,7 @@ use crate::error::Result;
 /// With more ranks to find than this, one sort beats a selection for each.
 const MOST_SELECTIONS: usize = 8;
 
-/// The result of a quantile, `mode`, `histogram` or `entropy`, from lists with no NULL item.
+/// The result of a quantile, `mad` or a function of frequencies, from lists with no NULL item.
 pub fn of_lists(call: &AggregateCall, lists: &ListArray) -> Result<ArrayRef> {
     let (items, offsets) = (lists.values(), lists.value_offsets());
     let groups = (0..lists.len()).map(|group| match lists.is_valid(group) {
@@ -23,6 +25,13 @@ pub fn of_lists(call: &AggregateCall, lists: &ListArray) -> Result<ArrayRef> {
         false => 0..0,
     });
     let results: Vec<_> = match &call.function {
+        AggregateFunction::Mad => {
+            let [of_values, of_distances] = deviation::medians(call);
+            return of_lists(
+                &of_distances,
+                &deviation::lists_of_distances(lists, &of_lists(&of_values, lists)?, &call.data_type)?,
+            );
+        }
         AggregateFunction::Quantile(quantiles) if Words::suit(items.data_type()) => {
             let mut words = Vec::from(Words::of(items).wide());
             groups.map(|rows| select(quantiles, &mut words[rows], items.data_type(), &call.data_type)).collect()
@@ -108,6 +117,9 @@ impl Quantiles {
             }
             let rank = (count - 1.0) * fraction;
             let lower = at(rank.floor());
+            if self.method == QuantileMethod::Lower {
+                return lower;
+            }
             let upper = if rank.fract() == 0.0 { lower.clone() } else { at(rank.ceil()) };
             interpolate(lower, upper, rank.fract(), item)
         });
@@ -151,6 +163,8 @@ struct Frequencies {
     weight: f64,
     /// The count, first row and value of the most frequent.
     mode: Option<(usize, u64, Value)>,
+    /// The same for those that may be among the most frequent. The count is reversed, so that the best sorts first.
+    leaders: Vec<(Reverse<usize>, u64, Value)>,
     entries: Vec<Value>,
     entry_bytes: usize,
 }
@@ -160,6 +174,14 @@ impl Frequencies {
         self.total += count;
         match function {
             AggregateFunction::Entropy => self.weight += count as f64 * (count as f64).log2(),
+            &AggregateFunction::MostFrequent { k } => {
+                let value = value();
+                self.entry_bytes += value.bytes();
+                self.leaders.push((Reverse(count), first_row, value));
+                if self.leaders.len() >= 2 * k {
+                    self.keep_leaders(k);
+                }
+            }
             AggregateFunction::Histogram => {
                 let value = value();
                 self.entry_bytes +=
@@ -173,11 +195,21 @@ impl Frequencies {
         }
     }
 
-    fn result(self, function: &AggregateFunction) -> Value {
+    fn keep_leaders(&mut self, k: usize) {
+        self.leaders.sort_unstable();
+        self.leaders.truncate(k);
+        self.entry_bytes = self.leaders.iter().map(|leader| leader.2.bytes()).sum();
+    }
+
+    fn result(mut self, function: &AggregateFunction) -> Value {
         let total = self.total as f64;
         match function {
             AggregateFunction::Entropy if self.total == 0 => Value::float(0.0),
             AggregateFunction::Entropy => Value::float((total * total.log2() - self.weight) / total),
+            &AggregateFunction::MostFrequent { k } if self.total > 0 => {
+                self.keep_leaders(k);
+                Value::Nested(self.leaders.into_iter().map(|leader| leader.2).collect())
+            }
             AggregateFunction::Histogram if self.total > 0 => Value::Nested(self.entries),
             _ => self.mode.map_or(Value::Null, |(_, _, value)| value),
         }
@@ -201,7 +233,7 @@ pub struct SortedValues {
 impl SortedValues {
     pub fn suits(function: &AggregateFunction) -> bool {
         use AggregateFunction::*;
-        function.is_holistic() && matches!(function, Quantile(_) | Mode | Histogram | Entropy)
+        function.is_holistic() && matches!(function, Quantile(_) | Mode | MostFrequent { .. } | Histogram | Entropy)
     }
 
     /// For a group of `count` values that are not NULL.
@@ -222,7 +254,7 @@ impl SortedValues {
         }
     }
 
-    /// Takes the next values. For `mode`, a second column has each one's place in the group, as a UBIGINT.
+    /// Takes the next values. For a function that favours earlier ones, a second column has each one's place in the group, as a UBIGINT.
     pub fn push(&mut self, batch: Batch) -> Result<()> {
         if matches!(self.call.function, AggregateFunction::Quantile(_)) {
             let here = self.ranks[self.found.len()..].iter().take_while(|&&rank| rank < self.read + batch.rows);

@@ -2,10 +2,12 @@
 
 pub mod accumulator;
 pub mod bind;
+mod bins;
 pub mod call;
 mod collect;
 mod custom;
 mod decomposition;
+pub mod deviation;
 mod extreme;
 mod formula;
 mod hive;

@@ -151,6 +151,34 @@ impl Sums<2, 6> for Pair {
     }
 }
 
+/// A sum, and what its additions have rounded off, by Neumaier's method. Its state has the sum in place of a mean.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Compensated {
+    count: f64,
+    sum: f64,
+    lost: f64,
+}
+
+impl Sums<1, 3> for Compensated {
+    #[inline(always)]
+    fn add(&mut self, [value]: [f64; 1]) {
+        self.merge([1.0, value, 0.0]);
+    }
+
+    #[inline(always)]
+    fn merge(&mut self, [count, term, lost]: [f64; 3]) {
+        let (larger, smaller) = if self.sum.abs() >= term.abs() { (self.sum, term) } else { (term, self.sum) };
+        self.count += count;
+        self.sum += term;
+        self.lost += lost + (larger - self.sum + smaller);
+    }
+
+    fn state(self) -> [f64; 3] {
+        [self.count, self.sum, if self.sum.is_finite() { self.lost } else { 0.0 }]
+    }
+}
+
 /// The state whose cells are an `S`.
 pub struct Moments<S, const ARGS: usize, const COLUMNS: usize>(S);
 
@@ -211,8 +239,13 @@ pub fn statistic(statistic: Statistic, states: &[ArrayRef]) -> ArrayRef {
     }
     let columns: Vec<_> = states.iter().map(|column| natives::<f64>(column)).collect();
     let results = counts.iter().enumerate().map(|(group, count)| {
-        let state = std::array::from_fn(|at| columns.get(at).map_or(0.0, |column| column[group]));
-        count.and_then(|_| if statistic.is_bivariate() { of_pair(statistic, state) } else { of_one(statistic, state) })
+        let state: [f64; 6] = std::array::from_fn(|at| columns.get(at).map_or(0.0, |column| column[group]));
+        count.and_then(|count| match statistic {
+            Statistic::KahanSum => Some(state[1] + state[2]),
+            Statistic::KahanAvg => Some((state[1] + state[2]) / count),
+            _ if statistic.is_bivariate() => of_pair(statistic, state),
+            _ => of_one(statistic, state),
+        })
     });
     Arc::new(results.collect::<Float64Array>())
 }

@@ -12,7 +12,7 @@ use crate::{Result, Session};
 const INTRODUCTION: &str = "\
 # Functions
 
-Names ignore case, and mean what they mean in DuckDB; [SQL](sql.md) lists the differences. A NULL
+Names ignore case, and mean what they mean in DuckDB; the [differences](#differences-from-duckdb) are at the end. A NULL
 argument gives NULL unless an entry says otherwise. In a signature, `x?` may be left out, `x...`
 repeats, `|` separates the types that an argument may have, and a result such as `-> x` has the
 type of that argument. Positions in text and lists count from 1. A JSON parameter takes text as a
@@ -20,6 +20,50 @@ document, and any other value as `to_json` gives it.
 
 In the REPL, `.help NAME` shows an entry. This page is generated from the function tables by
 `UPDATE=1 cargo test reference`.
+";
+
+const HIVE: &str = "\
+These give Spark SQL's values. As in Hive, text that is no date, URL or JSON gives NULL, and a date may be text.
+A Hive name that is not here fails with a hint of what to write.
+";
+
+const DIFFERENCES: &str = r"
+## Differences from DuckDB
+
+[SQL](sql.md#differences-from-duckdb) has those of types and operators. The functions of the types `BIT`, `ENUM`,
+`UNION`, `VARIANT` and `GEOMETRY`, of sequences, and of DuckDB's own internals are missing.
+
+| Function | mrsql |
+|---|---|
+| `substring`, `left`, `right` and their `_grapheme` kin | Take any BIGINT. A line break of two characters is one grapheme |
+| `hamming`, `jaccard`, `list_cosine_…` | Take empty values. `jaccard` compares bytes |
+| `printf` | Takes a number for `%s` |
+| `regexp_replace` | Checks the replacement only where the pattern matches |
+| `regexp_extract_all` | Refuses a group that the pattern lacks, even if nothing matches |
+| `regexp_split_to_array('', '')` | Gives `['']` |
+| `bar` | Draws from `min` toward `max`, also when `min` is the greater |
+| `fmod` | Is `x - y * floor(x / y)`, which rounds if the quotient is huge |
+| `md5_number` | Gives text, since no type holds 128 bits |
+| `get_type` | Gives text |
+| `create_sort_key` | Gives other bytes, in the same order |
+| `current_user()`, `current_schemas` | Describe mrsql's session. The first needs its parentheses |
+| `hive_partition_component` | Gives NULL for a NULL name |
+| `equi_width_bins` | Gives DOUBLEs if either end is one, and no bin that is wholly past a negative `max`. It rounds dates and timestamps in its own way |
+| `make_timestamptz` | Refuses a field that is out of range, and counts years before 1 as `make_timestamp` does |
+| `make_timestamp` and its kin | Refuse the least BIGINT |
+| `time_bucket` of a DATE | Gives a DATE, whatever its origin is |
+| `list_distinct`, `list_intersect` | Keep the items' order. A NULL list gives NULL |
+| `list_string_agg([])` | Gives `''` |
+| `list_resize` | Refuses a fill of another type, even if none is needed |
+| `array_distance` and the other vector functions | Take lists, and compute in DOUBLE |
+| `row()` | Is printed as `{}` |
+| `json_exists`, `json_array_length`, `json_keys` | Refuse a path with a `*` |
+| `json_each` | Has no columns `id` and `parent`. `json_tree` has them |
+| A list of JSON, as text | Has its items in quotes where a list of text would |
+| `approx_top_k`, `reservoir_quantile` | Are exact |
+| `histogram` with bins, `reservoir_quantile` | Take NaN as the greatest number |
+| `median` and `mad` of a `DECIMAL(38, 0)` | Give a DOUBLE, as for `HUGEINT`, which is the same type here |
+| `avg` of timestamps | Takes an infinite one as the first or last that there is |
 ";
 
 /// The section whose names other functions have too.
@@ -42,6 +86,9 @@ fn page() -> Result<String, std::fmt::Error> {
     }
     for (title, functions, rows) in sections() {
         writeln!(page, "\n## {title}\n")?;
+        if title.starts_with("From Hive") {
+            writeln!(page, "{HIVE}")?;
+        }
         if let Some(rows) = rows {
             writeln!(page, "The examples read `FROM {rows}`.\n")?;
         }
@@ -54,7 +101,7 @@ fn page() -> Result<String, std::fmt::Error> {
             writeln!(page, "| {} |", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))?;
         }
     }
-    Ok(page)
+    Ok(page + DIFFERENCES)
 }
 
 /// The values of a query's one column, joined by commas.

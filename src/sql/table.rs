@@ -35,7 +35,7 @@ const READERS: [(&str, Format); 12] = [
     ("read_ndjson_objects", Format::Json),
     ("read_lines", Format::Lines),
 ];
-const GENERATORS: [&str; 4] = ["range", "generate_series", "unnest", "json_each"];
+const GENERATORS: [&str; 5] = ["range", "generate_series", "unnest", "json_each", "json_tree"];
 
 /// A file's name up to its first dot, which is what a query calls the table.
 fn stem(path: &str) -> &str {
@@ -280,12 +280,13 @@ impl Binder<'_> {
                 ("unnest", [list]) => list.clone(),
                 ("unnest", _) => return Err(Error::invalid("unnest takes one list")),
                 ("json_each", _) => expr::call("json entries", args)?,
+                ("json_tree", _) => expr::call("json nodes", args)?,
                 _ => expr::call(name, args)?,
             };
             let list = binder.reusable(list)?;
             let item = binder.items_of(list.clone())?;
             let mut fields =
-                if name == "json_each" { super::star::members(item, 1)? } else { vec![Field::new(name, item)] };
+                if name.starts_with("json_") { super::star::members(item, 1)? } else { vec![Field::new(name, item)] };
             if numbered {
                 let numbers = expr::call("generate_series", vec![plan::bigint(1), expr::call("length", vec![list])?])?;
                 fields.push(Field::new("ordinality", binder.items_of(numbers)?));

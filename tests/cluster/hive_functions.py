@@ -52,7 +52,10 @@ KINDS = {
         texts("yyyy-MM-dd", "yy/M/d H:m:s", "EEE, d MMM yyyy", "EEEE MMMM", "hh:mm a", "k K D DDD", "ss.S SSS SSSSSS")
         + texts("yyyyMMddHHmmss", "Q QQ", "Z X XX XXX xxx", "VV", ""),
     ),
-    "stamp": ("STRING", texts("20260105", "05/01/26", "5 Jan 2026 3:04 PM", "2026-032", "20261305", "10:00:00.25 +0100")),
+    "stamp": (
+        "STRING",
+        texts("20260105", "05/01/26", "5 Jan 2026 3:04 PM", "2026-032", "20261305", "10:00:00.25 +0100"),
+    ),
     "read": ("STRING", texts("yyyyMMdd", "dd/MM/yy", "d MMM yyyy h:mm a", "yyyy-DDD", "HH:mm:ss.SSS Z")),
     "zone": ("STRING", texts("UTC", "Europe/Berlin", "America/New_York", "GMT+8", "-03:30", "PST")),
     "unit": ("STRING", texts("YEAR", "yy", "MM", "mon", "quarter", "week", "day", "")),
@@ -95,16 +98,18 @@ slice(<list>, <1|2|-1|-2|-9|9>, <0|1|5>) ; array_join(<words>, <part><|, '?'>) ;
 <array_except|array_union|arrays_overlap>(<list>, <list>) ; sequence(<int>, <int>) ; sequence(1, 7, <2|3>)
 sequence(<day>, add_months(DATE '2026-12-01', 0), INTERVAL 7 MONTH) ; sequence(DATE '2024-03-01', DATE '2024-02-27')
 named_struct('a', <int>, 'b', <part>).b ; map('a', <int>, 'b', 2) ; map_contains_key(map('a', 1), <part>)
-map_from_arrays(sequence(1, 2), sequence(3, 4))
+map_from_arrays(sequence(1, 2), sequence(3, 4)) ; months_between(<when>, <day>)
+<from_utc_timestamp|to_utc_timestamp>(<'2026-10-25 02:30:00'|'2026-03-29 02:30:00'|'x'>, <zone>)
 """
+# These run in each zone. On a day when the session's clocks change, Spark lets that leak into the last two above.
 TIMES = """
 date_format(<when>, 'yyyy-MM-dd HH:mm:ss.SSS') ; date_format(<time>, <written>) ; date_format(<day>, <written>)
 from_unixtime(<big>) ; from_unixtime(<big>, <written>) ; from_unixtime(<big> / 7) ; from_unixtime(<'86400'|'x'>)
 <unix_timestamp|to_unix_timestamp|to_date|to_timestamp|try_to_timestamp>(<<when>|<day>|<time>>)
 <unix_timestamp|to_date|to_timestamp>(<stamp>, <read>) ; <date_add|date_sub|add_months|dateadd>(<<when>|<day>|<time>>, <int>)
-<datediff|months_between>(<<when>|<time>>, <day>) ; months_between(<time>, <time>, <flag>)
+datediff(<<when>|<time>>, <day>) ; months_between(<time>, <day>) ; months_between(<time>, <time>, <flag>)
 next_day(<<day>|'2026-01-05'>, <weekday>) ; trunc(<<day>|<time>|'2026-08-05'>, <unit>)
-<from_utc_timestamp|to_utc_timestamp>(<<time>|'2026-10-25 02:30:00'|'2026-03-29 02:30:00'|'x'>, <zone>)
+<from_utc_timestamp|to_utc_timestamp>(<time>, <zone>)
 unix_date(<day>) ; date_from_unix_date(<int>) ; <unix_seconds|unix_millis|unix_micros>(<time>)
 <timestamp_seconds|timestamp_millis|timestamp_micros>(<int>) ; timestamp_seconds(<dec>)
 """
@@ -142,7 +147,10 @@ def query(call: str, for_spark: bool, aggregates: bool) -> tuple[str, list[tuple
     value = f"CAST({HOLE.sub(lambda _: f'c{next(numbers)}', call)} AS STRING)"
     sql = f"SELECT n, {value} AS v FROM {table}"
     if aggregates:
-        sql, rows = f"SELECT 0 AS n, {value} AS v FROM {table} UNION ALL SELECT 1, {value} FROM {table} WHERE n < 0", [("all",), ("none",)]
+        sql, rows = (
+            f"SELECT 0 AS n, {value} AS v FROM {table} UNION ALL SELECT 1, {value} FROM {table} WHERE n < 0",
+            [("all",), ("none",)],
+        )
     if for_spark:
         sql = re.sub(r"('[^']*')|\[([^]]*)\]", lambda found: found[1] or f"array({found[2]})", sql)
     return sql, rows
@@ -161,7 +169,9 @@ def normal(value: str | None) -> object:
 
 def ask_mrsql(sql: str, zone: str) -> list[str | None] | str:
     script = f"SET TimeZone = '{zone}'; SELECT '=' || v FROM ({sql}) ORDER BY n"
-    run = subprocess.run([MRSQL, "--format", "tsv", "--no-header"], input=script, capture_output=True, text=True, check=False)
+    run = subprocess.run(
+        [MRSQL, "--format", "tsv", "--no-header"], input=script, capture_output=True, text=True, check=False
+    )
     if run.returncode:
         return run.stderr.partition("\n")[0]
     lines = [line[1:-1].replace('""', '"') if line.startswith('"') else line for line in run.stdout.splitlines()]

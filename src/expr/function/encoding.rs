@@ -19,6 +19,13 @@ const URL_ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remov
 pub const TABLE: &[Builtin] = &[
     function("md5(x VARCHAR|BLOB) -> VARCHAR").about("The MD5 digest, in hexadecimal.", "md5('a')", "0cc175b9c0f1b6a831c399e269772661")
         .costly().runs(digest::<Md5>),
+    function("md5_number(x VARCHAR|BLOB) -> VARCHAR")
+        .about("The digest as a number. No type holds one so large, so it is text, but `md5_number(x) % n` gives its remainder.", "md5_number('a') % 1000", "772")
+        .costly().runs(|args| of_bytes(args, |bytes, out| _ = write!(out, "{}", md5_number(bytes)))),
+    function("md5_number_lower(x VARCHAR|BLOB) -> UBIGINT").about("The last 8 bytes of the digest, as a number.", "md5_number_lower('a')", "7000413967451013937")
+        .costly().runs(|args| args.map(|row| (md5_number(args.bytes(0)(row)) >> 64) as u64)),
+    function("md5_number_upper(x VARCHAR|BLOB) -> UBIGINT").about("The first 8.", "md5_number_upper('a')", "12157170054180749580")
+        .costly().runs(|args| args.map(|row| md5_number(args.bytes(0)(row)) as u64)),
     function("sha1(x VARCHAR|BLOB) -> VARCHAR").about("The SHA-1 digest.", "left(sha1('a'), 16)", "86f7e437faa5a7fc")
         .costly().runs(digest::<sha1::Sha1>),
     function("sha256(x VARCHAR|BLOB) -> VARCHAR").about("The SHA-256 digest.", "left(sha256('a'), 16)", "ca978112ca1bbdca")
@@ -35,6 +42,11 @@ pub const TABLE: &[Builtin] = &[
         .tries(|args| decode(args, "hexadecimal", |text| {
             let byte = |pair: &[u8]| pair.iter().try_fold(0, |byte, &digit| Some(16 * byte + char::from(digit).to_digit(16)? as u8));
             text.rchunks(2).rev().map(byte).collect()
+        })),
+    function("unbin(text VARCHAR) -> BLOB").aliases(&["from_binary"]).about("The bytes that binary digits spell.", "unbin('1000001')", "A")
+        .tries(|args| decode(args, "binary", |text| {
+            let byte = |digits: &[u8]| digits.iter().try_fold(0, |byte, &digit| Some(2 * byte + char::from(digit).to_digit(2)? as u8));
+            text.rchunks(8).rev().map(byte).collect()
         })),
     function("to_base(number BIGINT, radix BIGINT, width? BIGINT) -> VARCHAR")
         .about("A number that is not negative, in a base from 2 to 36.", "to_base(255, 16, 4)", "00FF").tries(to_base),
@@ -61,6 +73,10 @@ pub const TABLE: &[Builtin] = &[
 
 #[rustfmt::skip]
 pub const INTERNAL: &[Builtin] = &[
+    function("md5 remainder(x VARCHAR|BLOB, divisor HUGEINT) -> HUGEINT").costly().tries(|args| {
+        let (bytes, divisors) = (args.bytes(0), args.values::<i128>(1));
+        args.checked("md5_number", |row| md5_number(bytes(row)).checked_rem(divisors.at(row).unsigned_abs()).map(|rest| rest as i128))
+    }),
     function("as uuid(text VARCHAR) -> VARCHAR").tries(|args| args.try_write(&mut |row, out| {
         let text = args.texts(0).at(row);
         let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
@@ -83,6 +99,10 @@ fn digest<D: Digest>(args: &Args) -> Result<ArrayRef> {
         to_hex(&D::digest(bytes), out);
         out.make_ascii_lowercase();
     })
+}
+
+fn md5_number(bytes: &[u8]) -> u128 {
+    u128::from_le_bytes(Md5::digest(bytes).into())
 }
 
 fn in_digits(

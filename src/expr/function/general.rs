@@ -2,15 +2,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Ordering;
-use std::fmt::Write;
 use std::hash::{BuildHasher, RandomState};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
-use super::builtin::{Builtin, Call, function};
+use super::builtin::{Builtin, Call, function, null};
+use crate::data::Value;
 use crate::data::hash::hash_rows;
-use crate::data::{Value, types};
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
 use crate::expr::calendar;
@@ -46,8 +45,17 @@ pub const TABLE: &[Builtin] = &[
     function("least(value ANY, others... ANY) -> ANY")
         .about("The least of the values that are not NULL.", "least('b', 'a')", "a")
         .binds(bind_alike).sees_nulls().runs(|args| extreme(args, Ordering::Less)),
-    function("typeof(value ANY) -> VARCHAR").about("The name of the value's type.", "typeof(1.5)", "DECIMAL(2,1)")
-        .binds(|call| cast(Expr::text(&types::name(&call.type_of(0))), &types::TEXT, false)),
+    function("constant_or_null(value ANY, other ANY, others... ANY) -> value")
+        .about("The value, or NULL if any of the others is.", "constant_or_null(1, 2, NULL)", "NULL")
+        .binds(|Call { mut args, data_type, .. }| {
+            let has_null = Expr::Or(args.drain(1..).map(|other| Expr::IsNull(other.into())).collect());
+            Ok(Expr::Case { branches: vec![(has_null, null(data_type))], otherwise: args.remove(0).into() })
+        }),
+    function("switch(key ANY, cases MAP, otherwise? ANY) -> ANY; switch(cases MAP, otherwise? ANY) -> ANY")
+        .about("`CASE`, with its branches written as a map. With no key, the map's keys are conditions.", "switch(2, MAP {1: 'a', 2: 'b'}, 'c')", "b")
+        .binds(bind_switch),
+    function("invoke(lambda ANY, values... ANY) -> ANY").about("The lambda's value for these arguments.", "invoke(lambda a, b: a + b, 1, 2)", "3")
+        .binds(|call| Err(call.mismatch())),
     function("hash(value ANY, others... ANY) -> UBIGINT")
         .about("A fast hash. It is not DuckDB's, and may change between releases.", "hash(0.0e0) = hash(-0.0e0)", "true")
         .sees_nulls().runs(|args| {
@@ -72,13 +80,6 @@ pub const TABLE: &[Builtin] = &[
         }),
     function("random() -> DOUBLE").about("A random number from 0 up to 1.", "random() < 1", "true")
         .volatile().runs(|args| args.map(|_| fraction(next_random()))),
-    function("uuid() -> VARCHAR").aliases(&["gen_random_uuid", "uuidv4"])
-        .about("A version 4 UUID, from the same source as `random()`, so not for secrets.", "length(uuid())", "36")
-        .volatile().runs(|args| args.write(&mut |_, out| {
-            let (high, low) = (next_random() & !0xf000 | 0x4000, next_random() >> 2 | 1 << 63);
-            let _ = write!(out, "{high:016x}{low:016x}");
-            [20, 16, 12, 8].into_iter().for_each(|at| out.insert(at, '-'));
-        })),
     function("now() -> TIMESTAMPTZ").aliases(&["current_timestamp", "get_current_timestamp", "transaction_timestamp"])
         .about("When the statement began.", "now() > DATE '2020-01-01'", "true")
         .binds(|call| Ok(Expr::literal(Value::Integer(now().into()), call.data_type))),
@@ -146,6 +147,32 @@ fn mix(bits: u64) -> u64 {
 
 fn local_now() -> i64 {
     session_zone().to_local(now()).unwrap_or_default()
+}
+
+fn bind_switch(mut bound: Call) -> Result<Expr> {
+    let key = (!matches!(bound.type_of(0), DataType::Map(..))).then(|| bound.args.remove(0));
+    let (tests, mut results) = match bound.args.remove(0) {
+        Expr::Call { ref name, ref args, .. }
+            if name == "map"
+                && let [Expr::Call { name: a, args: tests, .. }, Expr::Call { name: b, args: results, .. }] =
+                    &args[..]
+                && [a, b] == ["list_value"; 2]
+                && tests.len() == results.len() =>
+        {
+            (tests.clone(), results.clone())
+        }
+        _ => return Err(Error::invalid("the cases of switch must be written out, as in MAP {1: 'a', 2: 'b'}")),
+    };
+    results.push(bound.args.pop().unwrap_or(null(DataType::Null)));
+    let mut results = unify(results)?;
+    let otherwise = results.remove(tests.len());
+    let test = |test| match &key {
+        Some(key) => compare(Comparison::Equal, key.clone(), test),
+        None => cast(test, &DataType::Boolean, false),
+    };
+    let branches: Vec<_> =
+        tests.into_iter().zip(results).map(|(when, then)| Ok((test(when)?, then))).collect::<Result<_>>()?;
+    Ok(if branches.is_empty() { otherwise } else { Expr::Case { branches, otherwise: otherwise.into() } })
 }
 
 fn bind_alike(call: Call) -> Result<Expr> {

@@ -137,18 +137,20 @@ fn enclose(args: &Args, marks: &str) -> Result<ArrayRef> {
     })
 }
 
-enum Step {
+pub enum Step {
     Key(String),
     /// A negative one counts from the end.
     Index(i64),
     /// A step of a JSON pointer.
     KeyOrIndex(String),
+    /// Past an array's last item.
+    End,
     EveryMember,
     EveryItem,
 }
 
 impl Step {
-    fn is_wild(&self) -> bool {
+    pub fn is_wild(&self) -> bool {
         matches!(self, Self::EveryMember | Self::EveryItem)
     }
 
@@ -178,7 +180,7 @@ impl Step {
     }
 }
 
-fn steps(path: &str) -> Result<Vec<Step>> {
+pub fn steps(path: &str) -> Result<Vec<Step>> {
     if let Some(pointer) = path.strip_prefix('/') {
         return Ok(pointer.split('/').map(|key| Step::KeyOrIndex(key.replace("~1", "/").replace("~0", "~"))).collect());
     }
@@ -209,6 +211,7 @@ fn first_step(path: &str) -> Option<(Step, &str)> {
     }
     match path.strip_prefix('[')?.split_once(']')? {
         ("*", rest) => Some((Step::EveryItem, rest)),
+        ("#", rest) => Some((Step::End, rest)),
         (index, rest) => Some((Step::Index(index.trim_start_matches('#').parse().ok()?), rest)),
     }
 }

@@ -5,13 +5,11 @@ use serde_json::Value as Json;
 
 use super::builtin::{Builtin, function};
 use super::json::{members, minify};
+use super::json_edit::deeper;
 use crate::error::{Error, Result};
 use crate::expr::args::Args;
 use crate::expr::cast::json::read;
 use crate::expr::limit;
-
-/// How deep a patch's objects may nest.
-const PATCH_LEVELS: usize = 128;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -57,32 +55,35 @@ fn merge_patches(args: &Args) -> Result<ArrayRef> {
     args.only(0..0).try_write(&mut |row, out| {
         for at in 0..args.count() {
             let before = std::mem::take(out);
-            if !args.is_null(at, row) {
-                merge(&before, read(args, at, row)?, PATCH_LEVELS, out)?;
+            match (args.is_null(at, row), !before.starts_with('{')) {
+                (true, _) => {}
+                (false, true) => minify(read(args, at, row)?, out),
+                (false, false) => merge(&before, read(args, at, row)?, 0, out)?,
             }
         }
         Ok(!out.is_empty())
     })
 }
 
-fn merge(json: &str, patch: &str, levels: usize, out: &mut String) -> Result<()> {
-    if !json.starts_with('{') || !patch.starts_with('{') {
+fn merge(json: &str, patch: &str, depth: usize, out: &mut String) -> Result<()> {
+    if !patch.starts_with('{') {
         minify(patch, out);
         return Ok(());
     }
-    let levels =
-        levels.checked_sub(1).ok_or_else(|| Error::data(format!("a patch has more than {PATCH_LEVELS} levels")))?;
+    let depth = deeper(depth)?;
     let (old, new) = (members(json), members(patch));
     let kept =
-        old.iter().filter(|member| new.iter().all(|other| other.0 != member.0)).map(|(key, json)| (key, "", *json));
-    let patched = new
-        .iter()
-        .filter(|member| member.1 != "null")
-        .map(|(key, patch)| (key, old.iter().find(|member| member.0 == *key).map_or("", |member| member.1), *patch));
+        old.iter().filter(|member| new.iter().all(|other| other.0 != member.0)).map(|(key, json)| (key, None, *json));
+    let patched = new.iter().filter(|member| member.1 != "null").map(|(key, patch)| {
+        (key, Some(old.iter().find(|member| member.0 == *key).map_or("", |member| member.1)), *patch)
+    });
     out.push('{');
     for (at, (key, json, patch)) in kept.chain(patched).enumerate() {
         out.extend([if at > 0 { "," } else { "" }, &Json::from(&**key).to_string(), ":"]);
-        merge(json, patch, levels, out)?;
+        match json {
+            Some(json) => merge(json, patch, depth, out)?,
+            None => minify(patch, out),
+        }
     }
     out.push('}');
     Ok(())

@@ -18,6 +18,12 @@ pub const TABLE: &[Builtin] = &[
     function("ilike(text VARCHAR, pattern VARCHAR, escape? VARCHAR) -> BOOLEAN").aliases(&["ilike_escape", "~~*"])
         .about("`text ILIKE pattern`: LIKE that ignores case.", "'ABC' ILIKE 'a%'", "true")
         .binds(bind_like).prepares(|args| like(args, true)).fails_if(|args, _| args.len() > 2),
+    function("not_like_escape(text VARCHAR, pattern VARCHAR, escape VARCHAR) -> BOOLEAN")
+        .about("`text NOT LIKE pattern ESCAPE escape`.", "not_like_escape('a%', 'a$%', '$')", "false")
+        .binds(|call| Ok(Expr::Not(call.delegate("like")?.into()))),
+    function("not_ilike_escape(text VARCHAR, pattern VARCHAR, escape VARCHAR) -> BOOLEAN")
+        .about("The same for ILIKE.", "not_ilike_escape('A%', 'a$%', '$')", "false")
+        .binds(|call| Ok(Expr::Not(call.delegate("ilike")?.into()))),
     function("~~~(text VARCHAR, pattern VARCHAR) -> BOOLEAN")
         .about("`text GLOB pattern`, with a constant pattern of `*`, `?`, `[a-c]` and `[!a-c]`.", "'abc' GLOB '[a-c]*'", "true")
         .binds(|mut call| {

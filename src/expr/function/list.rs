@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::datatypes::DataType;
 
-use super::builtin::{Builtin, Call, function, integer};
+use super::builtin::{Builtin, Call, function, integer, null};
 use super::chars::{chars_between, count_chars};
 use super::list_search::Searcher;
+use super::session::is_special;
 use crate::data::Value;
 use crate::data::types::{self, TEXT, item_type};
 use crate::error::{Error, Result};
@@ -24,7 +25,7 @@ use crate::expr::zone::Zone;
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
-    function("list_value(items... ANY) -> LIST").aliases(&["list_pack", "array_value"])
+    function("list_value(items... ANY) -> LIST").aliases(&["list_pack", "array_value", "unpivot_list"])
         .about("A list of these items, also written `[a, b]`.", "list_value(1, 2)", "[1, 2]")
         .binds(|call| {
             let args = unify(call.args)?;
@@ -54,6 +55,14 @@ pub const TABLE: &[Builtin] = &[
     function("list_reduce(list LIST, lambda ANY, initial? ANY) -> ANY").aliases(&["array_reduce", "reduce"])
         .about("Folds the list. The lambda takes the result so far, an item and its index.", "list_reduce([1, 2, 3], lambda a, x: 10 * a + x)", "123")
         .binds(|call| Err(call.mismatch())).sees_nulls().fails_if(|_, _| true),
+    function("array_length(list LIST|VARCHAR, dimension? BIGINT) -> BIGINT").about("The number of items. The only dimension is 1.", "array_length([4, 5], 1)", "2")
+        .binds(|mut call| match (call.args.len() > 1).then(|| call.constant(1)).transpose()? {
+            None | Some(Value::Integer(1)) => (call.call)("length", vec![call.args.remove(0)]),
+            Some(Value::Null) => Ok(null(call.data_type)),
+            Some(_) => Err(Error::unsupported("array_length for any dimension but 1")),
+        }),
+    function("generate_subscripts(list LIST, dimension BIGINT) -> BIGINT").about("A row for each index, as `unnest` gives one for each item.", "generate_subscripts([4, 5], 1)", "1, 2")
+        .binds(is_special),
     function("list_first(list LIST) -> ANY").about("The first item.", "list_first([4, 5])", "4")
         .binds(|call| call.delegate_with("list_extract", integer(1))),
     function("list_last(list LIST) -> ANY").about("The last item.", "list_last([4, 5])", "5")
@@ -168,6 +177,9 @@ pub const TABLE: &[Builtin] = &[
                 Ok(true)
             })
         }),
+    function("array_to_string_comma_default(list LIST, separator? VARCHAR) -> VARCHAR")
+        .about("The same, by default with commas.", "array_to_string_comma_default([1, 2])", "1,2")
+        .binds(|call| if call.args.len() > 1 { call.delegate("array_to_string") } else { call.delegate_with("array_to_string", Expr::text(",")) }),
     function("range(stop BIGINT) -> BIGINT[]; range(start BIGINT, stop BIGINT, step? BIGINT) -> BIGINT[]; \
               range(start TIMESTAMP, stop TIMESTAMP, step INTERVAL) -> TIMESTAMP[]; \
               range(start TIMESTAMPTZ, stop TIMESTAMPTZ, step INTERVAL) -> TIMESTAMPTZ[]")

@@ -10,8 +10,8 @@ use super::list::validity;
 use crate::aggregate::accumulator::Accumulator;
 use crate::aggregate::bind;
 use crate::aggregate::call::AggregateCall;
-use crate::data::Batch;
 use crate::data::types::{self, item_type};
+use crate::data::{Batch, Value};
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, check_items};
 use crate::expr::cast;
@@ -19,6 +19,19 @@ use crate::expr::gather::{broadcast, take};
 use crate::expr::order::comparator;
 use crate::expr::tree::Expr;
 use crate::expr::word::{Exact, native};
+
+/// An entry for the function that applies the aggregate which it names.
+macro_rules! of_items {
+    ($aggregate:literal, $list:literal, $result:literal) => {
+        function(concat!("list_", $aggregate, "(list LIST) -> ANY"))
+            .about(
+                concat!("The `", $aggregate, "` of the items."),
+                concat!("list_", $aggregate, "(", $list, ")"),
+                $result,
+            )
+            .binds(|call| call.delegate_with("list_aggregate", Expr::text($aggregate)))
+    };
+}
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -35,17 +48,45 @@ pub const TABLE: &[Builtin] = &[
         .binds(|Call { args, call, .. }| call("/", vec![call("list_sum", args.clone())?, call("list_count", args)?])),
     function("list_aggregate(list LIST, name VARCHAR, others... ANY) -> ANY")
         .aliases(&["list_aggr", "array_aggregate", "array_aggr", "aggregate"])
-        .about("Applies an aggregate to the items. `list_median(list)`, and so on for each, is the same.", "list_aggregate([1, 2], 'sum')", "3")
+        .about("Applies an aggregate to the items. `list_corr(list, x)`, and so on for each, is the same.", "list_aggregate([1, 2], 'sum')", "3")
         .binds(bind_aggregate).prepares(aggregate),
-    function("list_dot_product(a DOUBLE[], b DOUBLE[]) -> DOUBLE").aliases(&["list_inner_product"])
+    of_items!("any_value", "[NULL, 2]", "2"),
+    of_items!("approx_count_distinct", "[1, 2, 1]", "2"),
+    of_items!("bit_and", "[6, 3]", "2"),
+    of_items!("bit_or", "[6, 3]", "7"),
+    of_items!("bit_xor", "[6, 3]", "5"),
+    of_items!("bool_and", "[true, false]", "false"),
+    of_items!("bool_or", "[true, false]", "true"),
+    of_items!("entropy", "[1, 2]", "1.0"),
+    of_items!("histogram", "[5, 5, 6]", "{5=2, 6=1}"),
+    of_items!("kurtosis", "[0, 0, 2, 2]", "-6.0"),
+    of_items!("kurtosis_pop", "[0, 2]", "-2.0"),
+    of_items!("mad", "[1, 2, 9]", "1.0"),
+    of_items!("median", "[1, 2, 9]", "2.0"),
+    of_items!("mode", "[1, 2, 2]", "2"),
+    of_items!("product", "[2, 3]", "6.0"),
+    of_items!("sem", "[0, 0, 2, 2]", "0.5"),
+    of_items!("skewness", "[1, 2, 3]", "0.0"),
+    of_items!("stddev_pop", "[0, 2]", "1.0"),
+    of_items!("stddev_samp", "[1, 2, 3]", "1.0"),
+    of_items!("var_pop", "[0, 2]", "1.0"),
+    of_items!("var_samp", "[0, 2]", "2.0"),
+    function("list_dot_product(a DOUBLE[], b DOUBLE[]) -> DOUBLE").aliases(&["list_inner_product", "array_dot_product", "array_inner_product"])
         .about("The sum of the items' products. The lists have one length, and no NULL.", "list_dot_product([1, 2], [3, 4])", "11.0")
         .tries(|args| of_vectors(args, dot)),
-    function("list_distance(a DOUBLE[], b DOUBLE[]) -> DOUBLE").about("The Euclidean distance.", "list_distance([0, 0], [3, 4])", "5.0")
+    function("list_negative_dot_product(a DOUBLE[], b DOUBLE[]) -> DOUBLE")
+        .aliases(&["list_negative_inner_product", "array_negative_dot_product", "array_negative_inner_product"])
+        .about("Its negation, which sorts as a distance does.", "list_negative_dot_product([1, 2], [3, 4])", "-11.0")
+        .tries(|args| of_vectors(args, |a, b| -dot(a, b))),
+    function("array_cross_product(a DOUBLE[], b DOUBLE[]) -> DOUBLE[]")
+        .about("The cross product of two lists of three numbers.", "array_cross_product([1, 0, 0], [0, 1, 0])", "[0.0, 0.0, 1.0]").tries(cross_product),
+    function("list_distance(a DOUBLE[], b DOUBLE[]) -> DOUBLE").aliases(&["array_distance"])
+        .about("The Euclidean distance.", "list_distance([0, 0], [3, 4])", "5.0")
         .tries(|args| of_vectors(args, |a, b| a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + (a - b) * (a - b)).sqrt())),
-    function("list_cosine_similarity(a DOUBLE[], b DOUBLE[]) -> DOUBLE")
+    function("list_cosine_similarity(a DOUBLE[], b DOUBLE[]) -> DOUBLE").aliases(&["array_cosine_similarity"])
         .about("The cosine of the angle between the two.", "list_cosine_similarity([1, 0], [2, 0])", "1.0")
         .tries(|args| of_vectors(args, cosine)),
-    function("list_cosine_distance(a DOUBLE[], b DOUBLE[]) -> DOUBLE")
+    function("list_cosine_distance(a DOUBLE[], b DOUBLE[]) -> DOUBLE").aliases(&["array_cosine_distance"])
         .about("1 less that cosine.", "list_cosine_distance([1, 0], [0, 2])", "1.0")
         .tries(|args| of_vectors(args, |a, b| 1.0 - cosine(a, b))),
 ];
@@ -62,6 +103,17 @@ fn of_vectors(args: &Args, measure: fn(&[f64], &[f64]) -> f64) -> Result<ArrayRe
             return Err(Error::data(format!("expected lists of one length and with no NULL, not {a} and {b}")));
         }
         Ok(Some(measure(a, b)))
+    })
+}
+
+fn cross_product(args: &Args) -> Result<ArrayRef> {
+    args.values_of(args.to, &mut |row| {
+        let vector = |at: usize| match Value::at(&args.columns[at], args.any(at).index(row)).items() {
+            [Value::Float(x), Value::Float(y), Value::Float(z)] => Ok([x.get(), y.get(), z.get()]),
+            _ => Err(Error::data(format!("expected a list of three numbers, not {}", args.show(at, row)))),
+        };
+        let (a, b) = (vector(0)?, vector(1)?);
+        Ok(Value::Nested([(1, 2), (2, 0), (0, 1)].map(|(i, j)| Value::float(a[i] * b[j] - a[j] * b[i])).into()))
     })
 }
 
@@ -82,6 +134,7 @@ fn bind_sum(mut call: Call) -> Result<Expr> {
     let item = item_type(&call.type_of(0));
     let to = match Exact::of(&item) {
         Some(exact) => types::decimal(38, exact.scale as i8),
+        None if item == DataType::Boolean => types::HUGEINT,
         None if item.is_floating() || item.is_null() => DataType::Float64,
         None => return Err(call.mismatch()),
     };

@@ -4,14 +4,18 @@
 //! call whose arguments have the types that its kernel reads.
 
 mod arithmetic;
+mod bins;
 pub mod builtin;
 mod chars;
 mod collated;
+mod decimal;
 mod encoding;
 mod general;
 mod hive;
 mod json;
+mod json_edit;
 mod json_nested;
+mod json_tree;
 mod json_whole;
 mod like;
 mod list;
@@ -24,11 +28,16 @@ mod path;
 mod printf;
 mod record;
 mod regex;
+mod session;
 mod signature;
+mod sort_key;
 mod text;
 mod time;
 mod time_arithmetic;
 mod time_part;
+mod typing;
+mod unicode;
+mod uuid;
 
 use std::sync::LazyLock;
 
@@ -47,13 +56,20 @@ use crate::error::{Error, Result};
 const SECTIONS: &[(&str, &[Builtin])] = &[
     ("Operators", operators::TABLE),
     ("General", general::TABLE),
+    ("Types", typing::TABLE),
+    ("The session", session::TABLE),
     ("Numbers", number::TABLE),
+    ("Exact division", decimal::TABLE),
+    ("Bins", bins::TABLE),
     ("Text", text::TABLE),
+    ("Unicode", unicode::TABLE),
     ("Patterns", like::TABLE),
     ("Regular expressions", regex::TABLE),
     ("Paths", path::TABLE),
     ("Formatting", printf::TABLE),
     ("Encodings", encoding::TABLE),
+    ("UUIDs", uuid::TABLE),
+    ("Sort keys", sort_key::TABLE),
     ("Dates, times and intervals", time::TABLE),
     ("Parts of dates and times", time_part::TABLE),
     ("Lists", list::TABLE),
@@ -62,6 +78,8 @@ const SECTIONS: &[(&str, &[Builtin])] = &[
     ("Structs and maps", record::TABLE),
     ("JSON", json::TABLE),
     ("Whole JSON values", json_whole::TABLE),
+    ("Changing JSON", json_edit::TABLE),
+    ("The structure of JSON", json_tree::TABLE),
     ("JSON as lists and structs", json_nested::TABLE),
     ("From Hive and Spark SQL", hive::general::TABLE),
     ("Hive: text", hive::text::TABLE),
@@ -70,7 +88,15 @@ const SECTIONS: &[(&str, &[Builtin])] = &[
 ];
 
 /// The steps of casts and of table functions, which the manual leaves out.
-const INTERNAL: &[&[Builtin]] = &[general::INTERNAL, json_nested::INTERNAL, encoding::INTERNAL, hive::time::INTERNAL];
+const INTERNAL: &[&[Builtin]] = &[
+    general::INTERNAL,
+    json_nested::INTERNAL,
+    json_tree::INTERNAL,
+    bins::INTERNAL,
+    decimal::INTERNAL,
+    encoding::INTERNAL,
+    hive::time::INTERNAL,
+];
 
 fn builtins() -> impl Iterator<Item = &'static Builtin> {
     SECTIONS.iter().flat_map(|(_, table)| *table)
@@ -123,5 +149,8 @@ pub fn call(name: &str, args: Vec<Expr>) -> Result<Expr> {
 
 /// Binds `name(list, lambda …)` inside `depth` other lambdas. `args` are those beside the lambda.
 pub fn call_with_lambda(name: &str, args: Vec<Expr>, depth: usize, body: &mut Body) -> Result<Expr> {
-    lambda::bind(find(name)?.name(), args, depth, body, call)
+    match find(name)?.name() {
+        "invoke" => body(args),
+        name => lambda::bind(name, args, depth, body, call),
+    }
 }

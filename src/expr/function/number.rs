@@ -37,7 +37,7 @@ pub const TABLE: &[Builtin] = &[
     function("ceil(x NUMBER) -> x").aliases(&["ceiling"]).about("Rounds up. An integer gives a DOUBLE.", "ceil(1.2)", "2")
         .binds(bind_whole).runs(|args| round("ceil", args, f64::ceil, |x, unit| -(-x).div_euclid(unit))),
     function("even(x DOUBLE) -> DOUBLE").about("Rounds away from zero to an even number.", "even(2.5)", "4.0")
-        .runs(|args| unary(args, |x| ((x.abs() / 2.0).ceil() * 2.0).copysign(x))),
+        .runs(|args| unary(args, |x| ((x.abs().ceil() / 2.0).ceil() * 2.0).copysign(x))),
     function("pow(x DOUBLE, y DOUBLE) -> DOUBLE").aliases(&["power", "**", "^"])
         .about("`x` to the power of `y`.", "pow(2, 10)", "1024.0")
         .runs(|args| binary(args, |x, y| if y == 2.0 { x * x } else { x.powf(y) })),
@@ -72,7 +72,11 @@ pub const TABLE: &[Builtin] = &[
     function("fdiv(x DOUBLE, y DOUBLE) -> DOUBLE").about("The quotient, rounded down.", "fdiv(-7, 2)", "-4.0")
         .runs(|args| binary(args, |x, y| (x / y).floor())),
     function("fmod(x DOUBLE, y DOUBLE) -> DOUBLE").about("The remainder, with the sign of `y`.", "fmod(-7, 2)", "1.0")
-        .runs(|args| binary(args, |x, y| x - y * (x / y).floor())),
+        .runs(|args| binary(args, |x, y| match x - y * (x / y).floor() {
+            rest if rest.is_finite() => rest,
+            _ if x % y == 0.0 => 0.0,
+            _ => x % y + if (x < 0.0) == (y < 0.0) { 0.0 } else { y },
+        })),
     function("isnan(x DOUBLE) -> BOOLEAN").about("Whether it is NaN.", "isnan(0 / 0)", "true")
         .runs(|args| test(args, f64::is_nan)),
     function("isinf(x DOUBLE|TIMESTAMP) -> BOOLEAN").about("Whether it is infinite.", "isinf(1 / 0)", "true")
@@ -88,6 +92,19 @@ pub const TABLE: &[Builtin] = &[
         .tries(|args| bits("lcm", args, |a, b| Some((a * b).abs() / gcd(a, b).max(1)))),
     function("factorial(n INTEGER) -> HUGEINT").about("The product of 1 to `n`.", "factorial(5)", "120")
         .tries(|args| bits("factorial", args, |n, _| (1..=n).try_fold(1, i128::checked_mul).filter(|_| n >= 0))),
+    function("binom(n INTEGER, k INTEGER) -> HUGEINT").about("The number of ways to choose `k` of `n`.", "binom(5, 2)", "10")
+        .tries(|args| bits("binom", args, binomial)),
+    function("gamma(x DOUBLE) -> DOUBLE").about("The gamma function, which is `factorial(x - 1)` for a whole number.", "gamma(5)", "24.0")
+        .runs(|args| unary(args, libm::tgamma)),
+    function("lgamma(x DOUBLE) -> DOUBLE").about("The natural logarithm of its absolute value.", "lgamma(2)", "0.0").runs(|args| unary(args, libm::lgamma)),
+    function("nextafter(x DOUBLE, toward DOUBLE) -> DOUBLE; nextafter(x FLOAT, toward FLOAT) -> FLOAT")
+        .about("The nearest other number in a direction.", "nextafter(1, 2)", "1.0000000000000002").runs(|args| {
+            if *args.to == DataType::Float64 {
+                return binary(args, libm::nextafter);
+            }
+            let (x, toward) = (args.values::<f32>(0), args.values::<f32>(1));
+            args.map(|row| libm::nextafterf(x.at(row), toward.at(row)))
+        }),
     function("bit_count(x NUMBER) -> TINYINT").about("How many of an integer's bits are set.", "bit_count(7)", "3")
         .binds(|call| if is_integer(&call.type_of(0)) { call.finish() } else { Err(call.mismatch()) })
         .runs(|args| {
@@ -130,6 +147,17 @@ fn gcd(a: i128, b: i128) -> i128 {
     if b == 0 { a.abs() } else { gcd(b, a % b) }
 }
 
+/// Each step divides before it multiplies, so that only a result that is too large overflows.
+fn binomial(n: i128, k: i128) -> Option<i128> {
+    if n < 0 || k < 0 || k > n {
+        return (n >= 0 && k >= 0).then_some(0);
+    }
+    (1..=k.min(n - k)).try_fold(1, |ways: i128, at| {
+        let shared = gcd(ways, at);
+        (ways / shared).checked_mul((n + 1 - at) / (at / shared))
+    })
+}
+
 fn bind_whole(call: Call) -> Result<Expr> {
     if is_integer(&call.type_of(0)) {
         return call.coerce_all(&DataType::Float64)?.returns(DataType::Float64);
@@ -143,6 +171,16 @@ fn bind_rounding(mut call: Call) -> Result<Expr> {
     let places = if call.args.len() > 1 { call.constant(1)? } else { Value::Null };
     let places = if let Value::Integer(places) = places { places.clamp(0, scale.into()) } else { 0 };
     call.returns(types::decimal(digits, places as i8))
+}
+
+/// Scaling may round a number onto a half, as it does 2.675, which is a little less. `lost` has the sign of what it dropped.
+#[inline]
+fn off_false_half(scaled: f64, lost: impl Fn(f64) -> f64) -> f64 {
+    match (scaled.fract().abs() == 0.5).then(|| lost(scaled)) {
+        Some(lost) if lost < 0.0 => scaled.next_down(),
+        Some(lost) if lost > 0.0 => scaled.next_up(),
+        _ => scaled,
+    }
 }
 
 /// Rounds a float with `whole`, and an exact number with `divide`, which rounds a quotient.
@@ -169,7 +207,11 @@ fn round(name: &str, args: &Args, whole: fn(f64) -> f64, divide: fn(i128, i128) 
             few @ 0..=18 => pow10(few as u8) as i64 as f64,
             many => 10f64.powf(many.into()),
         };
-        let rounded = if places < 0 { whole(x / unit) * unit } else { whole(x * unit) / unit };
+        let rounded = if places < 0 {
+            whole(off_false_half(x / unit, |scaled| (-scaled).mul_add(unit, x))) * unit
+        } else {
+            whole(off_false_half(x * unit, |scaled| x.mul_add(unit, -scaled))) / unit
+        };
         if rounded.is_finite() {
             rounded
         } else if places < 0 && x.is_finite() {

@@ -69,6 +69,11 @@ fn bind(op: Op, mut call: Call) -> Result<Expr> {
     if call.args.iter().any(|arg| arg.data_type().is_temporal()) {
         return time_arithmetic::bind(op, call);
     }
+    if let (Op::Remainder, [Expr::Call { name, args, .. }, divisor]) = (op, &call.args[..])
+        && name == "md5_number"
+    {
+        return (call.call)("md5 remainder", vec![args[0].clone(), divisor.clone()]);
+    }
     for arg in &mut call.args {
         if let Some(number) = arg.as_text().and_then(number_literal) {
             *arg = number;

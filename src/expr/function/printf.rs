@@ -13,6 +13,7 @@ use crate::expr::format::Formatter;
 use crate::expr::parse::Cursor;
 use crate::expr::tree::Expr;
 use crate::expr::word::is_integer;
+use crate::memory::parse_size;
 
 /// A width or a precision has at most this many digits.
 const COUNT_DIGITS: usize = 4;
@@ -25,19 +26,15 @@ pub const TABLE: &[Builtin] = &[
     function("format(format VARCHAR, values... ANY) -> VARCHAR")
         .about("Formats as Python does, with `{}`, `{0}` and `{:>8.2f}`.", "format('{} of {:03d}', 'a', 7)", "a of 007")
         .binds(bind).tries(|args| format(args, '{', brace_field)),
-    function("format_bytes(bytes BIGINT) -> VARCHAR").about("A size in binary units.", "format_bytes(1536)", "1.5 KiB").runs(|args| {
-        let sizes = args.values::<i64>(0);
-        args.write(&mut |row, out| {
-            let (sign, size) = (if sizes.at(row) < 0 { "-" } else { "" }, sizes.at(row).unsigned_abs());
-            let _ = match (size.max(1).ilog2() as usize / 10).min(5) {
-                0 => write!(out, "{sign}{size} byte{}", if size == 1 { "" } else { "s" }),
-                power => {
-                    let tenths = (size >> (10 * (power - 1))) * 10 / 1024;
-                    write!(out, "{sign}{}.{} {}iB", tenths / 10, tenths % 10, &"KMGTP"[power - 1..power])
-                }
-            };
-        })
-    }),
+    function("format_bytes(bytes BIGINT) -> VARCHAR").aliases(&["formatreadablesize", "pg_size_pretty"])
+        .about("A size in binary units.", "format_bytes(1536)", "1.5 KiB").runs(|args| size(args, 1024, ["KiB", "MiB", "GiB", "TiB", "PiB"])),
+    function("formatreadabledecimalsize(bytes BIGINT) -> VARCHAR")
+        .about("A size in decimal units.", "formatReadableDecimalSize(1536)", "1.5 kB").runs(|args| size(args, 1000, ["kB", "MB", "GB", "TB", "PB"])),
+    function("parse_formatted_bytes(size VARCHAR) -> UBIGINT").about("The bytes of a size in either kind of unit.", "parse_formatted_bytes('1.5 KiB')", "1536")
+        .tries(|args| args.try_map(|row| match parse_size(args.texts(0).at(row)) {
+            Some(bytes) => Ok(Some(bytes as u64)),
+            None => Err(Error::data(format!("{} is not a size", args.show(0, row))).with_hint("write one as 512 MiB or 2GB")),
+        })),
     function("bar(x DOUBLE, min DOUBLE, max DOUBLE, width? BIGINT) -> VARCHAR")
         .about("A bar for a chart, `width` or 80 characters long at `max`.", "bar(3, 0, 3, 3)", "███").tries(bar),
 ];
@@ -220,6 +217,21 @@ fn float(number: f64, style: u8, precision: Option<usize>) -> Option<String> {
         }
         b'g' => format!("{}e{exponent:+03}", trimmed(mantissa)),
         _ => return None,
+    })
+}
+
+/// Each of the `units` is `base` times the one before.
+fn size(args: &Args, base: u64, units: [&str; 5]) -> Result<ArrayRef> {
+    let sizes = args.values::<i64>(0);
+    args.write(&mut |row, out| {
+        let (sign, size) = (if sizes.at(row) < 0 { "-" } else { "" }, sizes.at(row).unsigned_abs());
+        let _ = match size.max(1).ilog(base).min(5) {
+            0 => write!(out, "{sign}{size} byte{}", if size == 1 { "" } else { "s" }),
+            power => {
+                let tenths = size / base.pow(power - 1) * 10 / base;
+                write!(out, "{sign}{}.{} {}", tenths / 10, tenths % 10, units[power as usize - 1])
+            }
+        };
     })
 }
 

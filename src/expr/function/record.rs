@@ -6,15 +6,17 @@ use arrow::array::*;
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
 
-use super::builtin::{BindByName, Builtin, Call, function, integer};
+use super::builtin::{BindByName, Builtin, Call, function, integer, null};
+use super::session::is_special;
 use crate::data::types::{fields, item_type, position_of};
 use crate::data::{Value, types};
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, ListEnds};
+use crate::expr::coerce::{common_type, compare};
 use crate::expr::gather::{broadcast, take};
 use crate::expr::lambda;
 use crate::expr::order::comparator;
-use crate::expr::tree::Expr;
+use crate::expr::tree::{Comparison, Expr};
 
 #[rustfmt::skip]
 pub const TABLE: &[Builtin] = &[
@@ -25,7 +27,8 @@ pub const TABLE: &[Builtin] = &[
             let columns = args.columns.iter().map(|column| broadcast(column, args.rows)).collect::<Result<_>>()?;
             Ok(Arc::new(StructArray::try_new_with_length(fields(args.to), columns, None, args.rows)?))
         }),
-    function("struct_extract(struct ANY, field VARCHAR|BIGINT) -> ANY")
+    function("struct_pack(fields... ANY) -> STRUCT").about("A struct of fields, given as `name := value`.", "struct_pack(a := 1)", "{'a': 1}").binds(is_special),
+    function("struct_extract(struct ANY, field VARCHAR|BIGINT) -> ANY").aliases(&["struct_extract_at"])
         .about("`struct.field`, by name or by position.", "struct_extract({'a': 1, 'b': 2}, 'b')", "2")
         .binds(bind_field).runs(|args| {
             let (whole, key) = (args.columns[0].as_struct(), Value::at(&args.columns[1], 0));
@@ -55,6 +58,29 @@ pub const TABLE: &[Builtin] = &[
             let names = Value::Nested(fields(args.data_type(0)).iter().map(|field| Value::Text(field.name().clone())).collect());
             args.values_of(args.to, &mut |_| Ok(names.clone()))
         }),
+    function("struct_values(struct STRUCT) -> STRUCT").about("The fields without their names.", "struct_values({'a': 1, 'b': 'x'})", "(1, x)")
+        .binds(|Call { mut args, call, .. }| {
+            let values = members(&args[0], call)?.into_iter().map(|(_, value)| value).collect();
+            call("constant_or_null", vec![call("row", values)?, args.remove(0)])
+        }),
+    function("struct_position(struct STRUCT, value ANY) -> INTEGER").aliases(&["struct_indexof"])
+        .about("Which field is the first with this value, or NULL.", "struct_position((4, 5), 5)", "2")
+        .binds(|Call { args, call, data_type, .. }| {
+            let mut branches = vec![(Expr::IsNull(args[0].clone().into()), null(data_type.clone()))];
+            for (at, (_, field)) in (1..).zip(members(&args[0], call)?) {
+                // A field of another kind cannot hold the value.
+                if common_type(&field.data_type(), &args[1].data_type()).is_some() {
+                    branches.push((compare(Comparison::NotDistinct, field, args[1].clone())?, Expr::literal(Value::Integer(at), data_type.clone())));
+                }
+            }
+            Ok(Expr::Case { branches, otherwise: null(data_type).into() })
+        }),
+    function("struct_contains(struct STRUCT, value ANY) -> BOOLEAN").aliases(&["struct_has"])
+        .about("Whether a field has this value.", "struct_contains((4, 5), 6)", "false")
+        .binds(|Call { mut args, call, .. }| {
+            args.insert(0, Expr::Not(Expr::IsNull(call("struct_position", args.clone())?.into()).into()));
+            call("constant_or_null", args)
+        }),
     function("map(keys? LIST, values? LIST) -> MAP")
         .about("A map from two lists of one length. Keys are distinct and not NULL.", "map(['a', 'b'], [1, 2])", "{a=1, b=2}")
         .binds(|mut bound| {
@@ -71,7 +97,10 @@ pub const TABLE: &[Builtin] = &[
             let call = bound.call;
             let field = |at, mut parameters: Vec<Expr>| call("struct_extract", vec![parameters.remove(0), integer(at)]);
             let side = |at| lambda::bind("list_transform", bound.args.clone(), 0, &mut |parameters| field(at, parameters), call);
-            if fields(&item_type(&bound.type_of(0))).len() == 2 { call("map", vec![side(1)?, side(2)?]) } else { Err(bound.mismatch()) }
+            match item_type(&bound.type_of(0)) {
+                entry if entry.is_null() || fields(&entry).len() == 2 => call("map", vec![side(1)?, side(2)?]),
+                _ => Err(bound.mismatch()),
+            }
         }),
     function("map_concat(map MAP, others... MAP) -> map")
         .about("The entries of all. A later value replaces an earlier one.", "map_concat(MAP {'a': 1}, MAP {'a': 2, 'b': 3})", "{a=2, b=3}")
@@ -99,6 +128,12 @@ pub const TABLE: &[Builtin] = &[
     function("map_contains_value(map MAP, value ANY) -> BOOLEAN")
         .about("Whether the map has the value.", "map_contains_value(map(['a'], [1]), 1)", "true")
         .binds(|Call { mut args, call, .. }| call("list_contains", vec![call("map_values", vec![args.remove(0)])?, args.remove(0)])),
+    function("map_contains_entry(map MAP, key ANY, value ANY) -> BOOLEAN")
+        .about("Whether the map has this value for this key.", "map_contains_entry(map(['a'], [1]), 'a', 2)", "false")
+        .binds(|Call { mut args, call, .. }| {
+            let entries = call("map_entries", vec![args.remove(0)])?;
+            call("list_contains", vec![entries, struct_pack(["key", "value"].map(String::from).into_iter().zip(args).collect())?])
+        }),
     function("map_extract_value(map MAP, key ANY) -> ANY")
         .about("`map[key]`: the key's value, or NULL.", "map(['a'], [1])['a']", "1")
         .binds(|Call { args, call, .. }| call("list_extract", values_and_position(args, call)?.into())),

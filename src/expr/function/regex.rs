@@ -4,16 +4,19 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{ArrayRef, NullBufferBuilder};
+use arrow::datatypes::{DataType, Field};
 use foldhash::HashMap;
 
 use super::builtin::{Builtin, Call, Kernel, function, integer};
 use super::record::struct_pack;
+use super::session::is_special;
 use crate::context::lock;
 use crate::data::Value;
-use crate::data::types::TEXT;
+use crate::data::types::{self, TEXT};
 use crate::data::views::Substrings;
 use crate::error::{Error, Result};
 use crate::expr::args::{Args, Texts, check_items};
+use crate::expr::coerce::cast;
 use crate::expr::regex::{Groups, Options, Pattern};
 use crate::expr::tree::Expr;
 
@@ -34,9 +37,9 @@ pub const TABLE: &[Builtin] = &[
         .about("The first match, or a group of it, or `''`. A list of names gives the groups as a struct.",
             "regexp_extract('ab12', '[a-z]+(\\d+)', 1)", "12")
         .binds(bind_extract).costly().prepares(|args| prepare(args, 3, false, extract)).fails_if(has_varying_pattern),
-    function("regexp_extract_all(text VARCHAR, pattern VARCHAR, group? BIGINT, options? VARCHAR) -> VARCHAR[]")
-        .about("Every match, or a group of each.", "regexp_extract_all('1a22', '\\d+')", "[1, 22]")
-        .binds(|call| bind_options(call, 3)).costly().prepares(|args| prepare(args, 3, false, extract_all)),
+    function("regexp_extract_all(text VARCHAR, pattern VARCHAR, group? BIGINT|VARCHAR[], options? VARCHAR) -> VARCHAR[]")
+        .about("Every match, or a group of each. A list of names gives each one's groups as a struct.", "regexp_extract_all('1a22', '\\d+')", "[1, 22]")
+        .binds(bind_extract_all).costly().prepares(|args| prepare(args, 3, false, extract_all)),
     function("regexp_replace(text VARCHAR, pattern VARCHAR, replacement VARCHAR, options? VARCHAR) -> VARCHAR")
         .about("Replaces the first match, or all with the option `g`. `\\1` is a group.", "regexp_replace('ab', '(a)(b)', '\\2\\1')", "ba")
         .binds(|call| bind_options(call, 3)).costly().prepares(|args| prepare(args, 3, false, replace)),
@@ -45,6 +48,8 @@ pub const TABLE: &[Builtin] = &[
         .about("The parts between matches.", "regexp_split_to_array('a, b;c', '[,;] ?')", "[a, b, c]")
         .binds(|call| bind_options(call, 2)).sees_nulls()
         .costly().prepares(|args| prepare(args, 2, false, split)).fails_if(has_varying_pattern),
+    function("regexp_split_to_table(text VARCHAR, pattern VARCHAR) -> VARCHAR").about("A row for each of those parts.", "regexp_split_to_table('a;b', ';')", "a, b")
+        .binds(is_special),
     function("regexp_escape(text VARCHAR) -> VARCHAR").about("A pattern that matches this text.", "regexp_escape('a.b')", "a\\.b")
         .runs(|args| super::text::rewrite(args, |text, out| {
             for next in text.chars() {
@@ -54,7 +59,7 @@ pub const TABLE: &[Builtin] = &[
         })),
 ];
 
-fn has_varying_pattern(args: &[Expr], _: &arrow::datatypes::DataType) -> bool {
+fn has_varying_pattern(args: &[Expr], _: &DataType) -> bool {
     args[1].as_value().is_none()
 }
 
@@ -70,11 +75,32 @@ fn bind_extract(mut bound: Call) -> Result<Expr> {
         bound.args.insert(2, integer(0));
     }
     let Value::Nested(names) = bound.constant(2)? else { return bind_options(bound, 3) };
+    named_groups(&bound, names)
+}
+
+fn bind_extract_all(mut bound: Call) -> Result<Expr> {
+    if bound.args.len() == 2 || bound.type_of(2).is_integer() {
+        return bind_options(bound, 3);
+    }
+    let names = bound.constant(2)?.items().to_vec();
+    let Expr::Call { args, data_type, .. } = named_groups(&bound, names)? else { return Err(bound.mismatch()) };
+    if args.is_empty() {
+        return Err(Error::invalid("the list of the groups' names cannot be empty"));
+    }
+    let named =
+        DataType::Struct(types::fields(&data_type).iter().map(|field| Field::new(field.name(), TEXT, true)).collect());
+    let first = args[0].clone();
+    let matches = cast((bound.call)("list_zip", args)?, &types::list(named), false)?;
+    (bound.call)("constant_or_null", vec![matches, first])
+}
+
+/// A struct with the same call for each group.
+fn named_groups(bound: &Call, names: Vec<Value>) -> Result<Expr> {
     let fields = names.into_iter().zip(1..).map(|(name, group)| {
         let Value::Text(name) = name else { return Err(Error::invalid("the name of a group cannot be NULL")) };
         let mut args = bound.args.clone();
         args[2] = integer(group);
-        Ok((name, (bound.call)("regexp_extract", args)?))
+        Ok((name, (bound.call)(bound.function.name(), args)?))
     });
     struct_pack(fields.collect::<Result<_>>()?)
 }

@@ -35,7 +35,7 @@ pub const TABLE: &[Builtin] = &[
     function("concat_ws(separator VARCHAR, value ANY, others... ANY) -> VARCHAR")
         .about("Joins values, or the items of lists, with a separator, and skips NULLs.", "concat_ws('-', 'a', NULL, 1)", "a-1")
         .binds(bind_separated).sees_nulls().runs(|args| join(args, 1)),
-    function("length(x VARCHAR|LIST) -> BIGINT").aliases(&["len", "char_length", "character_length", "array_length"])
+    function("length(x VARCHAR|LIST) -> BIGINT").aliases(&["len", "char_length", "character_length"])
         .about("The characters of a text, or the items of a list.", "length('café')", "4")
         .shares_lists().runs(|args| if *args.data_type(0) == TEXT {
             let texts = args.texts(0);
@@ -61,7 +61,7 @@ pub const TABLE: &[Builtin] = &[
             let (starts, lengths) = (args.values::<i64>(1), args.integers_or(2, i64::MAX));
             args.cut(|row, text| {
                 let start = if starts.at(row) < 0 { count_chars(text) + starts.at(row) } else { starts.at(row) - 1 };
-                let end = start.saturating_add(lengths.at(row));
+                let end = if args.count() > 2 { start.saturating_add(lengths.at(row)) } else { i64::MAX };
                 chars_between(text, start.min(end), start.max(end))
             })
         }),

@@ -148,6 +148,16 @@ pub const TABLE: &[Builtin] = &[
     function("epoch_ns(x TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ|TIMESTAMPTZ_NS|TIME|INTERVAL) -> BIGINT")
         .about("Nanoseconds since 1970.", "epoch_ns(TIME '00:00:01')", "1000000000")
         .tries(|args| to_epoch("epoch_ns", args, 1)),
+    function("normalized_interval(span INTERVAL) -> INTERVAL")
+        .about("An equal interval with less than 30 days and 24 hours, neither of them negative.", "normalized_interval(INTERVAL 45 DAY)", "1 month 15 days")
+        .runs(|args| {
+            let spans = args.values::<Interval>(0);
+            args.map(|row| {
+                let (nanos, day) = (interval_nanos(spans.at(row)), i128::from(NANOS_PER_DAY));
+                let months = nanos.div_euclid(30 * day).clamp(i32::MIN.into(), i32::MAX.into());
+                Interval::new(months as i32, (nanos.rem_euclid(30 * day) / day) as i32, nanos.rem_euclid(day) as i64)
+            })
+        }),
     span!("millennia", "BIGINT", "2000 years"),
     span!("centuries", "BIGINT", "200 years"),
     span!("decades", "BIGINT", "20 years"),

@@ -7,13 +7,14 @@ use arrow::compute::{is_not_null, kernels::boolean::and};
 use arrow::datatypes::DataType;
 
 use super::reduction::{Section, arrange, position};
-use crate::aggregate::{AggregateCall, AggregateFunction, SortedValues};
+use crate::aggregate::{AggregateCall, AggregateFunction, SortedValues, deviation};
 use crate::context::Context;
-use crate::data::{Batch, Operator, Order};
+use crate::data::{Batch, Emit, Operator, Order, Value};
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::job::Grouping;
 use crate::shuffle::Sorter;
+use crate::spill::spool::Spool;
 
 /// Takes a group's shuffled values in input order, within half of the operator's budget.
 ///
@@ -38,12 +39,16 @@ struct Ranked {
     value: usize,
     filter: Option<usize>,
     sorter: Sorter,
+    sorter_bytes: usize,
     count: usize,
 }
 
 impl LargeGroup {
     pub fn new(grouping: &Grouping, context: &Context) -> Result<Self> {
-        let is_ranked = |call: &AggregateCall| SortedValues::suits(&call.function) && call.required_order().is_empty();
+        let is_ranked = |call: &AggregateCall| {
+            (SortedValues::suits(&call.function) || call.function == AggregateFunction::Mad)
+                && call.required_order().is_empty()
+        };
         let (sorted, folded): (Vec<_>, Vec<_>) = (0..grouping.calls.len())
             .partition(|&at| is_ranked(&grouping.calls[at]) || !grouping.calls[at].required_order().is_empty());
         let sorter_bytes = context.budget.operator_bytes() / 2 / sorted.len().max(1);
@@ -52,13 +57,14 @@ impl LargeGroup {
             let call = &grouping.calls[at];
             parts.push(if is_ranked(call) {
                 let mut types = vec![call.args[0].data_type()];
-                types.extend((call.function == AggregateFunction::Mode).then_some(DataType::UInt64));
+                types.extend(call.function.favours_earlier().then_some(DataType::UInt64));
                 Part::Ranked(Ranked {
                     call: call.clone(),
                     call_position: at,
                     value: position(&grouping.inputs(), &call.args[0]),
                     filter: call.filter.as_ref().map(|filter| position(&grouping.inputs(), filter)),
                     sorter: Sorter::new(types, vec![(0, Order::default())], sorter_bytes, context),
+                    sorter_bytes,
                     count: 0,
                 })
             } else {
@@ -124,7 +130,7 @@ impl Ranked {
             counted = and(&counted, values.columns[filter].as_boolean_opt().unwrap_or(&none))?;
         }
         let mut rows = values.select(&[self.value]).filter(&counted)?;
-        if self.call.function == AggregateFunction::Mode {
+        if self.call.function.favours_earlier() {
             let places = self.count as u64..(self.count + rows.rows) as u64;
             rows.columns.push(Arc::new(UInt64Array::from_iter_values(places)));
         }
@@ -133,8 +139,28 @@ impl Ranked {
     }
 
     fn finish(mut self, context: &Context) -> Result<ArrayRef> {
-        let mut values = SortedValues::new(&self.call, self.count);
+        if self.call.function != AggregateFunction::Mad {
+            return self.read_sorted(&self.call.clone(), context, &mut |_| Ok(()));
+        }
+        // The distances are known only once the median is, so the values wait on disk for a second sort.
+        let ([of_values, of_distances], mut spool) = (deviation::medians(&self.call), Spool::new(context, 0));
+        let median = Value::at(&self.read_sorted(&of_values, context, &mut |values| spool.push(values))?, 0);
+        self.sorter =
+            Sorter::new(vec![self.call.data_type.clone()], vec![(0, Order::default())], self.sorter_bytes, context);
+        for at in 0..spool.len() {
+            context.check_cancelled()?;
+            let values = spool.get(at)?;
+            let distances = deviation::distances(&values.columns[0], |_| median.clone(), &self.call.data_type)?;
+            self.sorter.push(Batch::new(vec![distances], values.rows), &mut |_| Ok(()))?;
+        }
+        self.read_sorted(&of_distances, context, &mut |_| Ok(()))
+    }
+
+    /// A call's result for the values in the sorter, which `also` sees too.
+    fn read_sorted(&mut self, call: &AggregateCall, context: &Context, also: &mut Emit) -> Result<ArrayRef> {
+        let mut values = SortedValues::new(call, self.count);
         self.sorter.flush(&mut |sorted| {
+            also(sorted.clone())?;
             values.push(sorted)?;
             admit(values.bytes(), context)
         })?;

@@ -68,7 +68,7 @@ pub fn merges(call: &AggregateCall) -> bool {
 
 fn is_summary(function: &AggregateFunction) -> bool {
     use AggregateFunction::*;
-    matches!(function, Quantile(_) | Mode | Entropy | Top { .. })
+    matches!(function, Quantile(_) | Mad | Mode | MostFrequent { .. } | Entropy | Top { .. })
 }
 
 /// The columns that are kept for a call: first those that its accumulator takes.
@@ -150,7 +150,7 @@ impl Merged {
         memory_bytes: usize,
     ) -> Self {
         use AggregateFunction::*;
-        let is_sketch = matches!(call.function, ApproxCountDistinct | Quantile(_) | Custom(_));
+        let is_sketch = matches!(call.function, ApproxCountDistinct | BinCounts | Quantile(_) | Custom(_));
         let tree = Tree::new(accumulator, context, memory_bytes);
         Self { inputs, tree, sketch_bytes: is_sketch.then_some(memory_bytes / 2) }
     }

@@ -48,7 +48,7 @@ pub const TABLE: &[Builtin] = &[
                 }
                 Some(_) => args.remove(0),
             };
-            call("unix_seconds", vec![moment])
+            call("//", vec![call("unix_micros", vec![moment])?, integer(MICROS_PER_SECOND)])
         }),
     function("to_date(x VARCHAR|DATE|TIMESTAMP|TIMESTAMPTZ, pattern? VARCHAR) -> DATE").aliases(&["try_to_date"])
         .about("The date, or NULL if the text is none.", "to_date('2024-03-09 14:05')", "2024-03-09")
