@@ -108,7 +108,7 @@ RECIPES = {
         "",
     ),
     "visitors.parquet": (
-        10_000_000,
+        5_000_000,
         """SELECT 3 * i AS visitor, pick(i, 1, 200)::INT AS country, (18 + pick(i, 2, 70))::INT AS age
            FROM range({rows}) t(i) ORDER BY hash(i)""",
         "",

@@ -125,7 +125,8 @@ fn steps<'a>(change: &'a Change, entries: &'a [Entry], folder: &Path, is_root: b
         entries.iter().filter(|entry| !touched.contains(&*entry.path)).flat_map(|entry| ways(&entry.path)).collect();
     let emptied: HashSet<_> = change.removed.iter().map(|path| hive::folder_of(path)).collect();
     let is_whole = |way: &&str| {
-        !(is_root && way.is_empty()) && !staying.contains(way) && (emptied.contains(way) || !folder.join(way).exists())
+        let stays = is_root && way.is_empty() || staying.contains(way);
+        !stays && (emptied.contains(way) || !folder.join(way).exists())
     };
     let (mut seen, paths) = (BTreeSet::new(), change.added.iter().chain(&change.removed));
     let mut steps: Vec<_> =

@@ -13,7 +13,7 @@ use crate::data::{Order, Value};
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::memory::Budget;
-use crate::plan::{Join, Plan};
+use crate::plan::{Join, JoinKind, Plan};
 use crate::settings::PartitionHash;
 use crate::shuffle::SortColumn;
 use crate::shuffle::sizing::Volume;
@@ -25,6 +25,8 @@ const LARGE_GROUP_ROWS: usize = 64;
 /// since its keys then filter the left side's scan.
 const LEAST_MERGED_ROWS: usize = 1 << 16;
 const FAR_SMALLER: usize = 32;
+/// A left side is compiled on trial, so each join in it may double the work.
+const MOST_NESTED_JOINS: usize = 4;
 
 /// A reducer that runs in the tasks of its input, each of which has whole groups.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -46,15 +48,30 @@ pub struct MergeJoin {
     pub spec: JoinSpec,
     pub key: usize,
     pub order: Order,
+    /// The key's position in the output, if a later step needs the rows sorted by it.
+    pub sorts_by: Option<usize>,
     /// For `EXPLAIN`.
     pub text: String,
 }
 
-/// The order of a pipeline's rows, if its table is read in ranges.
+impl MergeJoin {
+    /// Where the output has the key of a side whose columns are never padded with NULLs.
+    fn key_in_output(&self) -> Option<usize> {
+        let JoinSpec { kind, left, right, output, .. } = &self.spec;
+        let keeps_right = matches!(kind, JoinKind::Inner | JoinKind::Right | JoinKind::RightSemi | JoinKind::RightAnti);
+        output.iter().position(|&at| {
+            at == left.keys[self.key] && !self.spec.emits_right_last()
+                || at == left.types.len() + right.keys[self.key] && keeps_right
+        })
+    }
+}
+
+/// The order of a pipeline's rows, if its tables are read in ranges.
 struct Sorted {
-    table: TableOrder,
-    /// Positions among the pipeline's columns. The first is the table's first, and unless the table is read in ranges
-    /// already, so are the others.
+    /// Several for a merge join.
+    tables: Vec<TableOrder>,
+    /// Positions among the pipeline's columns. Unless the tables are read in ranges already, they stand for the first
+    /// keys of the only one.
     keys: Vec<SortColumn>,
     /// The first key's.
     name: String,
@@ -77,13 +94,28 @@ fn is_widened(expr: &Expr, column: usize) -> bool {
 
 impl Sorted {
     fn of(pipeline: &Pipeline) -> Option<Self> {
-        let Input::Scan(_, scan) = &pipeline.input else { return None };
-        let table = scan.source.order(scan)?;
         let moved = |keys: &[SortColumn], place: &dyn Fn(usize) -> Option<usize>| {
             Vec::from_iter(keys.iter().map_while(|&(at, order)| Some((place(at)?, order))))
         };
         let kept = |keys: &[SortColumn], keep: &[usize]| moved(keys, &|at| keep.iter().position(|&kept| kept == at));
-        let mut keys = kept(&table.keys, &scan.columns);
+        let Self { tables, mut keys, name, row_bytes } = match &pipeline.input {
+            Input::Scan(_, scan) => {
+                let table = scan.source.order(scan)?;
+                Self {
+                    keys: kept(&table.keys, &scan.columns),
+                    name: scan.source.columns()[table.keys[0].0].name.clone(),
+                    row_bytes: scan.source.statistics().row_bytes(scan.columns.iter().copied()) as usize,
+                    tables: vec![table],
+                }
+            }
+            Input::Merge(join) => {
+                let (mut left, right) = (Self::of(&join.left)?, Self::of(&join.right)?);
+                left.tables.extend(right.tables);
+                let keys = vec![(join.key_in_output()?, join.order)];
+                Self { keys, row_bytes: left.row_bytes.max(right.row_bytes), ..left }
+            }
+            _ => return None,
+        };
         for step in &pipeline.steps {
             keys = match &step.action {
                 Action::Filter { keep, .. } | Action::Unnest { keep, .. } => kept(&keys, keep),
@@ -95,25 +127,32 @@ impl Sorted {
                 _ => return None,
             };
         }
-        let name = scan.source.columns()[table.keys[0].0].name.clone();
-        let row_bytes = scan.source.statistics().row_bytes(scan.columns.iter().copied()) as usize;
-        (!keys.is_empty()).then_some(Self { table, keys, name, row_bytes })
+        (!keys.is_empty()).then_some(Self { tables, keys, name, row_bytes })
     }
 
     /// Whether the first key can be had in this order. A table can give its ranges in any, until a reducer relies on one.
     fn can_turn(&self, order: Order) -> bool {
-        !self.table.is_ranged || self.keys[0].1 == order
+        !self.tables[0].is_ranged || self.keys[0].1 == order
     }
+}
 
-    /// Has the table read in ranges, and sorted by `keys`, which stand for the first of its own.
-    fn cut(&self, pipeline: &mut Pipeline, keys: &[SortColumn], cuts: Vec<Value>) -> Result<()> {
-        let asked = self.table.keys.iter().zip(keys).map(|(own, asked)| (own.0, asked.1));
-        let keys = if self.table.is_ranged { self.table.keys.clone() } else { asked.collect() };
-        if let Input::Scan(_, scan) = &mut pipeline.input {
-            let ranged = scan.source.in_ranges(KeyRanges { keys, cuts });
-            scan.source = ranged.ok_or_else(|| Error::internal("a sorted table cannot be read in ranges"))?;
+/// Has a [`Sorted`] pipeline's tables read in ranges, with its first keys in these `orders`.
+fn cut(pipeline: &mut Pipeline, orders: &[Order], cuts: &[Value]) -> Result<()> {
+    let unsorted = || Error::internal("a sorted table cannot be read in ranges");
+    match &mut pipeline.input {
+        Input::Scan(_, scan) => {
+            let TableOrder { keys, is_ranged, .. } = scan.source.order(scan).ok_or_else(unsorted)?;
+            let keys =
+                if is_ranged { keys } else { keys.iter().zip(orders).map(|(own, &order)| (own.0, order)).collect() };
+            scan.source = scan.source.in_ranges(KeyRanges { keys, cuts: cuts.to_vec() }).ok_or_else(unsorted)?;
+            Ok(())
         }
-        Ok(())
+        Input::Merge(join) => {
+            join.sorts_by = join.key_in_output();
+            cut(&mut join.left, orders, cuts)?;
+            cut(&mut join.right, orders, cuts)
+        }
+        _ => Err(unsorted()),
     }
 }
 
@@ -164,20 +203,21 @@ impl Compiler<'_> {
         }
         let sorted_keys = 1 + keys.iter().zip(&sorted.keys).skip(1).take_while(|(asked, own)| asked == own).count();
 
-        let Some(division) = Division::of(&[&sorted.table], sorted.row_bytes, &Budget::new(self.settings)) else {
+        let Some(division) = Division::of(&sorted.tables, sorted.row_bytes, &Budget::new(self.settings)) else {
             return Ok(false);
         };
-        let rows: usize = sorted.table.stretches.iter().map(|stretch| stretch.rows).sum();
+        let rows: usize = sorted.tables.iter().flat_map(|table| &table.stretches).map(|stretch| stretch.rows).sum();
         let combines_well = match reduce {
             Reduce::Group(grouping) => grouping.has_combiner() && shuffle.output.rows < rows / LARGE_GROUP_ROWS,
             other => matches!(other, Reduce::Window { has_combiner: true, .. }),
         };
-        let is_costly = sorted_keys < keys.len() || division.overlaps || division.most_rows > FEW_ROWS;
+        let is_costly =
+            sorted_keys < keys.len() || sorted.tables.len() > 1 || division.overlaps || division.most_rows > FEW_ROWS;
         if rows > FEW_ROWS && combines_well && is_costly {
             return Ok(false);
         }
 
-        sorted.cut(map, &keys[..sorted_keys], division.cuts)?;
+        cut(map, &Vec::from_iter(keys[..sorted_keys].iter().map(|key| key.1)), &division.cuts)?;
         let reduce = match reduce {
             Reduce::Group(Grouping { key_types, calls, .. }) => {
                 Reduce::Group(Grouping::new(key_types.clone(), calls.clone(), false)?)
@@ -201,10 +241,13 @@ impl Compiler<'_> {
             return Ok(None);
         };
         let Some(key) = spec.right.keys.iter().position(|&at| at == right_order.keys[0].0) else { return Ok(None) };
-        // The left side is compiled on trial, which must not nest, or leave a stage that others read.
-        let mut is_plain = true;
-        join.left.for_each_node(&mut |node| is_plain &= !matches!(node, Plan::Join(_) | Plan::Shared { .. }));
-        if !is_plain {
+        // The trial must not leave a stage that others read.
+        let (mut joins, mut is_shared) = (0, false);
+        join.left.for_each_node(&mut |node| {
+            joins += usize::from(matches!(node, Plan::Join(_)));
+            is_shared |= matches!(node, Plan::Shared { .. });
+        });
+        if is_shared || joins > MOST_NESTED_JOINS {
             return Ok(None);
         }
 
@@ -215,14 +258,14 @@ impl Compiler<'_> {
             && at == spec.left.keys[key]
             && right_order.can_turn(order)
             && let row_bytes = left_order.row_bytes.max(right_order.row_bytes)
-            && let Some(division) = Division::of(&[&left_order.table, &right_order.table], row_bytes, &budget)
+            && let Some(division) = Division::of(&[left_order.tables, right_order.tables].concat(), row_bytes, &budget)
         {
-            left_order.cut(&mut left, &[(at, order)], division.cuts.clone())?;
-            right_order.cut(&mut right, &[(spec.right.keys[key], order)], division.cuts)?;
+            cut(&mut left, &[order], &division.cuts)?;
+            cut(&mut right, &[order], &division.cuts)?;
             let (join, left_key, right_key) = (self.join_sql(join), left_order.name, right_order.name);
             let text =
                 format!("merge join, {join}, with no shuffle: the sides are sorted by {left_key} and {right_key}");
-            return Ok(Some(MergeJoin { left, right, spec: spec.clone(), key, order, text }));
+            return Ok(Some(MergeJoin { left, right, spec: spec.clone(), key, order, sorts_by: None, text }));
         }
         self.stages.truncate(stages);
         self.sources.truncate(sources);

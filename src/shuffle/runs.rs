@@ -45,6 +45,9 @@ impl<'a> RunMerger<'a> {
 
 impl Operator for RunMerger<'_> {
     fn push(&mut self, batch: Batch, emit: &mut Emit) -> Result<()> {
+        if batch.rows == 0 {
+            return Ok(());
+        }
         if let Some(sorter) = &mut self.sorter {
             return sorter.push(batch, emit);
         }

@@ -64,11 +64,11 @@ impl TableOrder {
 
 impl Division {
     /// `None` if a shuffle would share the work out better.
-    pub fn of(orders: &[&TableOrder], row_bytes: usize, budget: &Budget) -> Option<Self> {
+    pub fn of(orders: &[TableOrder], row_bytes: usize, budget: &Budget) -> Option<Self> {
         let mut stretches: Vec<_> = orders.iter().flat_map(|order| &order.stretches).collect();
         stretches.sort_by_key(|stretch| &stretch.min);
         let total: usize = stretches.iter().map(|stretch| stretch.rows).sum();
-        let runs = orders.iter().map(|order| order.runs()).max().unwrap_or(0);
+        let runs = orders.iter().map(TableOrder::runs).max().unwrap_or(0);
 
         let fitting = budget.operator_bytes().min(4 * MIB) / row_bytes.max(1);
         let least = runs.max(1) * LEAST_RUN_ROWS.min(8 * budget.batch_rows());

@@ -202,6 +202,10 @@ fn sorted_folders_are_merged_for_every_kind_of_join() {
             format!("{totals} {{a}} LEFT JOIN {{b}} ON a.t = b.t AND a.k = b.k"),
             format!("{totals} {{a}} RIGHT JOIN {{b}} ON a.k = b.k AND a.n < b.n"),
             format!("{totals} {{a}} FULL JOIN {{b}} ON a.k IS NOT DISTINCT FROM b.k"),
+            "SELECT sum(k * rows) FROM (SELECT a.k, count(b.n + a.n + a.t) AS rows FROM {a} LEFT JOIN {b} \
+             ON a.k = b.k AND a.t = b.t GROUP BY a.k)".into(),
+            "SELECT count(*), sum(a.n * b.n), sum(c.n * c.t) FROM {a} LEFT JOIN {b} ON a.k = b.k AND a.t = b.t AND a.n < b.n \
+             LEFT JOIN (FROM {b}) AS c ON c.k = a.k AND c.t = a.t".into(),
             "SELECT count(*), sum(a.n) FROM {a} SEMI JOIN {b} ON a.k = b.k AND a.n < b.n".into(),
             "SELECT count(*), sum(a.n) FROM {a} ANTI JOIN {b} ON a.k = b.k AND a.n < b.n".into(),
         ] {
@@ -212,6 +216,10 @@ fn sorted_folders_are_merged_for_every_kind_of_join() {
             &scratch,
             "SELECT sum(n * rows) FROM {a} JOIN (SELECT k, count(*) AS rows FROM {b} GROUP BY k) USING (k)",
         );
+        for kind in ["LEFT", "RIGHT", "FULL"] {
+            let join = format!("{{a}} {kind} JOIN {{b}} ON a.k = b.k AND a.t = b.t");
+            agrees(&scratch, &format!("SELECT b.k, sum(a.n), sum(b.n) FROM {join} GROUP BY b.k ORDER BY b.k"));
+        }
         agrees(&scratch, "SELECT count(*) FROM {a} JOIN {b} ON a.n = b.k");
     }
 }

@@ -1,18 +1,20 @@
 //! Joins two sorted sides whose tasks are the same ranges of a key.
 //!
 //! A task holds its range of the right side, within half of the budget's `operator_bytes` and what it can lease, and
-//! spills the rest. The left side streams past a table of about one batch of that, which stays in the cache. The order
-//! of the output is not promised.
+//! spills the rest. The left side streams past a table of about one batch of that, which stays in the cache. If a later
+//! step needs the output in order, a [`RunMerger`] holds that too.
+
+use arrow::datatypes::DataType;
 
 use super::bucket::join_bucket;
 use super::roles::{Roles, Side};
 use super::table::JoinTable;
 use crate::context::Context;
-use crate::data::{Batch, Emit, Tasks, Worker};
+use crate::data::{Batch, Emit, Operator, Tasks, Worker};
 use crate::error::Result;
 use crate::job::{JoinSide, MergeJoin};
 use crate::runtime::tasks::{FnWorker, Opened};
-use crate::shuffle::{Keys, partition_point};
+use crate::shuffle::{Keys, RunMerger, partition_point};
 use crate::spill::spool::Spool;
 
 pub struct Merged<'a> {
@@ -98,10 +100,20 @@ impl Merged<'_> {
         join_bucket(&self.join.spec, &left, &|emit| replay(right, chunk.start, chunk.end, emit), &self.context, emit)
     }
 
-    fn merge(&self, left: &mut dyn Worker, task: usize, right: &Spool, emit: &mut Emit) -> Result<()> {
+    /// The right side is read only once it is sure to be of use.
+    fn merge(&self, left: &mut dyn Worker, right: &mut dyn Worker, task: usize, emit: &mut Emit) -> Result<()> {
         let spec = &self.join.spec;
-        let mut chunk = self.chunk(right, (0, 0))?;
+        let mut start = || -> Result<_> {
+            let mut held = self.spool();
+            right.run(task, &mut |batch| held.push(batch))?;
+            Ok((self.chunk(&held, (0, 0))?, held))
+        };
+        let mut open = None;
         left.run(task, &mut |mut batch| {
+            let (chunk, right) = match &mut open {
+                Some(open) => open,
+                none => none.insert(start()?),
+            };
             loop {
                 let rows = self.within(&batch, &spec.left, chunk.bound.as_ref());
                 match &mut chunk.partner {
@@ -113,16 +125,20 @@ impl Merged<'_> {
                     return Ok(());
                 }
                 batch = batch.slice(rows, batch.rows - rows);
-                self.finish(&chunk, right, emit)?;
-                chunk = self.chunk(right, chunk.end)?;
+                self.finish(chunk, right, emit)?;
+                *chunk = self.chunk(right, chunk.end)?;
             }
         })?;
+        if open.is_none() && !spec.emits_right_last() {
+            return Ok(());
+        }
+        let (mut chunk, right) = open.map_or_else(start, Ok)?;
         loop {
-            self.finish(&chunk, right, emit)?;
+            self.finish(&chunk, &right, emit)?;
             if chunk.bound.is_none() || !spec.emits_right_last() {
                 return Ok(());
             }
-            chunk = self.chunk(right, chunk.end)?;
+            chunk = self.chunk(&right, chunk.end)?;
         }
     }
 }
@@ -144,12 +160,17 @@ impl Tasks for Merged<'_> {
     fn worker(&self) -> Box<dyn Worker + '_> {
         let (mut left, mut right) = (self.left.worker(), self.right.worker());
         Box::new(FnWorker(move |task: usize, emit: &mut Emit| {
-            let mut held = self.spool();
-            let exists = right.run(task, &mut |batch| held.push(batch))?;
-            if exists {
-                self.merge(&mut *left, task, &held, emit)?;
+            if self.count().is_none_or(|count| task >= count) {
+                return Ok(false);
             }
-            Ok(exists)
+            let MergeJoin { spec, sorts_by, order, .. } = self.join;
+            let Some(key) = *sorts_by else { return self.merge(&mut *left, &mut *right, task, emit).map(|()| true) };
+            let types = [&spec.left.types[..], &spec.right.types, &[DataType::Boolean]].concat();
+            let types = spec.output.iter().map(|&at| types[at].clone()).collect();
+            let mut merger =
+                RunMerger::new(types, vec![(key, *order)], self.context.budget.operator_bytes(), &self.context);
+            self.merge(&mut *left, &mut *right, task, &mut |batch| merger.push(batch, emit))?;
+            merger.flush(emit).map(|()| true)
         }))
     }
 }
