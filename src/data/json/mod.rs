@@ -5,6 +5,7 @@
 //! where it leaves the engine. The text need not be valid, since a Parquet file can say anything.
 
 pub mod parts;
+pub mod window;
 
 use std::sync::Arc;
 

@@ -6,10 +6,12 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
+use super::window;
+
 /// The offset of the first byte that is not JSON.
 pub type Scanned = Result<(), usize>;
 
-/// Only this deep may an object or array hold `NaN`, since looking for one takes the stack.
+/// Only this deep may an object or array hold `NaN`. Our own scan takes the stack, so deeper ones are left to a library.
 const MOST_LENIENT_DEPTH: usize = 32;
 
 /// Calls `visit` with each key, in its quotes, and value of an object.
@@ -59,33 +61,62 @@ pub fn text(value: &str) -> Cow<'_, str> {
 #[inline]
 pub fn unquote(value: &str) -> Option<Cow<'_, str>> {
     match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(text) if text.bytes().fold(false, |found, byte| found | (byte == b'\\')) => {
-            serde_json::from_str(value).ok().map(Cow::Owned)
+        Some(text) if has_escape(text) => {
+            let mut unescaped = String::with_capacity(text.len());
+            unescape(value, &mut unescaped).map(|()| unescaped.into())
         }
         text => Some(text.unwrap_or(value).into()),
     }
 }
 
+#[inline(always)]
+pub fn has_escape(text: &str) -> bool {
+    let found = |at| window::equal(window::load(text.as_bytes(), at), b'\\') != 0;
+    if text.len() < window::BYTES {
+        return text.bytes().fold(false, |found, byte| found | (byte == b'\\'));
+    }
+    (0..text.len() - window::BYTES).step_by(window::BYTES).any(found) || found(text.len() - window::BYTES)
+}
+
+/// Replaces `out` with the text of a string in its quotes. `None` if an escape is not a character.
+pub fn unescape(string: &str, out: &mut String) -> Option<()> {
+    let (text, mut done) = (string.get(1..string.len() - 1)?, 0);
+    out.clear();
+    while let Some(length) = memchr::memchr(b'\\', &text.as_bytes()[done..]) {
+        out.push_str(&text[done..done + length]);
+        done += length + 2;
+        out.push(match text.as_bytes().get(done - 1)? {
+            &byte @ (b'"' | b'\\' | b'/') => byte.into(),
+            b'n' => '\n',
+            b't' => '\t',
+            _ => return serde_json::from_str(string).ok().map(|whole| *out = whole),
+        });
+    }
+    out.push_str(&text[done..]);
+    Some(())
+}
+
+/// The end of the value that starts right at `start`, if it is one.
+#[inline(always)]
+pub fn value_end(text: &str, start: usize) -> Option<usize> {
+    Cursor { text, at: start, depth: 0 }.end_of_value(*text.as_bytes().get(start)?)
+}
+
 /// The end of the string whose opening quote is at `start`.
 #[inline(always)]
 pub fn string_end(text: &[u8], start: usize) -> Option<usize> {
-    const EACH_BYTE: u64 = u64::MAX / 255;
     let mut at = start + 1;
-    loop {
-        // Most strings are too short for memchr to pay.
-        while let Some(word) = text.get(at..)?.first_chunk().copied().map(u64::from_le_bytes) {
-            let equal = |byte: u8| (word ^ (EACH_BYTE * u64::from(byte))).wrapping_sub(EACH_BYTE) & !word;
-            let found = (equal(b'"') | equal(b'\\')) & (EACH_BYTE * 0x80);
-            at += found.trailing_zeros() as usize / 8;
-            if found != 0 {
-                break;
-            }
+    while at < text.len() {
+        let window = window::load(text, at);
+        let (quotes, escapes) = (window::equal(window, b'"'), window::equal(window, b'\\'));
+        let first = (quotes | escapes | 1 << window::BYTES).trailing_zeros();
+        at += first as usize;
+        if quotes >> first & 1 == 1 {
+            return Some(at + 1);
         }
-        match text.get(at)? {
-            b'"' => return Some(at + 1),
-            byte => at += 1 + usize::from(*byte == b'\\'),
-        }
+        at += 2 * (escapes >> first & 1) as usize;
     }
+    None
 }
 
 #[derive(Clone, Copy)]
@@ -122,12 +153,15 @@ impl<'a> Cursor<'a> {
         Some((key, self.value()?))
     }
 
-    /// The end of an object or array that the standard does not allow.
-    #[cold]
+    /// The end of an object or an array.
     #[inline(never)]
-    fn lenient_end(mut self) -> Option<usize> {
+    fn nested_end(mut self, first: u8) -> Option<usize> {
         self.depth += 1;
-        match self.peek().filter(|_| self.depth <= MOST_LENIENT_DEPTH)? {
+        if self.depth > MOST_LENIENT_DEPTH {
+            let mut values = serde_json::Deserializer::from_str(self.text.get(self.at..)?).into_iter::<IgnoredAny>();
+            return values.next()?.ok().map(|_| self.at + values.byte_offset());
+        }
+        match first {
             b'{' => self.each(*b"{}", |cursor| cursor.member().map(drop)),
             _ => self.each(*b"[]", |cursor| cursor.value().map(drop)),
         }?;
@@ -154,27 +188,36 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     fn value(&mut self) -> Option<&'a str> {
-        let (first, start, bytes) = (self.peek()?, self.at, self.text.as_bytes());
-        self.at = match first {
-            b'"' => string_end(bytes, start)?,
-            b'{' | b'[' => {
-                let mut values = serde_json::Deserializer::from_str(self.text.get(start..)?).into_iter::<IgnoredAny>();
-                values.next()?.ok().map(|_| start + values.byte_offset()).or_else(|| self.lenient_end())?
-            }
+        let (first, start) = (self.peek()?, self.at);
+        self.at = self.end_of_value(first)?;
+        self.text.get(start..self.at)
+    }
+
+    #[inline(always)]
+    fn end_of_value(self, first: u8) -> Option<usize> {
+        let (start, bytes) = (self.at, self.text.as_bytes());
+        match first {
+            b'"' => string_end(bytes, start),
+            b'{' | b'[' => self.nested_end(first),
             _ => number_end(bytes, start).or_else(|| {
                 let words = ["null", "true", "false", "NaN", "Infinity", "-Infinity"];
                 words.iter().find(|word| bytes[start..].starts_with(word.as_bytes())).map(|word| start + word.len())
-            })?,
-        };
-        self.text.get(start..self.at)
+            }),
+        }
     }
 }
 
 #[inline(always)]
 fn number_end(text: &[u8], start: usize) -> Option<usize> {
     let digits = |at: usize| {
-        let count = text.get(at..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        (count > 0).then_some(at + count)
+        let mut end = at;
+        loop {
+            let count = window::between(window::load(text, end), b'0', b'9').trailing_ones() as usize;
+            end += count;
+            if count < window::BYTES {
+                return (end > at).then_some(end);
+            }
+        }
     };
     let first = start + usize::from(text[start] == b'-');
     let mut at = if text.get(first) == Some(&b'0') { first + 1 } else { digits(first)? };

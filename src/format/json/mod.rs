@@ -3,6 +3,8 @@
 
 mod rows;
 mod shape;
+mod skeleton;
+mod table;
 mod values;
 
 use std::collections::HashMap;
@@ -21,7 +23,8 @@ use crate::format::text::cells::{Formats, Spelling, excerpt};
 use crate::storage::Input;
 use rows::{ARRAY, LINES, Row, SEQUENCE};
 use shape::{Members, Shape};
-use values::{BAD_ROW_HINT, Decoder, NULL, Table, flaw};
+use table::{BAD_ROW_HINT, Table};
+use values::{Decoder, NULL, flaw};
 
 const MOST_COLUMNS: usize = 10_000;
 /// The column of rows that have no keys.
@@ -195,14 +198,18 @@ impl<'a> JsonParser<'a> {
     fn batch(&self, block: &Block, rows: &[Row]) -> Result<Batch, Fault> {
         let Self { json, request, formats, .. } = self;
         let keys: Vec<_> = request.columns.iter().map(|&column| json.columns[column].key.as_str()).collect();
-        let (mut table, mut misfits) = (Table::new(&keys, &self.positions, rows.len()), Misfits::default());
+
         // Only a query that reads every column can be one for all that there are.
         let wants_all = !json.is_closed && keys.len() == json.columns.len() && request.bad_rows != BadRows::Ignore;
+        let (mut table, mut misfits) = (Table::new(&keys, &self.positions, rows.len(), wants_all), Misfits::default());
+        let (start, end) = (rows.first().map_or(0, |row| row.start), rows.last().map_or(0, |row| row.end));
+        let all = simdutf8::basic::from_utf8(&block.bytes[start..end]).unwrap_or_default();
         for (row, span) in rows.iter().enumerate() {
-            let text = simdutf8::basic::from_utf8(&block.bytes[span.clone()]).ok();
+            let text = all.get(span.start - start..span.end - start);
+            let text = text.or_else(|| simdutf8::basic::from_utf8(&block.bytes[span.clone()]).ok());
             let text = text.filter(|_| !block.is_decoded || block.is_text(span.clone()));
             let mut stranger = |key: &str, value: &str| {
-                if wants_all && value != NULL {
+                if value != NULL {
                     misfits.refuse(row, || late_key(key));
                     misfits.teach(key, value.as_bytes());
                 }

@@ -1,6 +1,6 @@
 //! Turns JSON values, still text, into a column.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListArray, MapArray, NullArray, StringViewBuilder, StructArray};
@@ -9,17 +9,15 @@ use arrow::datatypes::{DataType, Field};
 use serde::{Deserialize, Serialize};
 
 use super::shape::{MOST_DEPTH, Shape};
+use super::table::{ABSENT, Table};
 use crate::data::json;
-use crate::data::json::parts::{document, items, members, unquote};
+use crate::data::json::parts::{has_escape, items, members, unescape, unquote};
 use crate::data::types::{self, TEXT};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::opening::unique_names;
 use crate::format::text::cells::{Converted, Formats, Guess, OwnedCells, Reading, excerpt};
 
-pub const BAD_ROW_HINT: &str = "ignore_errors = true skips such rows, and read_lines gives them as text";
 pub const NULL: &str = "null";
-/// What stands for a key that an object does not have.
-const ABSENT: &str = "";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Decoder {
@@ -157,10 +155,10 @@ impl Decoder {
             (Self::Struct { keys, fields, is_declared }, DataType::Struct(named)) => {
                 let (nulls, keys) = (opened_by('{', &mut misfits), keys.iter().map(String::as_str).collect::<Vec<_>>());
                 let positions = keys.iter().copied().zip(0..).collect();
-                let mut table = Table::new(&keys, &positions, values.len());
+                let mut table = Table::new(&keys, &positions, values.len(), !is_declared);
                 for (row, value) in values.iter().enumerate().filter(|(_, value)| value.starts_with('{')) {
                     let mut has_stranger = false;
-                    let added = table.add(row, value, &mut |_, value| has_stranger |= !is_declared && value != NULL);
+                    let added = table.add(row, value, &mut |_, value| has_stranger |= value != NULL);
                     misfits.extend((has_stranger || added.is_err()).then_some(row));
                 }
                 let mut columns = Vec::new();
@@ -172,11 +170,17 @@ impl Decoder {
                 Arc::new(StructArray::try_new_with_length(named, columns, nulls, values.len())?)
             }
             _ => {
-                let mut texts = StringViewBuilder::with_capacity(values.len());
-                for (row, value) in values.iter().enumerate() {
-                    let text = if is_null(value) { None } else { unquote(value) };
-                    misfits.extend((text.is_none() && !is_null(value)).then_some(row));
-                    texts.append_option(text);
+                let (mut texts, mut unescaped) = (StringViewBuilder::with_capacity(values.len()), String::new());
+                for (row, &value) in values.iter().enumerate() {
+                    match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+                        Some(text) if !has_escape(text) => texts.append_value(text),
+                        Some(_) if unescape(value, &mut unescaped).is_some() => texts.append_value(&unescaped),
+                        Some(_) => {
+                            misfits.push(row);
+                            texts.append_null();
+                        }
+                        None => texts.append_option((!is_null(value)).then_some(value)),
+                    }
                 }
                 Arc::new(texts.finish())
             }
@@ -230,55 +234,4 @@ fn spread<'a, T, R>(
         all.len() as i32
     });
     OffsetBuffer::new([0].into_iter().chain(ends).collect())
-}
-
-/// The values of some keys in some objects.
-pub struct Table<'k, 'a> {
-    keys: &'k [&'k str],
-    positions: &'k HashMap<&'k str, usize>,
-    /// The last object's keys in order, and their columns. The next object most likely has the same.
-    expected: Vec<(&'a str, Option<usize>)>,
-    pub columns: Vec<Vec<&'a str>>,
-}
-
-impl<'k, 'a> Table<'k, 'a> {
-    pub fn new(keys: &'k [&'k str], positions: &'k HashMap<&'k str, usize>, rows: usize) -> Self {
-        Self { keys, positions, expected: Vec::new(), columns: vec![vec![ABSENT; rows]; keys.len()] }
-    }
-
-    /// Takes a row that is itself the value of any column.
-    pub fn add_bare(&mut self, row: usize, text: &'a str) -> Result<()> {
-        let invalid = |_| Error::data(format!("the row is not valid JSON: {}", excerpt(text.as_bytes())));
-        let value = document(text).map_err(|at| invalid(at).with_hint(BAD_ROW_HINT))?;
-        self.columns.iter_mut().for_each(|column| column[row] = value);
-        Ok(())
-    }
-
-    /// `stranger` is given the other keys and their values.
-    pub fn add(&mut self, row: usize, object: &'a str, stranger: &mut impl FnMut(&str, &str)) -> Result<()> {
-        let (mut at, mut repeated) = (0, None);
-        let parsed = members(object, &mut |key, value| {
-            if self.expected.get(at).is_none_or(|(expected, _)| *expected != key) {
-                self.expected.truncate(at);
-                self.expected.push((key, unquote(key).and_then(|key| self.positions.get(&*key).copied())));
-            }
-            match self.expected[at].1 {
-                Some(column) if self.columns[column][row].is_empty() => self.columns[column][row] = value,
-                Some(column) => repeated = Some(self.keys[column]),
-                None => stranger(&unquote(key).unwrap_or_default(), value),
-            }
-            at += 1;
-        });
-        let problem = match (parsed, repeated) {
-            (Ok(()), None) => return Ok(()),
-            (Ok(()), Some(key)) => format!("an object has the key \"{}\" twice", excerpt(key.as_bytes())),
-            (Err(_), _) if !object.trim_start().starts_with('{') => "the row is not a JSON object".into(),
-            (Err(at), _) => match &object.as_bytes()[at..] {
-                [] => "the row is not valid JSON, as it ends too soon".into(),
-                rest => format!("the row is not valid JSON from '{}' on", excerpt(&rest[..rest.len().min(20)])),
-            },
-        };
-        self.columns.iter_mut().for_each(|column| column[row] = ABSENT);
-        Err(Error::data(format!("{problem}: {}", excerpt(object.as_bytes()))).with_hint(BAD_ROW_HINT))
-    }
 }
