@@ -51,7 +51,7 @@ impl Expr {
         self.has_part(&|part| part.fails_itself() && !overflows(part))
     }
 
-    pub(super) fn can_fail_or_overflow(&self) -> bool {
+    pub fn can_fail_or_overflow(&self) -> bool {
         self.has_part(&Self::fails_itself)
     }
 

@@ -16,7 +16,11 @@ pub fn explain(job: &Job, profile: Option<&Profile>) -> String {
     let last = job.last_shuffle();
     let finish = |text: &mut Text, id: usize| {
         if let Some(profile) = profile {
-            profile.stages.iter().filter(|stage| stage.id == id).for_each(|stage| text.analysis(stage));
+            profile
+                .stages
+                .iter()
+                .filter(|stage| stage.id == id)
+                .for_each(|stage| text.analysis(stage, job.stages.get(id)));
         }
     };
     for (id, stage) in job.stages.iter().enumerate().filter(|(id, stage)| stage.reported_with == *id) {
@@ -118,7 +122,18 @@ impl Text<'_> {
         pipeline.steps.iter().filter(|step| !step.text.is_empty()).for_each(|step| self.line(phase, &step.text));
     }
 
-    fn analysis(&mut self, stage: &StageProfile) {
+    fn analysis(&mut self, stage: &StageProfile, planned: Option<&Stage>) {
+        let estimate = match planned.map(|planned| &planned.work) {
+            Some(Work::Shuffle(exchange)) => Some(("map output", exchange.expected.rows)),
+            Some(&Work::Join { build, .. }) if let build = self.job.build(build) => Some(match stage.reducers {
+                0 => ("right side", build.expected_right.rows),
+                _ => ("both sides", build.expected_left.rows.saturating_add(build.expected_right.rows)),
+            }),
+            _ => None,
+        };
+        if let Some((what, rows)) = estimate {
+            self.line("rows", &format!("{what}: {rows} estimated, {} counted", stage.counters.map_output_records));
+        }
         let reduce = if stage.reducers > 0 { format!(", reduce {:.3} s", stage.reduce_seconds) } else { String::new() };
         self.line("time", &format!("map {:.3} s{reduce}", stage.map_seconds));
         for (name, count) in stage.counters.named() {

@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 use super::predicate::{compare, conjuncts};
 use super::walk::{columns_of, deep};
 use super::{ColumnId, Join, JoinKind, Plan};
+use crate::data::Value;
 use crate::expr::{Comparison, Expr};
 use crate::table::source::Table;
 
@@ -15,8 +16,12 @@ const PIPE_ROWS: f64 = 1e7;
 const ITEMS_PER_LIST: f64 = 8.0;
 /// The shares of rows that are taken to pass an equality, and any other test, when nothing better is known.
 const EQUAL_SHARE: f64 = 0.1;
-const OTHER_SHARE: f64 = 0.33;
-const MOST_ROWS: f64 = 1e18;
+pub const OTHER_SHARE: f64 = 0.33;
+const LEAST_RANGE_SHARE: f64 = 1e-4;
+pub fn old() -> bool {
+    std::env::var_os("OLD_EST").is_some()
+}
+pub const MOST_ROWS: f64 = 1e18;
 
 /// A guess at a relation's size. It depends on no setting.
 #[derive(Debug, Clone, Copy)]
@@ -37,26 +42,39 @@ pub struct Statistics {
     pub columns: HashMap<ColumnId, Values>,
 }
 
-/// What is known of one column. Filters leave it as it is.
+/// What is known of one column. Filters leave its domain as it is, since a join's other side still has all of it.
 #[derive(Debug, Clone, Copy)]
 pub struct Values {
     /// A bound on the distinct values, if there is a better one than `table_rows`.
     pub distinct: Option<f64>,
     /// The rows of the table that the column comes from.
-    table_rows: f64,
+    pub table_rows: f64,
     row_bytes: f64,
+    /// The least and the greatest value that may be left, as they are stored.
+    range: Option<[f64; 2]>,
+    /// The share of the domain that filters on this column have left.
+    left: f64,
+    null_share: Option<f64>,
 }
 
 impl Values {
     fn unknown(data_type: &DataType, table_rows: f64) -> Self {
         let is_boolean = *data_type == DataType::Boolean;
         let row_bytes = data_type.primitive_width().unwrap_or(if is_boolean { 1 } else { 32 }) as f64;
-        Self { distinct: is_boolean.then_some(2.0), table_rows, row_bytes }
+        Self { distinct: is_boolean.then_some(2.0), table_rows, row_bytes, range: None, left: 1.0, null_share: None }
     }
 
     /// How many values a row could have.
     pub fn domain(&self) -> f64 {
         self.distinct.unwrap_or(f64::INFINITY).min(self.table_rows).max(1.0)
+    }
+}
+
+fn magnitude(value: &Value) -> Option<f64> {
+    match value {
+        Value::Integer(number) => Some(*number as f64),
+        Value::Float(number) => Some(number.get()).filter(|number| number.is_finite()),
+        _ => None,
     }
 }
 
@@ -71,8 +89,8 @@ impl Statistics {
         let computed = |exprs: &[(ColumnId, Expr)]| exprs.iter().map(|(id, expr)| (*id, input.values(expr))).collect();
         let (rows, mut known): (f64, HashMap<_, _>) = match plan {
             Plan::Scan { source, columns, filter } => {
-                let table = Self::of_source(&**source);
-                let share = filter.as_ref().map_or(1.0, |filter| table.share(filter));
+                let mut table = Self::of_source(&**source);
+                let share = filter.as_ref().map_or(1.0, |filter| table.narrow(filter));
                 (table.rows * share, columns.iter().map(|(id, at)| (*id, table.columns[at])).collect())
             }
             Plan::Shared { plan, columns } => {
@@ -80,7 +98,10 @@ impl Statistics {
                 (shared.rows, columns.iter().map(|(id, at)| (*id, shared.columns[&ids[*at]])).collect())
             }
             Plan::Values { rows, .. } => (rows.len() as f64, HashMap::new()),
-            Plan::Filter { predicate, .. } => (input.rows * input.share(predicate), input.columns),
+            Plan::Filter { predicate, .. } => {
+                let mut input = input;
+                (input.rows * input.narrow(predicate), input.columns)
+            }
             Plan::Project { exprs, .. } => (input.rows, computed(exprs)),
             // A script that is given whole lines mostly cuts them up.
             Plan::Transform { transform, .. } if transform.reads_lines() => {
@@ -97,7 +118,7 @@ impl Statistics {
                 (input.rows * projections.len() as f64, known.collect())
             }
             Plan::Aggregate { keys, .. } => {
-                let combinations: f64 = keys.iter().map(|(_, key)| input.values(key).domain()).product();
+                let combinations = input.combinations(keys.iter().map(|key| &key.1));
                 (combinations.min(input.rows / 4.0).max(1.0), computed(keys))
             }
             Plan::Window { .. } | Plan::Sort { .. } | Plan::Distribute { .. } => (input.rows, input.columns),
@@ -107,7 +128,13 @@ impl Statistics {
             Plan::Union { inputs: plans, columns } => {
                 let rows = input.rows + inputs.iter().map(|other| other.rows).sum::<f64>();
                 let last = plans.last().map_or(vec![], Plan::ids);
-                let wider = |id: &ColumnId| Values { distinct: None, table_rows: rows, ..input.columns[id] };
+                let wider = |id: &ColumnId| Values {
+                    distinct: None,
+                    table_rows: rows,
+                    range: None,
+                    left: 1.0,
+                    ..input.columns[id]
+                };
                 (rows, columns.iter().zip(&last).map(|(column, id)| (column.0, wider(id))).collect())
             }
             Plan::Join(join) => {
@@ -129,7 +156,19 @@ impl Statistics {
             source.columns().iter().zip(&source.statistics().columns).enumerate().map(|(at, (column, known))| {
                 let guess = Values::unknown(&column.data_type, rows);
                 let distinct = known.distinct.estimate().map(|distinct| distinct as f64);
-                (at, Values { distinct: distinct.or(guess.distinct), row_bytes: known.row_bytes, ..guess })
+                let [min, max] = [&known.min, &known.max].map(|bound| magnitude(&bound.clone().estimate()?));
+                let range = min.zip(max).map(<[f64; 2]>::from).filter(|_| !old());
+                let null_share = known.nulls.estimate().map(|nulls| nulls as f64 / rows.max(1.0));
+                (
+                    at,
+                    Values {
+                        distinct: distinct.or(guess.distinct),
+                        row_bytes: known.row_bytes,
+                        range,
+                        null_share,
+                        ..guess
+                    },
+                )
             });
         Self { rows, columns: columns.collect() }
     }
@@ -150,6 +189,45 @@ impl Statistics {
         }
     }
 
+    /// How many different rows these keys could have.
+    pub fn combinations<'a>(&self, keys: impl Iterator<Item = &'a Expr>) -> f64 {
+        keys.map(|key| self.values(key)).map(|values| (values.domain() * values.left).max(1.0)).product()
+    }
+
+    /// As [`Self::share`]. It also notes what the condition leaves of each column, so that two bounds make one range.
+    fn narrow(&mut self, condition: &Expr) -> f64 {
+        let (id, share) = match condition {
+            Expr::And(parts) => return parts.iter().map(|part| self.narrow(part)).product(),
+            _ if old() => return self.share(condition),
+            _ if let Some((id, range, share)) = self.bounded(condition) => {
+                self.columns.entry(id).and_modify(|values| values.range = Some(range));
+                (id, share)
+            }
+            _ if let [id] = Vec::from_iter(columns_of([condition]))[..] => (id, self.share(condition)),
+            _ => return self.share(condition),
+        };
+        self.columns.entry(id).and_modify(|values| values.left *= share);
+        share
+    }
+
+    /// For an inequality of a column and a constant: the range that passes, and its share if values are spread evenly.
+    fn bounded(&self, condition: &Expr) -> Option<(ColumnId, [f64; 2], f64)> {
+        let Expr::Compare { op, left, right } = condition else { return None };
+        let (Expr::Column(id, data_type), Expr::Literal(bound)) = (&**left, &**right) else { return None };
+        let (values, bound) = (self.columns.get(id)?, magnitude(&bound.value)?);
+        let ([min, max], step) = (values.range?, f64::from(!data_type.is_floating()));
+        let [least, most] = match op {
+            Comparison::Less => [min, max.min(bound - step)],
+            Comparison::LessOrEqual => [min, max.min(bound)],
+            Comparison::Greater => [min.max(bound + step), max],
+            Comparison::GreaterOrEqual => [min.max(bound), max],
+            _ => return None,
+        };
+        // A far outlier would make any range look empty.
+        let share = Some((most - least + step) / (max - min + step)).filter(|share| share.is_finite())?;
+        Some((*id, [least.min(most), most], share.clamp(LEAST_RANGE_SHARE, 1.0)))
+    }
+
     /// The share of rows that pass a condition.
     fn share(&self, condition: &Expr) -> f64 {
         let one_value = |expr: &Expr| {
@@ -157,10 +235,16 @@ impl Statistics {
             (1.0 / values.domain()).max(if values.distinct.is_some() { 0.0 } else { EQUAL_SHARE })
         };
         match condition {
-            Expr::And(parts) => parts.iter().map(|part| self.share(part)).product(),
+            Expr::And(parts) if old() => parts.iter().map(|part| self.share(part)).product(),
+            Expr::And(_) => {
+                let read = columns_of([condition]).into_iter().filter_map(|id| Some((id, *self.columns.get(&id)?)));
+                Self { rows: self.rows, columns: read.collect() }.narrow(condition)
+            }
+            _ if let Some((.., share)) = self.bounded(condition) => share,
             Expr::Or(parts) => 1.0 - parts.iter().map(|part| 1.0 - self.share(part)).product::<f64>(),
             Expr::Not(inner) => (1.0 - self.share(inner)).max(EQUAL_SHARE),
-            Expr::IsNull(_) => EQUAL_SHARE / 10.0,
+            // An outer join may have added some.
+            Expr::IsNull(input) => self.values(input).null_share.unwrap_or(0.0).max(EQUAL_SHARE / 10.0),
             Expr::InList { input, values } => (one_value(input) * values.len() as f64).min(0.8),
             Expr::Compare { op: Comparison::Equal | Comparison::NotDistinct, left, .. } => one_value(left),
             Expr::Compare { op: Comparison::NotEqual | Comparison::Distinct, .. } => 1.0 - EQUAL_SHARE,

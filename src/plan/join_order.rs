@@ -1,10 +1,12 @@
-//! Orders inner joins greedily: the two relations whose join is smallest are joined first.
+//! Orders inner joins. While there are too many relations for [`join_tree`], or equalities do not connect them, the
+//! two whose join is smallest are joined first.
 //!
 //! Relations that no condition connects are crossed last.
 
 use std::collections::{BTreeSet, HashMap};
 
 use super::estimate::Statistics;
+use super::join_tree;
 use super::predicate::*;
 use super::walk::*;
 use super::{ColumnId, Join, JoinKind, Plan};
@@ -161,8 +163,38 @@ impl Graph {
         edges
     }
 
+    /// The rest of the joins, if a search can find their best order.
+    fn searched(&self) -> Option<Vec<(usize, usize)>> {
+        let live: Vec<_> = (0..self.relations.len()).filter(|&at| self.relations[at].is_some()).collect();
+        let is_key = |it: &Expr| matches!(it, Expr::Compare { op: Comparison::Equal | Comparison::NotDistinct, .. });
+        if !(3..=join_tree::MOST_RELATIONS).contains(&live.len())
+            || self.pending.iter().any(is_key)
+            || std::env::var_os("OLD_DP").is_some()
+        {
+            return None;
+        }
+        let set =
+            |expr: &Expr| self.owners_of(expr).iter().map(|owner| 1 << live.partition_point(|at| at < owner)).sum();
+        let class = |class: &Vec<Expr>| {
+            let values = |member: &Expr| self.statistics(self.owner(member)).values(member);
+            let domain = class.iter().map(|member| values(member).domain()).fold(f64::INFINITY, f64::min);
+            join_tree::Class {
+                domain,
+                members: class.iter().map(|member| (set(member), values(member).table_rows)).collect(),
+            }
+        };
+        let rows: Vec<_> = live.iter().map(|&at| self.statistics(at).rows).collect();
+        let (classes, conditions) =
+            (Vec::from_iter(self.classes.iter().map(class)), Vec::from_iter(self.pending.iter().map(set)));
+        Some(join_tree::cheapest(&rows, &classes, &conditions)?.into_iter().map(|(a, b)| (live[a], live[b])).collect())
+    }
+
     fn join_all(mut self) -> Plan {
         loop {
+            for pair in self.searched().unwrap_or_default() {
+                let on = self.edges().remove(&pair).unwrap_or_default();
+                self.join(pair, on);
+            }
             let rows = |(a, b): (usize, usize), on: &[Expr]| self.statistics(a).pairs(self.statistics(b), on);
             let has_key = |on: &[Expr]| {
                 on.iter()

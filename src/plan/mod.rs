@@ -5,11 +5,13 @@ mod common;
 mod decorrelate;
 mod dependent;
 mod distinct;
+mod eager;
 mod estimate;
 mod exact;
 mod filters;
 mod join_keys;
 mod join_order;
+mod join_tree;
 mod marks;
 mod narrow;
 mod partial;
@@ -52,7 +54,8 @@ fn rewrite(plan: Plan, wanted: &[ColumnId], names: &mut Names) -> Result<Plan> {
     plan = algebra::share_sums(exact::answer_from_statistics(plan), names)?;
     plan = distinct::rewrite_distinct(partial::group_before_expanding(plan, names)?, names)?;
     plan = marks::rewrite_marks(plan, names)?;
-    plan = join_keys::extract_keys(join_order::order_joins(plan), names);
+    plan = eager::group_before_joining(join_order::order_joins(plan), names)?;
+    plan = join_keys::extract_keys(plan, names);
     plan = common::share_subexpressions(sorts::lower_limits(plan), names);
     Ok(prune(join_keys::choose_sides(prune(plan, wanted)).0, wanted))
 }
