@@ -2,7 +2,10 @@
 //!
 //! The rows are few and long, so that a debug build gets through them quickly.
 
-use crate::support::Scratch;
+use std::process::Stdio;
+use std::time::Duration;
+
+use crate::support::{BINARY, Scratch};
 
 const LIMIT_BYTES: u64 = 128 << 20;
 /// 200 MB, with a distinct `k` and `s` in each row, and `hot` the same in nine rows of ten.
@@ -31,8 +34,45 @@ fn sort() {
     check_rows("FROM t ORDER BY k", 100_000);
 }
 
+/// A limit holds threads back, so it takes a larger one for sixteen to run.
 #[test]
-fn sort_on_a_hot_key_with_many_threads() {
+fn sixteen_threads_share_the_limit() {
+    let scratch = Scratch::new();
+    let rows = "SELECT range * 7919 % 200003 AS k, k || repeat('x', 6000) AS s FROM range(200000)";
+    let sql = format!(
+        "SELECT count(*), sum(strlen(s)) // 1000000000 FROM (SELECT s, row_number() OVER (ORDER BY k) AS n FROM ({rows})) WHERE n > 0"
+    );
+    let mut job = scratch.program(BINARY);
+    job.args(["--memory", "1GiB", "--threads", "16", "--no-header", "--profile", "profile.json", "-c", &sql]);
+    let (mut job, mut most_threads) = (job.stdout(Stdio::piped()).spawn().unwrap(), 0);
+    while job.try_wait().unwrap().is_none() {
+        most_threads =
+            most_threads.max(std::fs::read_dir(format!("/proc/{}/task", job.id())).map_or(0, Iterator::count));
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    assert_eq!(job.wait_with_output().unwrap().stdout, b"200000,1\n");
+    assert!(most_threads >= 16, "only {most_threads} threads ran");
+    let query = &serde_json::from_str::<serde_json::Value>(&scratch.read("profile.json")).unwrap()["queries"][0];
+    assert!(query["peak_memory_bytes"].as_u64().unwrap() <= 1 << 30, "{query}");
+    assert!(query["stages"][0]["counters"]["spilled_bytes"].as_u64().unwrap() > 0, "{query}");
+}
+
+/// Under a limit this small, compression starts after the first MiB.
+#[test]
+fn compressed_spills_come_back() {
+    let scratch = Scratch::new();
+    let rows = "SELECT range * 7919 % 20011 AS k, k || repeat('x', 1000) AS s FROM range(20011)";
+    let sql = format!("FROM ({rows}) SELECT k || repeat('x', 1000) = s AS is_whole, k ORDER BY s || k, k");
+    let sql = format!("CREATE TABLE t AS {sql}; SELECT bool_and(is_whole), count(DISTINCT k) FROM t");
+    let run = scratch.mrsql(&["--memory", "1MiB", "--no-header", "--profile", "profile.json", "-c", &sql]);
+    assert_eq!(run.ok(), "true,20011\n");
+    let profile: serde_json::Value = serde_json::from_str(&scratch.read("profile.json")).unwrap();
+    let count = |name: &str| profile["queries"][0]["stages"][0]["counters"][name].as_u64().unwrap();
+    assert!((1..count("shuffle_bytes") / 2).contains(&count("spilled_bytes")), "{profile}");
+}
+
+#[test]
+fn sort_on_a_hot_key_with_threads_held_back() {
     check_pipeline(["", "--threads 64", "wc -l"], "FROM t ORDER BY hot", "100000");
 }
 
