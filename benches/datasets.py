@@ -7,11 +7,14 @@ import sys
 from pathlib import Path
 
 import duckdb
+import standard
 
 TPCH_TABLES = ("lineitem", "orders", "customer", "part", "partsupp", "supplier", "nation", "region")
 
 # pick(i, salt, n) is a reproducible integer in 0..n-1; {rows} is the table's row count.
 PICK = "CREATE MACRO pick(i, salt, n) AS (hash(i * 16 + salt) % n::UBIGINT)::BIGINT"
+# rare(i, salt, n) is one in 1..n, where k has a chance of about 1/k.
+RARE = "CREATE MACRO rare(i, salt, n) AS floor(pow(n, pick(i * 4, salt, 1 << 30) / (1 << 30)))::BIGINT"
 
 GROUPS = """
     SELECT printf('id%03d', 1 + pick(i, 1, 100)) AS id1,
@@ -25,6 +28,27 @@ GROUPS = """
            pick(i, 9, 100000000) / 1e6 AS v3
     FROM range({rows}) t(i)"""
 
+# A web log: a few visitors, pages and searches are very common, and most are rare.
+VISITS = (
+    """
+    SELECT pick(i, 1, 1::BIGINT << 62) AS view_id, pick(visitor, 2, 1::BIGINT << 62) AS visitor_id,
+           TIMESTAMP '2025-03-01' + INTERVAL (i % ({rows} // 8) * 2592000 // ({rows} // 8) + pick(i, 3, 600)) SECOND AS seen,
+           (i * 8 // {rows} * 100 + rare(i, 4, 100))::INT AS site, rare(visitor, 5, 5000)::SMALLINT AS region,
+           pick(visitor // 2, 6, 1 << 30)::INT AS address, (800 + 80 * rare(visitor, 7, 20))::SMALLINT AS width,
+           if(pick(visitor, 8, 16) = 0, 'phone-' || rare(visitor, 9, 150), '') AS device,
+           if(pick(i, 10, 8) = 0, 'как найти ' || left(md5(rare(i, 11, {rows})::VARCHAR), 12), '') AS search,
+           'https://' || if(page % 2003 = 7, 'maps.example.org', 'shop' || page % 900 || '.example.com') || '/items/' || page
+               || if(page % 2 = 0, '?ref=' || md5(page::VARCHAR), '') AS url,
+           'Всё о товаре ' || page // 2 || ' — ' || left(md5((page // 2)::VARCHAR), 9) AS title,
+           if(pick(i, 14, 5) = 0, '', 'http://www.host' || rare(i, 15, 20000) || '.example.net/from/' || page % 50) AS referrer,
+           (pick(i, 16, 14) = 0)::SMALLINT AS is_reload, """
+    + ", ".join(f"rare(i, {20 + n}, {4 ** (1 + n % 8)})::INT AS detail{n}" for n in range(30))
+    + """
+    FROM (SELECT i, floor({rows} * 0.35 * pow(pick(i // 3, 12, 1 << 30) / (1 << 30), 2.5))::BIGINT AS visitor,
+                 if(i % 2 = 0, rare(i, 13, {rows}), pick(i, 13, {rows} // 5)) AS page
+          FROM range({rows}) t(i))"""
+)
+
 # A data set with PARTITION_BY is a folder with one file for each shard.
 SHARDS = """
     SELECT i * 1000 // {rows} AS shard, pick(i, 1, 20000) AS k, 'v' || pick(i, 2, 1000000) AS v, pick(i, 3, 100) AS n
@@ -37,6 +61,17 @@ HUNDRED_COLUMNS = ", ".join(f"{COLUMN_KINDS[n % 3].format(n=n)} AS c{n}" for n i
 RECIPES = {
     "groups.parquet": (10_000_000, GROUPS, ""),
     "groups.csv": (10_000_000, "FROM '{groups.parquet}'", ""),
+    "groups.csv.gz": (10_000_000, "FROM '{groups.parquet}' LIMIT {rows} // 2", ""),
+    "visits.parquet": (5_000_000, VISITS, ""),
+    "events.jsonl": (
+        2_000_000,
+        """SELECT i AS id, 'u' || rare(i, 1, 500000) AS who, ['view', 'click', 'buy', 'leave'][rare(i, 2, 5)] AS kind,
+                  {'path': '/items/' || rare(i, 3, 100000), 'status': if(pick(i, 4, 50) = 0, 500, 200),
+                   'agent': 'Browser/' || pick(i, 5, 30) || ' (a "quoted" system)'} AS request,
+                  ['t' || pick(i, j, 40) FOR j IN range(pick(i, 6, 4))] AS tags, pick(i, 7, 500000) / 100 AS millis
+           FROM range({rows}) t(i)""",
+        "",
+    ),
     "weather.csv": (
         30_000_000,
         """SELECT 'St' || left(md5(s::VARCHAR), 3 + s % 14) || s AS station,
@@ -133,6 +168,9 @@ def ensure(folder: Path, name: str, scale: float, mrsql: str = "mrsql") -> Path:
         return path
     folder.mkdir(parents=True, exist_ok=True)
     print(f"writing {name}", file=sys.stderr)
+    if path.parent.name == "tpcds":
+        standard.write_tpcds(path.parent, scale)
+        return path
     if path.suffix == ".parquet" and path.stem in TPCH_TABLES:
         write_tpch(folder, scale)
         return path
@@ -146,7 +184,7 @@ def ensure(folder: Path, name: str, scale: float, mrsql: str = "mrsql") -> Path:
     partial = folder / f"partial-{name}"
     shutil.rmtree(partial, ignore_errors=True)
     db = connect()
-    db.execute(f"SET enable_progress_bar = false; {PICK}")
+    db.execute(f"SET enable_progress_bar = false; {PICK}; {RARE}")
     db.execute(f"COPY ({query.replace('{rows}', str(int(rows * scale)))}) TO '{partial}' {options}")
     if partial.is_dir():
         flatten(partial)

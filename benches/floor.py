@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from race import input_files, parse_options
+from race import inputs, parse_options
 from workloads import WORKLOADS, Workload
 
 
@@ -53,8 +53,8 @@ def main() -> None:
     results = json.loads(options.json.read_text()) if options.json else {}
     timer = Timer([options.mrsql, "--no-header", "--threads", str(options.threads)], options.runs)
     for workload in WORKLOADS:
-        if not options.names or {workload.name, workload.suite} & set(options.names):
-            files = input_files(workload, options)
+        if {workload.name, workload.suite} & set(options.names):
+            files, _ = inputs(workload, options.data / f"scale-{options.scale:g}", options.scale, options.mrsql)
             with tempfile.TemporaryDirectory(dir=options.data) as scratch:
                 seconds = floor(workload, files, timer, Path(scratch))
             print(f"{workload.name:22}{seconds:8.3f}s", flush=True)

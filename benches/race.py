@@ -4,7 +4,8 @@ mrsql is timed as a whole process, a peer from inside its own. Engines take turn
 keeps its best run. A result that differs from DuckDB's does not count, nor does a run of mrsql
 that passes its memory limit or writes a file a quarter larger than DuckDB's. `lead` is the best
 peer's time over mrsql's, so above 1 mrsql is ahead. Peak memory is the process's resident
-set, which for a peer includes its Python host. The exit status is 1 if mrsql failed a workload.
+set, which for a peer includes its Python host. An engine that takes 10 s more than 20 times
+DuckDB's time is stopped, and has failed. The exit status is 1 if mrsql failed a workload.
 """
 
 import argparse
@@ -20,8 +21,9 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import standard
 from peers import ENGINES, Job
-from workloads import WORKLOADS, Workload
+from workloads import DEFAULT_SUITES, WORKLOADS, Workload
 
 HERE = Path(__file__).parent
 TIME_LIMIT_S = 900
@@ -47,7 +49,8 @@ def in_child(*arguments: str) -> str:
 def mrsql_command(binary: str, job: Job) -> list[str]:
     query = job.query(lambda _, path: f"read_lines('{path}')" if path.endswith(".txt") else f"'{path}'")
     memory = ["--memory", f"{job.memory_mb}MiB"] if job.memory_mb else []
-    flags = ["--threads", str(job.threads), "--temp-dir", job.temp, *memory]
+    tables = [f"--table={name}={path}" for name, path in job.tables.items()]
+    flags = ["--threads", str(job.threads), "--temp-dir", job.temp, *memory, *tables]
     if job.piped:
         pipeline = 'exec "${@:3}" < <(cat "$1") > "$2"'
         query = job.query(lambda *_: "read_csv('/dev/stdin')")
@@ -55,20 +58,22 @@ def mrsql_command(binary: str, job: Job) -> list[str]:
     return [binary, *flags, "-c", f"COPY ({query}) TO '{job.out}'"]
 
 
-def run_once(engine: str, job: Job, binary: str) -> Run:
+def run_once(engine: str, job: Job, binary: str, limit_s: float = TIME_LIMIT_S) -> Run:
     Path(job.out).unlink(missing_ok=True)
     peer_command = [sys.executable, "-B", str(HERE / "peers.py"), engine, json.dumps(asdict(job))]
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         start = time.perf_counter()
         command = mrsql_command(binary, job) if engine == "mrsql" else peer_command
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
-        watchdog = threading.Timer(TIME_LIMIT_S, child.kill)
+        watchdog = threading.Timer(limit_s, child.kill)
         watchdog.start()
         _, status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - start
         watchdog.cancel()
         stdout.seek(0)
         stderr.seek(0)
+        if seconds >= limit_s:
+            return Run(failure=f"stopped after {limit_s:.0f} s")
         if status or not os.path.isfile(job.out):
             return Run(failure=" ".join(stderr.read().split())[-200:] or f"wait status {status}")
         if engine != "mrsql":
@@ -85,41 +90,46 @@ def excess(run: Run, workload: Workload, reference: Run) -> str:
     return ""
 
 
-def input_files(workload: Workload, options: argparse.Namespace) -> dict[str, str]:
-    """The path or glob of each file that the workload names. Any that is missing is written first."""
-    folder = options.data / f"scale-{options.scale:g}"
-    files = {name: str(folder / name) for name in re.findall(r"\{(\w+\.\w+)\}", workload.sql)}
-    for name, path in files.items():
-        if not os.path.exists(path):
-            arguments = f"d.Path({str(folder)!r}), {name!r}, {options.scale}, {options.mrsql!r}"
-            in_child("-c", f"import datasets as d; d.ensure({arguments})")
-        if os.path.isdir(path):
-            files[name] = f"{path}/*{Path(name).suffix}"
-    return files
+def inputs(
+    workload: Workload, folder: Path, scale: float, mrsql: str = "mrsql"
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The paths of a workload's files and of its named tables, written first where they are missing."""
+    files = re.findall(r"\{(\w+\.[\w.]+)\}", workload.sql)
+    for name in [*files, *workload.tables]:
+        if not (folder / name).exists():
+            in_child("-c", f"import datasets as d; d.ensure(d.Path({str(folder)!r}), {name!r}, {scale}, {mrsql!r})")
+    paths = {
+        name: f"{folder / name}/*{Path(name).suffix}" if (folder / name).is_dir() else str(folder / name)
+        for name in files
+    }
+    return paths, {Path(name).stem: str(folder / name) for name in workload.tables}
 
 
 def race(workload: Workload, options: argparse.Namespace) -> dict[str, Run]:
-    files = input_files(workload, options)
-    with tempfile.TemporaryDirectory(dir=options.data) as scratch:
+    folder = options.data / f"scale-{options.scale:g}"
+    files, tables = inputs(workload, folder, options.scale, options.mrsql)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
 
         def job(engine: str, memory_mb: int | None) -> Job:
             os.makedirs(temp := f"{scratch}/{engine}-temp", exist_ok=True)
             sql = workload.spelled.get(engine, workload.sql)
             out = f"{scratch}/{engine}.{workload.output}"
-            return Job(sql, files, out, temp, options.threads, memory_mb, workload.piped)
+            return Job(sql, files, out, temp, options.threads, memory_mb, workload.piped, tables)
 
         # Polars has no memory limit to set.
         peer_memory_mb = None if options.unlimited_peers else workload.memory_mb
         engines = [name for name in options.engines if not (name == "polars" and peer_memory_mb)]
         reference = job("reference", None)
         reference_run = run_once("duckdb", reference, "")
+        if reference_run.failure:
+            sys.exit(f"{workload.name}: DuckDB gives no reference: {reference_run.failure}")
         best: dict[str, Run] = {}
         for _ in range(options.runs):
             for engine in engines:
                 if best.get(engine, Run()).failure:
                     continue
                 this = job(engine, workload.memory_mb if engine == "mrsql" else peer_memory_mb)
-                run = run_once(engine, this, options.mrsql)
+                run = run_once(engine, this, options.mrsql, 10 + 20 * reference_run.seconds)
                 if engine not in best and not run.failure:
                     run.failure = in_child("verify.py", reference.out, this.out, *filter(None, [workload.sorted_by]))
                 if engine == "mrsql" and not run.failure:
@@ -149,8 +159,11 @@ def summarize(results: dict[str, dict[str, Run]]) -> None:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="suites or workloads, such as sort or groupby/q3 (default: all)")
+    suites = ", ".join([*dict.fromkeys(workload.suite for workload in WORKLOADS), *standard.SUITES])
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"The default suites: {', '.join(DEFAULT_SUITES)}.")
+    parser.add_argument(
+        "names", nargs="*", default=DEFAULT_SUITES, help=f"suites ({suites}) or workloads, as groupby/q3"
+    )
     parser.add_argument("--mrsql", default="target/release/mrsql")
     parser.add_argument("--engines", type=lambda text: text.split(","), default=["mrsql", *ENGINES])
     parser.add_argument("--runs", type=int, default=3)
@@ -167,15 +180,15 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    print(f"{'':22}" + "".join(f"{name:>16}" for name in options.engines) + f"{'lead':>7}")
+    print(f"{'':20}" + "".join(f"{name:>16}" for name in options.engines) + f"{'lead':>7}")
     results = {}
-    for workload in WORKLOADS:
-        if options.names and not {workload.name, workload.suite} & set(options.names):
+    for workload in [*WORKLOADS, *standard.workloads(options.names, options.data)]:
+        if not {workload.name, workload.suite} & set(options.names):
             continue
         runs = results[workload.name] = race(workload, options)
         ratio = lead(runs, list(ENGINES))
         cells = "".join(f"{runs.get(name, '-')!s:>16}" for name in options.engines)
-        print(f"{workload.name:22}{cells}{'' if ratio is None else f'{ratio:7.2f}'}", flush=True)
+        print(f"{workload.name:20}{cells}{'' if ratio is None else f'{ratio:7.2f}'}", flush=True)
         for name, run in runs.items():
             if run.failure:
                 print(f"    {name}: {run.failure}", file=sys.stderr)

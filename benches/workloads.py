@@ -15,6 +15,8 @@ class Workload:
     piped: bool = False
     #: The same job for engines whose SQL differs.
     spelled: dict[str, str] = field(default_factory=dict)
+    #: Parquet files that the query knows by their stems, without placeholders.
+    tables: tuple[str, ...] = ()
 
     @property
     def suite(self) -> str:
@@ -25,11 +27,32 @@ def grouped(keys: str, aggregates: str, source: str = "{groups.parquet}") -> str
     return f"SELECT {keys}, {aggregates} FROM {source} GROUP BY {keys}"
 
 
+def visits(name: str, select: str, rest: str = "") -> Workload:
+    return Workload(f"web/{name}", f"SELECT {select} FROM {{visits.parquet}} {rest}")
+
+
+def busiest(name: str, keys: str, more: str = "", where: str = "true") -> Workload:
+    return visits(
+        name, f"{keys}, count(*) AS n{more}", f"WHERE {where} GROUP BY {keys} ORDER BY n DESC, {keys} LIMIT 10"
+    )
+
+
+def running(name: str, window: str, rows: int, memory_mb: int | None = None) -> Workload:
+    sql = f"SELECT count(w) AS n FROM (SELECT {window} AS w FROM (SELECT range AS i FROM range({rows})))"
+    return Workload(f"shapes/{name}", sql, memory_mb=memory_mb)
+
+
 def ordered(column: str, order: str) -> str:
     return f"SELECT {column}, rising FROM {SHAPES} ORDER BY {order}"
 
 
 SHAPES = "{shapes.parquet}"
+POINTS = "(SELECT range * 7919 % 1000000 AS k FROM range(400000))"
+RANGES = "(SELECT range * 100 AS low, range * 100 + 99 AS high FROM range(10000))"
+DOUBLINGS = "".join(
+    f", c{n + 1} AS (SELECT a.g, (a.t + b.t) // 2 AS t FROM c{n} AS a JOIN c{n} AS b USING (g))" for n in range(24)
+)
+DEFAULT_SUITES = ["groupby", "csv", "sort", "spill", "join"]
 ALL_IDS = "id1, id2, id3, id4, id5, id6"
 MEDIANS = "median(v3) AS m, stddev(v3) AS s"
 WORDS = "SELECT word, count(*) AS n FROM (SELECT {split} AS word FROM {source}) GROUP BY word"
@@ -154,6 +177,83 @@ WORKLOADS = [
         " ORDER BY o_totalprice DESC",
         "-o_totalprice",
     ),
+    # The questions of web analytics, on a wide table with long-tailed keys.
+    visits("visitors", "count(DISTINCT visitor_id) AS n"),
+    visits("searches", "count(DISTINCT search) AS n"),
+    visits(
+        "one-visitor",
+        "view_id, url",
+        "WHERE visitor_id = (SELECT max(visitor_id) FROM {visits.parquet} WHERE site = 1)",
+    ),
+    visits("span", "min(seen) AS earliest, max(seen) AS latest, count(*) AS n"),
+    visits("many-sums", ", ".join(f"sum(width + {n}) AS s{n}" for n in range(60))),
+    visits("contains", "count(*) AS n", "WHERE url LIKE '%maps.%'"),
+    visits("first-matches", "*", "WHERE url LIKE '%maps.%' ORDER BY seen, view_id LIMIT 10"),
+    visits(
+        "hosts",
+        "regexp_replace(referrer, '^http://www[.]([^/]+)/.*$', '\\1') AS host, count(*) AS n, min(referrer) AS example",
+        "WHERE referrer <> '' GROUP BY host HAVING count(*) > 20000",
+    ),
+    busiest("regions", "region", ", count(DISTINCT visitor_id) AS visitors, avg(width) AS mean_width"),
+    busiest("devices", "device", ", count(DISTINCT visitor_id) AS visitors", "device <> ''"),
+    busiest("top-visitors", "visitor_id"),
+    busiest("top-searchers", "visitor_id, search"),
+    busiest("top-pages", "url"),
+    busiest("top-views", "view_id, address", ", sum(is_reload) AS reloads, avg(width) AS mean_width"),
+    busiest("one-site", "title", where="site = 301 AND seen >= TIMESTAMP '2025-03-10 00:00:00' AND is_reload = 0"),
+    # Logs, as they arrive.
+    Workload("logs/gzip", grouped("id1", "sum(v1) AS v1", "{groups.csv.gz}")),
+    Workload("logs/json-kinds", grouped("kind", "count(*) AS n, avg(millis) AS mean", "{events.jsonl}")),
+    Workload(
+        "logs/json-nested",
+        "SELECT e.request.path AS path, count(*) AS n FROM {events.jsonl} AS e WHERE e.request.status = 500 GROUP BY path",
+    ),
+    Workload("logs/json-to-parquet", "SELECT id, who, kind, tags, millis FROM {events.jsonl} ORDER BY who", "who"),
+    Workload(
+        "logs/sessions",
+        "SELECT site, sum(CASE WHEN before IS NULL OR seen > before + INTERVAL '30 minutes' THEN 1 ELSE 0 END) AS sessions"
+        " FROM (SELECT site, seen, lag(seen) OVER (PARTITION BY visitor_id ORDER BY seen, view_id) AS before"
+        " FROM {visits.parquet}) AS steps GROUP BY site",
+    ),
+    Workload(
+        "logs/latest",
+        "SELECT visitor_id, seen, url FROM (SELECT visitor_id, seen, url, row_number() OVER"
+        " (PARTITION BY visitor_id ORDER BY seen DESC, view_id) AS place FROM {visits.parquet}) AS ranked WHERE place = 1",
+    ),
+    Workload(
+        "logs/running-total",
+        "SELECT view_id, sum(width) OVER (ORDER BY seen, view_id ROWS UNBOUNDED PRECEDING) AS total FROM {visits.parquet}",
+    ),
+    # Ordinary queries on which the obvious algorithm is quadratic, or worse. They are in DuckDB's dialect.
+    Workload("shapes/range-join", f"SELECT count(*) AS n FROM {POINTS} JOIN {RANGES} ON k BETWEEN low AND high"),
+    Workload("shapes/band-join", f"SELECT count(*) AS n FROM {POINTS} JOIN {RANGES} ON k > low - 5 AND k < low + 5"),
+    Workload(
+        "shapes/like-join",
+        "SELECT count(*) AS n FROM (SELECT 'user' || range || '@example.com' AS s FROM range(100000))"
+        " JOIN (SELECT 'user' || range || '@%' AS p FROM range(300)) ON s LIKE p",
+    ),
+    Workload(
+        "shapes/many-distinct",
+        f"SELECT {', '.join(f'count(DISTINCT (range + {n}) % 1000) AS n{n}' for n in range(100))} FROM range(100000)",
+    ),
+    Workload("shapes/in-list", f"SELECT count(*) AS n FROM range(5000000) WHERE range IN {list(range(0, 6000, 3))}"),
+    Workload(
+        "shapes/recursion",
+        "WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT n + 1 FROM r WHERE n < 10000) SELECT sum(n) AS total FROM r",
+    ),
+    Workload("shapes/cte-chain", f"WITH c0 AS (SELECT range AS g, range AS t FROM range(10)){DOUBLINGS} FROM c24"),
+    Workload(
+        "shapes/list-beside-items",
+        "SELECT sum(x + len(l)) AS total FROM"
+        " (SELECT l, unnest(l) AS x FROM (SELECT list(range) AS l FROM range(1000000) GROUP BY range % 100))",
+    ),
+    Workload(
+        "shapes/list-median",
+        "SELECT sum(list_median(l)) AS total FROM (SELECT list(range) AS l FROM range(500000) GROUP BY range % 100)",
+    ),
+    running("running-median", "median(i * 7919 % 1000003) OVER (ORDER BY i)", 300_000, memory_mb=128),
+    running("running-mode", "mode(i * 7919 % 1000) OVER (ORDER BY i)", 300_000),
+    running("moving-distinct", "sum(DISTINCT i * 7919 % 5000) OVER (ORDER BY i ROWS 2000 PRECEDING)", 300_000),
     # Folders that are sorted by visitor already.
     Workload("sorted/groups", grouped("visitor", "count(*) AS n, sum(cents) AS cents", CLICKS), memory_mb=128),
     Workload("sorted/sessions", SESSIONS, memory_mb=128),
@@ -165,24 +265,24 @@ WORKLOADS = [
     ),
     Workload("sorted/lookup", f"SELECT * FROM {CLICKS} WHERE visitor = 3702"),
     # Other keys, orders and files, to find cliffs beside the paths that the suites above take.
-    Workload("shapes/null-groups", grouped("tag, sparse", "count(*) AS n, max(rising) AS top", SHAPES)),
-    Workload("shapes/zipf-groups", grouped("zipf", "count(*) AS n, sum(amount) AS amount", SHAPES)),
-    Workload("shapes/decimal-groups", grouped("amount", "count(*) AS n", SHAPES)),
-    Workload("shapes/null-sort", ordered("sparse", "sparse NULLS LAST"), "coalesce(sparse, 1 << 30)"),
-    Workload("shapes/float-sort", ordered("reading", "reading"), "reading"),
-    Workload("shapes/decimal-sort", ordered("amount", "amount"), "amount"),
+    Workload("keys/null-groups", grouped("tag, sparse", "count(*) AS n, max(rising) AS top", SHAPES)),
+    Workload("keys/zipf-groups", grouped("zipf", "count(*) AS n, sum(amount) AS amount", SHAPES)),
+    Workload("keys/decimal-groups", grouped("amount", "count(*) AS n", SHAPES)),
+    Workload("keys/null-sort", ordered("sparse", "sparse NULLS LAST"), "coalesce(sparse, 1 << 30)"),
+    Workload("keys/float-sort", ordered("reading", "reading"), "reading"),
+    Workload("keys/decimal-sort", ordered("amount", "amount"), "amount"),
     # The key's digits are hexadecimal, so mirroring them reverses the order; `z` puts a prefix after its extensions.
     Workload(
-        "shapes/text-desc",
+        "keys/text-desc",
         ordered("name", "name DESC"),
         "translate(name, '0123456789abcdef', 'fedcba9876543210') || 'z'",
     ),
-    Workload("shapes/sorted", ordered("name", "rising"), "rising"),
-    Workload("shapes/reversed", ordered("falling", "falling"), "falling"),
-    Workload("shapes/small-parquet", grouped("k", "sum(n) AS n, min(v) AS v", "{shards.parquet}")),
-    Workload("shapes/small-csv", grouped("k", "sum(n) AS n, min(v) AS v", "{shards.csv}")),
-    Workload("shapes/wide-sort", "SELECT * FROM {hundred.parquet} ORDER BY c0", "c0"),
-    Workload("shapes/wide-csv", grouped("c50", "sum(c3) AS c3, avg(c97) AS c97", "{hundred.csv}")),
-    Workload("shapes/quoted-csv", grouped("place", "sum(score) AS score, max(remark) AS remark", "{quoted.csv}")),
-    Workload("shapes/zstd", grouped("id3", "sum(v1) AS v1, avg(v3) AS v3", "{zstd.parquet}")),
+    Workload("keys/sorted", ordered("name", "rising"), "rising"),
+    Workload("keys/reversed", ordered("falling", "falling"), "falling"),
+    Workload("keys/small-parquet", grouped("k", "sum(n) AS n, min(v) AS v", "{shards.parquet}")),
+    Workload("keys/small-csv", grouped("k", "sum(n) AS n, min(v) AS v", "{shards.csv}")),
+    Workload("keys/wide-sort", "SELECT * FROM {hundred.parquet} ORDER BY c0", "c0"),
+    Workload("keys/wide-csv", grouped("c50", "sum(c3) AS c3, avg(c97) AS c97", "{hundred.csv}")),
+    Workload("keys/quoted-csv", grouped("place", "sum(score) AS score, max(remark) AS remark", "{quoted.csv}")),
+    Workload("keys/zstd", grouped("id3", "sum(v1) AS v1, avg(v3) AS v3", "{zstd.parquet}")),
 ]
