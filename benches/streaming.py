@@ -23,14 +23,17 @@ MAPPER, REDUCER = (f"awk -f {shlex.quote(str(SCRIPTS / name))}" for name in ("ma
 BYTE_ORDER = os.environ | {"LC_ALL": "C"}
 
 
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def script(command: str, columns: str) -> str:
+    """What follows a TRANSFORM's values. Without Hive's libraries, Spark must be told of the tabs."""
+    tabs = r"ROW FORMAT DELIMITED FIELDS TERMINATED BY '\t'"
+    literal = command.replace("'", "''")
+    return f"{tabs} USING '{literal}' AS ({columns}) {tabs}"
 
 
 WORKLOAD = Workload(
     "streaming/words",
-    f"""SELECT TRANSFORM (word, one) USING {literal(REDUCER)} AS (word STRING, n BIGINT)
-        FROM (SELECT TRANSFORM (line) USING {literal(MAPPER)} AS (word, one) FROM {{words.txt}} CLUSTER BY word)""",
+    f"""SELECT TRANSFORM (word, one) {script(REDUCER, "word STRING, n BIGINT")}
+        FROM (SELECT TRANSFORM (line) {script(MAPPER, "word, one")} FROM {{words.txt}} CLUSTER BY word)""",
 )
 
 

@@ -19,6 +19,10 @@ use crate::memory::{KIB, MIB};
 const PATIENCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 /// How long a script's background processes may keep its pipes open in silence, once it has ended well.
 const GRACE: Duration = Duration::from_secs(1);
+/// Scripts read and write a few KiB at a time, and waking for each would cost more than the rows do. So after less
+/// than this has moved, a wait starts with a nap, during which the script has a large pipe to work on.
+const TRICKLE_BYTES: usize = 128 * KIB;
+const NAP: Duration = Duration::from_millis(1);
 /// What an error quotes of standard error.
 const TAIL_BYTES: usize = 2 * KIB;
 /// A longer line of it is passed on in parts.
@@ -39,6 +43,9 @@ pub struct Process {
     tail: Vec<u8>,
     /// Since when the script has ended and its pipes have been silent.
     silent_since: Option<Instant>,
+    has_large_pipes: bool,
+    /// Both ways, since the last wait.
+    moved_bytes: usize,
 }
 
 struct Watchdog(Child);
@@ -68,6 +75,14 @@ fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
     }
 }
 
+/// With larger pipes the two processes take turns less often. False if the system refuses.
+fn enlarge(_pipe: BorrowedFd) -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::pipe::fcntl_setpipe_size(_pipe, MIB).is_ok();
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
 pub fn shell(text: &str) -> Command {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", text]);
@@ -87,16 +102,24 @@ impl Process {
             .stderr(Stdio::piped());
         let mut script = command.spawn()?;
         let (input, output, errors) = (script.stdin.take(), script.stdout.take(), script.stderr.take());
-        let (line, tail, silent_since) = Default::default();
-        let process = Self { script, _watchdog: watchdog, input, output, errors, line, tail, silent_since };
+        let (line, tail, silent_since, has_large_pipes, moved_bytes) = Default::default();
+        let mut process = Self {
+            script,
+            _watchdog: watchdog,
+            input,
+            output,
+            errors,
+            line,
+            tail,
+            silent_since,
+            has_large_pipes,
+            moved_bytes,
+        };
         for pipe in process.pipes().into_iter().flatten() {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }
-        // With larger pipes the two processes take turns less often. The system may refuse them.
-        #[cfg(target_os = "linux")]
-        for pipe in process.pipes().into_iter().take(2).flatten() {
-            let _ = rustix::pipe::fcntl_setpipe_size(pipe, MIB);
-        }
+        let has_large_pipes = process.pipes().into_iter().take(2).flatten().all(enlarge);
+        process.has_large_pipes = has_large_pipes;
         Ok(process)
     }
 
@@ -127,7 +150,11 @@ impl Process {
                 self.close_input();
                 Ok(0)
             }
-            written => Ok(written.transpose()?.flatten().unwrap_or(0)),
+            written => {
+                let written = written.transpose()?.flatten().unwrap_or(0);
+                self.moved_bytes += written;
+                Ok(written)
+            }
         }
     }
 
@@ -136,11 +163,15 @@ impl Process {
         let read = self.output.as_mut().map(|output| unless_blocked(output.read(room))).transpose()?.flatten();
         self.output.take_if(|_| read == Some(0));
         self.silent_since.take_if(|_| read.is_some());
+        self.moved_bytes += read.unwrap_or(0);
         Ok(read.unwrap_or(0))
     }
 
     /// Waits a moment for a pipe to be ready, and serves standard error. False if no other pipe is ready.
     pub fn wait(&mut self, context: &Context) -> io::Result<bool> {
+        if (1..TRICKLE_BYTES).contains(&std::mem::take(&mut self.moved_bytes)) && self.has_large_pipes {
+            std::thread::sleep(NAP);
+        }
         let wanted = self.pipes().into_iter().zip([PollFlags::OUT, PollFlags::IN, PollFlags::IN]);
         let mut pipes: Vec<_> =
             wanted.filter_map(|(pipe, flags)| Some(PollFd::from_borrowed_fd(pipe?, flags))).collect();
