@@ -75,6 +75,9 @@ pub fn last_query(parser: &mut Parser) -> Result<Box<ast::Query>> {
 /// Refuses the form that `start` and the next word begin.
 pub fn refuse_next(parser: &Parser, start: &str) -> Error {
     let next = parser.peek_token_ref();
+    if next.token == Token::EOF {
+        return super::dialect::syntax_error(format!("the statement ends after {start}"));
+    }
     Error::unsupported(format!("{start} {}", next.token.to_string().to_uppercase())).near(next.span.start)
 }
 

@@ -14,7 +14,8 @@ use crate::sql::token_tree::{Group, Tree, fill};
 
 /// After one of these, `map < a` compares a column.
 const BEFORE_OPERAND: &str = "select distinct all not by and or where on when then else case having qualify like ilike \
-    between from in to glob escape zone if for limit offset using div rlike regexp";
+    between from in to glob escape zone if for limit offset using div rlike regexp both leading trailing placing interval \
+    rows range groups assert default";
 
 /// Works on the trees between two brackets, and not on those further in.
 pub fn respell_types(trees: Vec<Tree>) -> Result<Vec<Tree>> {
