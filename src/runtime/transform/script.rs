@@ -71,8 +71,7 @@ impl<'a> ScriptStep<'a> {
         }
         command.envs(self.command.environment.iter().cloned());
         if !self.command.files.is_empty() {
-            let folder =
-                self.folder.as_ref().map_or_else(std::env::current_dir, |folder| std::path::absolute(folder))?;
+            let folder = self.folder.as_ref().map_or_else(std::env::current_dir, std::path::absolute)?;
             let mut path = std::env::var_os("PATH").unwrap_or_default();
             path.extend([":".as_ref(), folder.as_os_str()]);
             command.current_dir(folder).env("PATH", path);
