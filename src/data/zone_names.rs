@@ -8,8 +8,19 @@ use crate::error::{Error, Result};
 const ALIASES: [(&str, &str); 4] =
     [("PST", "America/Los_Angeles"), ("CST", "America/Chicago"), ("JST", "Asia/Tokyo"), ("IST", "Asia/Kolkata")];
 
-/// By its IANA name, in any case.
+/// The whole hours east of UTC that a name such as `UTC+3` or `GMT-05:00` gives.
+fn hours_east(name: &str) -> Option<i8> {
+    let (start, offset) = name.split_at_checked(3)?;
+    let has_offset = ["UTC", "GMT"].iter().any(|utc| utc.eq_ignore_ascii_case(start)) && offset.starts_with(['+', '-']);
+    offset.strip_suffix(":00").unwrap_or(offset).parse().ok().filter(|_| has_offset)
+}
+
+/// By its IANA name, in any case, or by its hours from UTC.
 pub fn find(name: &str) -> Option<TimeZone> {
+    if let Some(hours) = hours_east(name).filter(|&hours| hours != 0) {
+        // IANA counts these hours to the west.
+        return find(&format!("Etc/GMT{:+}", -i16::from(hours)));
+    }
     let name = ALIASES.iter().find(|alias| alias.0.eq_ignore_ascii_case(name)).map_or(name, |alias| alias.1);
     TimeZone::get(name).ok().filter(|zone| !zone.is_unknown())
 }

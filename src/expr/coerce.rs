@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 
-use super::collation::{collation_key, shared_collation};
+use super::collation::{collation_key, key_rows, shared_collation};
 use super::statement::in_session_zone;
 use super::tree::{Comparison, Expr};
 use super::word::{Exact, is_integer};
@@ -106,25 +106,15 @@ fn common_fields(left: &Fields, right: &Fields, merge_types: Merge) -> Option<Fi
     shared.chain(added.map(|b| Some(b.clone()))).collect()
 }
 
-/// The items of a row value such as `(a, b)`.
-fn row_items(expr: &Expr) -> Option<&[Expr]> {
-    match expr {
-        Expr::Call { name, args, data_type: DataType::Struct(fields) } if name == "row" && is_tuple(fields) => {
-            Some(args)
-        }
-        _ => None,
-    }
-}
-
 /// Whether it is a text literal, or a row value with one in it.
 fn adapts_text(expr: &Expr) -> bool {
-    expr.as_text().is_some() || row_items(expr).is_some_and(|items| items.iter().any(adapts_text))
+    expr.as_text().is_some() || expr.row_items().is_some_and(|items| items.iter().any(adapts_text))
 }
 
 /// The type of `expr` where it meets a value of type `other`.
 pub(super) fn adapted(expr: &Expr, other: &DataType) -> DataType {
     let own = expr.data_type();
-    if let (Some(items), DataType::Struct(others)) = (row_items(expr), other)
+    if let (Some(items), DataType::Struct(others)) = (expr.row_items(), other)
         && items.len() == others.len()
     {
         let adapt = |(item, other): (&Expr, &Arc<Field>)| {
@@ -192,7 +182,8 @@ pub fn comparable(left: Expr, right: Expr) -> Result<(Expr, Expr)> {
     sides(left, right, equality_type)
 }
 
-pub fn compare(op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
+pub fn compare(op: Comparison, mut left: Expr, mut right: Expr) -> Result<Expr> {
+    key_rows(vec![&mut left, &mut right])?;
     let orders = op.mirrored() != op;
     let (left, right) = sides(left, right, if orders { common_type } else { equality_type })?;
     let collation = shared_collation([&left, &right])?;
@@ -201,7 +192,8 @@ pub fn compare(op: Comparison, left: Expr, right: Expr) -> Result<Expr> {
 }
 
 /// `input IN (items)`, whether or not the items are constant.
-pub fn in_list(input: Expr, items: Vec<Expr>) -> Result<Expr> {
+pub fn in_list(mut input: Expr, mut items: Vec<Expr>) -> Result<Expr> {
+    key_rows([&mut input].into_iter().chain(&mut items).collect())?;
     let to = meet(&[&input].into_iter().chain(&items).collect::<Vec<_>>(), equality_type).map_err(incomparable)?;
     let to = types::without_json(&to);
     let collation = shared_collation([&input].into_iter().chain(&items))?;

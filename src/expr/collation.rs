@@ -85,3 +85,18 @@ pub fn own_key(value: Expr) -> Expr {
     let collation = collation_of(&value).map(String::from);
     collation_key(value, collation.as_deref())
 }
+
+/// Puts keys in place of the collated items of row values that are compared with each other.
+pub fn key_rows(rows: Vec<&mut Expr>) -> Result<()> {
+    let widths = rows.iter().map(|row| row.row_items().map_or(0, <[Expr]>::len));
+    let mut columns: Vec<Vec<&mut Expr>> = (0..widths.min().unwrap_or(0)).map(|_| Vec::new()).collect();
+    for row in rows.into_iter().filter(|row| row.row_items().is_some()) {
+        columns.iter_mut().zip(row.children_mut()).for_each(|(column, item)| column.push(item));
+    }
+    for items in columns {
+        if let Some(collation) = shared_collation(items.iter().map(|item| &**item))? {
+            items.into_iter().for_each(|item| *item = collation_key(item.clone(), Some(&collation)));
+        }
+    }
+    Ok(())
+}

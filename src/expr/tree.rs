@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 use super::custom::CustomFunction;
-use crate::data::types::TEXT;
+use crate::data::types::{TEXT, is_tuple};
 use crate::data::{Order, Scalar, Value};
 
 /// An expression whose types all agree: every conversion is an explicit [`Expr::Cast`].
@@ -190,6 +190,16 @@ impl Expr {
 
     pub(super) fn as_text(&self) -> Option<&str> {
         if let Self::Literal(Scalar { value: Value::Text(text), data_type: TEXT }) = self { Some(text) } else { None }
+    }
+
+    /// The items of a row value such as `(a, b)`.
+    pub(super) fn row_items(&self) -> Option<&[Expr]> {
+        match self {
+            Self::Call { name, args, data_type: DataType::Struct(fields) } if name == "row" && is_tuple(fields) => {
+                Some(args)
+            }
+            _ => None,
+        }
     }
 
     /// Calls `visit` with each column that is read, repeats included.

@@ -278,7 +278,9 @@ impl<'a> Binder<'a> {
 
     /// `column`, `table.column`, or either followed by fields of a struct.
     pub fn named_value(&mut self, path: &[Ident]) -> Result<Expr> {
+        let is = |name: &Ident, word: &str| name.value.eq_ignore_ascii_case(word) && !self.is_table(name);
         let path = match path {
+            [catalog, schema, rest @ ..] if rest.len() > 1 && is(catalog, "memory") && is(schema, "main") => rest,
             [schema, rest @ ..]
                 if rest.len() > 1 && schema.value.eq_ignore_ascii_case("main") && self.is_table(&rest[0]) =>
             {
@@ -308,6 +310,14 @@ impl<'a> Binder<'a> {
             }
             frame.check_allowed(&value).near(&path[0])?;
             return path[used..].iter().try_fold(value, scope::field_of);
+        }
+        if let ([first, name, rest @ ..], Some(frame)) = (path, self.frames.last())
+            && first.value.eq_ignore_ascii_case("alias")
+            && let Some(item) = frame.aliases.iter().rfind(|item| item.is_named(None, &name.value))
+        {
+            let value = frame.check_allowed(&item.expr).map(|()| item.expr.clone()).near(name)?;
+            self.spend(plan::size(&value))?;
+            return rest.iter().try_fold(value, scope::field_of);
         }
         let fields = || self.frames.iter().rev().flat_map(|frame| frame.fields.iter().chain(&frame.aliases));
         Err(match path {

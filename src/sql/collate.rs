@@ -5,7 +5,7 @@ use sqlparser::ast::{ObjectName, ObjectNamePart};
 use super::scope::Field;
 use crate::aggregate::{Formula, formula};
 use crate::error::{Error, Result};
-use crate::expr::{Expr, collate, collation_of, own_key};
+use crate::expr::{Expr, collate, own_key, unmarked};
 
 pub fn bind(text: Expr, name: &ObjectName) -> Result<Expr> {
     let parts = name.0.iter().filter_map(ObjectNamePart::as_ident).map(|part| part.value.as_str());
@@ -25,7 +25,7 @@ pub fn distinct(is_distinct: bool, on: Vec<Expr>, items: &[Field]) -> (bool, Vec
 pub fn aggregate(name: &str, mut args: Vec<Expr>, is_distinct: bool) -> Result<Formula> {
     use crate::aggregate::AggregateFunction::*;
     let plain = formula(name, args.clone())?;
-    if args.iter().all(|arg| collation_of(arg).is_none()) {
+    if args.iter().all(|arg| own_key(arg.clone()) == unmarked(arg.clone())) {
         return Ok(plain);
     }
     match (&plain.calls[0].function, name) {
@@ -42,7 +42,7 @@ pub fn aggregate(name: &str, mut args: Vec<Expr>, is_distinct: bool) -> Result<F
         _ => {
             let distinct = if is_distinct { " with DISTINCT" } else { "" };
             Err(Error::unsupported(format!("a collation in {name}{distinct}"))
-                .with_hint("give it lower(…) of the text"))
+                .with_hint("give it lower(text) COLLATE \"binary\""))
         }
     }
 }

@@ -69,6 +69,11 @@ impl Binder<'_> {
                 if position_of(&fields, &name.value).is_some() {
                     return Err(Error::invalid(format!("the column {name} is declared twice")).near(&name));
                 }
+                super::location::refuse([(
+                    parser.peek_one_of_keywords(&[AS, GENERATED]).is_some(),
+                    "a generated column",
+                )])
+                .near(&name)?;
                 let data_type = type_names::bind(&parser.parse_data_type()?).near(&name)?;
                 fields.push(self.fresh_field(&name.value, data_type));
                 rules.columns.push(ColumnRule::default());

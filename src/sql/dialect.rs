@@ -44,7 +44,7 @@ impl Dialect for Grammar {
         supports_aggregate_order_by_with_empty_args supports_array_typedef_with_brackets
         supports_bitwise_shift_operators supports_comma_separated_trim supports_comparison_in_between_low_bound
         supports_cte_materialization supports_dictionary_syntax supports_filter_during_aggregation
-        supports_group_by_expr supports_lambda_keyword_syntax supports_map_typedef_with_parentheses
+        supports_group_by_expr supports_in_empty_list supports_lambda_keyword_syntax supports_map_typedef_with_parentheses
         supports_named_fn_args_with_assignment_operator supports_nested_comments supports_notnull_operator
         supports_prewhere supports_numeric_literal_underscores supports_order_by_all supports_select_item_multi_column_alias supports_select_wildcard_exclude
         supports_select_wildcard_ilike supports_select_wildcard_rename supports_select_wildcard_replace
@@ -102,6 +102,7 @@ impl Dialect for Grammar {
             Token::StringConcat | Token::CaretAt | Token::Tilde | Token::ExclamationMarkTilde | Token::DoubleTilde => {
                 OTHER_OPERATOR
             }
+            Token::CustomBinaryOperator(_) => OTHER_OPERATOR,
             Token::Colon => 0,
             Token::Word(word) if word.keyword == Keyword::COLLATE => TIME_ZONE + 1,
             Token::Word(word) if word.keyword == Keyword::DIV && hive::is_div(parser) => {

@@ -131,6 +131,10 @@ impl Binder<'_> {
         };
         for value in positional {
             let field = match value {
+                ast::Expr::Function(call) if name_of(call)? == super::desugar::UNPACKED => {
+                    fields.extend(self.picked_columns(call)?.0.into_iter().map(|field| (field.name, field.expr)));
+                    continue;
+                }
                 ast::Expr::Identifier(field) => field,
                 ast::Expr::CompoundIdentifier(path) => &path[path.len() - 1],
                 _ => return Err(Error::invalid("write each field as name := value").near(value)),

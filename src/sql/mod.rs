@@ -46,6 +46,7 @@ mod scope;
 mod select;
 mod set_operation;
 mod setting;
+mod shorthand;
 mod split;
 mod star;
 mod statement;
@@ -57,6 +58,7 @@ mod title;
 mod token_tree;
 mod tokens;
 mod transform;
+mod unsupported;
 mod window;
 mod with;
 

@@ -70,6 +70,20 @@ fn with_alias(item: &SelectItem) -> Option<(&ast::Expr, Option<&str>)> {
     }
 }
 
+/// An item of `UNPIVOT`, in which a text names a column.
+fn column_item(written: &ast::Expr, alias: Option<&str>) -> SelectItem {
+    let expr = match written {
+        ast::Expr::Value(text) if let ast::Value::SingleQuotedString(name) = &text.value => {
+            ast::Expr::Identifier(ast::Ident::with_span(text.span, name))
+        }
+        _ => written.clone(),
+    };
+    match alias {
+        Some(alias) => SelectItem::ExprWithAlias { expr, alias: alias.into() },
+        None => SelectItem::UnnamedExpr(expr),
+    }
+}
+
 /// The names of the columns that `UNPIVOT` makes.
 fn new_names<'a>(written: impl IntoIterator<Item = Option<&'a ast::Expr>>) -> Result<Vec<String>> {
     let name = |written: Option<&ast::Expr>| match written {
@@ -100,13 +114,6 @@ fn projection(query: &ast::Query) -> Result<&[SelectItem]> {
 
 fn listed(items: &[SelectItem]) -> String {
     items.iter().map(SelectItem::to_string).collect::<Vec<_>>().join(", ")
-}
-
-fn as_item(ExprWithAlias { expr, alias }: &ExprWithAlias) -> SelectItem {
-    alias.clone().map_or_else(
-        || SelectItem::UnnamedExpr(expr.clone()),
-        |alias| SelectItem::ExprWithAlias { expr: expr.clone(), alias },
-    )
 }
 
 impl Binder<'_> {
@@ -141,12 +148,15 @@ impl Binder<'_> {
                 let table = self.table(table)?;
                 self.pivot(table, items_of(on)?, items_of(using)?, items_of(group_by)?)
             }
-            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias: _ } => {
-                let (table, on) = (self.table(table)?, columns.iter().map(as_item).collect::<Vec<_>>());
+            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias: _ }
+                if let [ExprWithAlias { expr: list @ ast::Expr::Subquery(_), .. }] = &columns[..] =>
+            {
+                let (table, on) = (self.table(table)?, items_of(list)?);
                 let keeps_nulls = *null_inclusion == Some(ast::NullInclusion::IncludeNulls);
-                self.unpivot(table, &on, &name.value, &new_names([Some(value)])?, keeps_nulls)
+                self.unpivot(table, on, &name.value, &new_names([Some(value)])?, keeps_nulls)
             }
-            _ => Err(Error::unsupported("DEFAULT ON NULL")),
+            TableFactor::Pivot { .. } => Err(Error::unsupported("DEFAULT ON NULL")),
+            _ => Err(Error::invalid("UNPIVOT takes (value FOR name IN (columns))")),
         }
     }
 
@@ -288,11 +298,13 @@ impl Binder<'_> {
             for item in on {
                 if let Some((ast::Expr::Tuple(columns), alias)) = with_alias(item) {
                     let columns =
-                        binder.items(&columns.iter().cloned().map(SelectItem::UnnamedExpr).collect::<Vec<_>>())?;
+                        binder.items(&columns.iter().map(|column| column_item(column, None)).collect::<Vec<_>>())?;
                     let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
                     sets.push((alias.map_or_else(|| names.join("_"), String::from), columns));
                 } else {
-                    let columns = binder.items(std::slice::from_ref(item))?;
+                    let item =
+                        with_alias(item).map_or_else(|| item.clone(), |(column, alias)| column_item(column, alias));
+                    let columns = binder.items(&[item])?;
                     sets.extend(columns.into_iter().map(|column| (column.name.clone(), vec![column])));
                 }
             }

@@ -8,6 +8,7 @@
 //! | `POSITIONAL JOIN` | `GLOBAL CROSS JOIN` |
 //! | `x -> f(x)`, `(x, i) -> f(x, i)` | `lambda x: f(x)`, `lambda x, i: f(x, i)` |
 //! | `t PIVOT (… FOR … GROUP BY …)` | one aggregate, whose arguments are the three lists |
+//! | `t UNPIVOT (… FOR … IN (columns))` | a `SELECT` of the columns |
 
 use sqlparser::tokenizer::{Span, Token};
 
@@ -40,6 +41,8 @@ pub fn rewrite(trees: Vec<Tree>) -> Result<Vec<Tree>> {
                 arrow_lambda(&mut group.inside, is_method || follows("columns"));
             } else if follows("pivot") {
                 pivot_lists(&mut group.inside, span);
+            } else if follows("unpivot") || follows("nulls") && out.len() > 2 && out[out.len() - 3].is("unpivot") {
+                unpivot_list(&mut group.inside, span);
             } else if let Some(treatment) = null_treatment(&mut group.inside) {
                 out.push(tree);
                 let filter_length = if starts_with(ahead, &["filter", "("]) { 2 } else { 0 };
@@ -155,6 +158,15 @@ fn pivot_lists(inside: &mut Vec<Tree>, span: Span) {
     };
     let lists = [pivot_keys(on), inside[..start].to_vec(), group_by];
     *inside = fill("lists ( ( SELECT ? ) , ( SELECT ? ) , ? ) FOR NULL IN ( NULL )", span, lists);
+}
+
+/// Makes a `SELECT` of the list in `value FOR name IN (columns)`, which may then have `*`.
+fn unpivot_list(inside: &mut Vec<Tree>, span: Span) {
+    let [value, word, name, is_in, list] = &inside[..] else { return };
+    if word.is("for") && is_in.is("in") && list.is("(") {
+        let name = if name.is("(") { name.inside().to_vec() } else { vec![name.clone()] };
+        *inside = fill("? FOR ? IN ( ( SELECT ? ) )", span, [vec![value.clone()], name, list.inside().to_vec()]);
+    }
 }
 
 /// Makes a `SELECT` of each list in `key IN (values), …`, so that a value can have an alias.

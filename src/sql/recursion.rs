@@ -44,14 +44,18 @@ pub struct Progress {
 impl Binder<'_> {
     /// A named query under `RECURSIVE`, whether or not it reads itself.
     pub fn recursive_query(&mut self, name: &str, names: &[String], query: &ast::Query) -> Result<Bound> {
-        let is_bare =
-            query.with.is_none() && query.order_by.is_none() && query.limit_clause.is_none() && query.fetch.is_none();
+        let is_bare = query.order_by.is_none() && query.limit_clause.is_none() && query.fetch.is_none();
         let (start, quantifier, step) = match &*query.body {
+            SetExpr::Query(inner) if is_bare && query.with.is_none() => {
+                return self.recursive_query(name, names, inner);
+            }
             SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right } if is_bare => {
                 (left, *set_quantifier, right)
             }
             _ => return self.query(query),
         };
+        let known = self.named_queries.len();
+        query.with.iter().try_for_each(|with| self.define_queries(with))?;
         let first = self.body(start)?.renamed(names)?;
         let first = self.storable(first);
         let columns: Vec<_> =
@@ -59,6 +63,7 @@ impl Binder<'_> {
         let table =
             |rows: &Spool| -> Arc<dyn Table> { Arc::new(SessionTable::new(name, columns.clone(), rows.clone())) };
         if !self.step(step, table(&Spool::new(self.context, 0)))?.1 {
+            self.named_queries.truncate(known);
             return self.query(query);
         }
         let keeps_all = match quantifier {

@@ -10,7 +10,9 @@ use super::limits;
 use super::literal::{self, text};
 use super::location::{Locate, refuse};
 use super::scope::field_of;
+use super::shorthand::OPEN_END;
 use super::syntax::{self, chain};
+use super::token_tree::INTERNAL;
 use crate::data::Value;
 use crate::error::{Error, Result};
 use crate::expr::{self, Comparison, Expr, call};
@@ -225,6 +227,9 @@ impl Binder<'_> {
     fn is_in(&mut self, value: &ast::Expr, target: &InTarget) -> Result<Expr> {
         match target {
             InTarget::Subquery(query) => self.any_row(value, Comparison::Equal, query),
+            InTarget::List(items) if items.is_empty() => {
+                Ok(crate::plan::only_if(not(is_null(self.expr(value)?)), truth(false)))
+            }
             InTarget::List(items) => {
                 let (value, items) = (self.expr(value)?, self.exprs(items)?);
                 let copies = items.iter().filter(|item| !item.is_constant()).count();
@@ -314,9 +319,12 @@ impl Binder<'_> {
                     let is_backward = stride
                         .iter()
                         .any(|step| matches!(step.constant().map(|step| step.value), Ok(Value::Integer(..0))));
+                    let is_open = |end: &&ast::Expr| matches!(end, ast::Expr::Identifier(name) if name.quote_style == Some(INTERNAL) && name.value == OPEN_END);
+                    let (lower_bound, upper_bound) =
+                        (lower_bound.as_ref(), upper_bound.as_ref().filter(|end| !is_open(end)));
                     let (first, last) = if is_backward { (-1, 1) } else { (1, -1) };
                     let mut bound =
-                        |written: &Option<_>, edge| written.as_ref().map_or(Ok(bigint(edge)), |bound| self.expr(bound));
+                        |written: Option<_>, edge| written.map_or(Ok(bigint(edge)), |bound| self.expr(bound));
                     call(
                         "list_slice",
                         [vec![value, bound(lower_bound, first)?, bound(upper_bound, last)?], stride].concat(),
@@ -342,6 +350,10 @@ fn binary(left: Expr, op: &BinaryOperator, right: Expr) -> Result<Expr> {
         Glob => "~~~",
         Spaceship => return super::hive::null_safe_equal(left, right),
         MyIntegerDivide => return super::hive::integer_divide(left, right),
+        PGRegexIMatch | PGRegexNotIMatch => {
+            return Ok(negated_if(*op == PGRegexNotIMatch, call("regexp_full_match", vec![left, right, text("i")])?));
+        }
+        Custom(symbol) if symbol == "<->" => "list_distance",
         ArrowAt => return call("list_has_all", vec![right, left]),
         _ => &symbol,
     };

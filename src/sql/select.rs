@@ -72,7 +72,10 @@ impl Binder<'_> {
         let qualify = self.predicate(select.qualify.as_ref(), Clause { unnest: false, ..Clause::full("QUALIFY") })?;
         let order_clauses = if has_script { OrderClauses::None } else { self.order_clauses(select, order_by, &items)? };
         let distinct_on = match &select.distinct {
-            Some(Distinct::On(keys)) => keys.iter().map(|key| self.item_or_expr(key, &items)).collect::<Result<_>>()?,
+            Some(Distinct::On(keys)) => {
+                let expand = |key| self.for_each_expansion(|binder| binder.item_or_expr(key, &items));
+                keys.iter().map(expand).collect::<Result<Vec<_>>>()?.into_iter().flatten().map(|key| key.1).collect()
+            }
             _ => Vec::new(),
         };
         if !self.frame().aggregates.is_empty() || !self.frame().groupings.is_empty() {

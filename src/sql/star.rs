@@ -194,7 +194,7 @@ impl Binder<'_> {
             Some(ast::RenameSelectItem::Multiple(pairs)) => pairs,
             None => &[],
         };
-        let positions = renamed.iter().map(|pair| scope::require(&fields, &pair.ident)).collect::<Result<Vec<_>>>()?;
+        let positions = renamed.iter().map(|pair| renamed_column(&fields, &pair.ident)).collect::<Result<Vec<_>>>()?;
         positions.into_iter().zip(renamed).for_each(|(at, pair)| fields[at].name.clone_from(&pair.alias.value));
         self.spend(fields.len())?;
         let uses = &mut self.frame().uses;
@@ -222,6 +222,15 @@ impl Binder<'_> {
             _ => Err(self.no_table_in_from(&path[0]).near(of.location())),
         }
     }
+}
+
+/// Where the column is that `RENAME` names, which [`super::shorthand`] may have joined to its table's name.
+fn renamed_column(fields: &[Field], written: &Ident) -> Result<usize> {
+    let Some((table, name)) = written.value.split_once(super::shorthand::QUALIFIER) else {
+        return scope::require(fields, written);
+    };
+    let name = Ident::with_span(written.span, name);
+    scope::find(fields, Some(&Ident::new(table)), &name)?.ok_or_else(|| scope::no_column(&name, fields))
 }
 
 /// A struct's members, and theirs in turn, to this depth.

@@ -103,7 +103,7 @@ pub fn bind(text: &str, catalog: &Catalog, context: &Context, run: &Run) -> Resu
     crate::expr::begin_statement(crate::expr::Zone::named(&context.settings.time_zone)?);
     let mut binder = Binder::new(catalog, context, run);
     binder.is_only_planned = context.is_checking();
-    binder.statement(&mut dialect::parser(tokenize(text)?))
+    binder.statement(&mut dialect::parser(tokenize(text)?)).map_err(|error| super::unsupported::by_name(error, text))
 }
 
 impl Binder<'_> {

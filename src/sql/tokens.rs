@@ -10,6 +10,7 @@ use super::dialect::{Grammar, syntax_error};
 use super::hive::respell;
 use super::limits;
 use super::location::Locate;
+use super::shorthand::spell_out;
 use super::split::spans;
 use super::token_tree::{Group, Tree};
 use crate::error::Result;
@@ -48,7 +49,7 @@ fn nest(tokens: &mut impl Iterator<Item = TokenWithSpan>, depth: usize) -> Resul
 }
 
 fn flatten(trees: Vec<Tree>, is_statement: bool, out: &mut Vec<TokenWithSpan>) -> Result<()> {
-    let trees = super::query_forms::rewrite(respell(trees, is_statement)?)?;
+    let trees = super::query_forms::rewrite(spell_out(respell(trees, is_statement)?, is_statement))?;
     for Tree { token, group } in order_clauses(desugar(trees, is_statement)?, is_statement) {
         out.push(token);
         if let Some(Group { inside, close }) = group.map(|group| *group) {

@@ -43,6 +43,7 @@ pub fn open(
     let given: Vec<_> =
         given.iter().filter(|option| !is_guessed || format == Format::Csv || option.0 != "header").cloned().collect();
     let mut options = Options::parse(format, &given, manifest.as_ref())?;
+    options.spelling.time_zone.clone_from(&context.settings.time_zone);
     if format == Format::Csv
         && options.detects
         && let Some(delimiter) = hadoop::delimiter(&inputs, &Opening { options: &options, lessons, context })?

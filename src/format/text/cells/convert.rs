@@ -78,7 +78,10 @@ impl Reading {
         let is_common = matches!(self.dates, Dates::Common(_));
         let any_moment = |text: &[u8], has_zone: bool| {
             let moment = moment(text).or_else(|| parse::timestamp(text).map(Moment::from))?;
-            Some(if has_zone || !is_common { moment } else { moment.local() })
+            match has_zone {
+                true => moment.in_zone(&formats.zone),
+                false => Some(if is_common { moment.local() } else { moment }),
+            }
         };
         let drops_nanos = self.drops_nanos();
         let converted = match &self.data_type {
@@ -146,17 +149,17 @@ impl Reading {
             DataType::Time64(_) => {
                 pass.primitive::<Time64MicrosecondType>(self.data_type.clone(), pass.all(), time_of_day, &parse::time)
             }
-            DataType::Timestamp(TimeUnit::Nanosecond, _) => pass.primitive::<TimestampNanosecondType>(
+            DataType::Timestamp(TimeUnit::Nanosecond, zone) => pass.primitive::<TimestampNanosecondType>(
                 self.data_type.clone(),
                 pass.all(),
-                |text| moment(text).filter(|moment| !moment.has_zone)?.all_nanos(),
-                &|text| any_moment(text, false)?.all_nanos(),
+                |text| moment(text).filter(|moment| moment.has_zone == zone.is_some())?.all_nanos(),
+                &|text| any_moment(text, zone.is_some())?.all_nanos(),
             ),
             DataType::Timestamp(_, zone) => pass.primitive::<TimestampMicrosecondType>(
                 self.data_type.clone(),
                 pass.all(),
                 |text| {
-                    let fits = |it: &Moment| (it.nanos == 0 || drops_nanos) && (zone.is_some() || !it.has_zone);
+                    let fits = |it: &Moment| (it.nanos == 0 || drops_nanos) && zone.is_some() == it.has_zone;
                     Some(moment(text).filter(fits)?.micros)
                 },
                 &|text| Some(any_moment(text, zone.is_some()).filter(|it| it.nanos == 0 || drops_nanos)?.micros),

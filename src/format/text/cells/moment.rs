@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::expr::calendar::Date;
-use crate::expr::parse;
+use crate::expr::{Zone, parse};
 
 const DAY_MICROS: i64 = 86_400_000_000;
 const MONTHS: [&str; 12] = [
@@ -66,6 +66,12 @@ impl Moment {
     /// The time on the writer's clock, which is what a type without a zone keeps.
     pub fn local(self) -> Self {
         Self { micros: self.micros.saturating_add(i64::from(self.offset) * 1_000_000), offset: 0, ..self }
+    }
+
+    /// The moment itself, which is on the clocks of `zone` unless the writer gave another.
+    #[inline]
+    pub fn in_zone(self, zone: &Zone) -> Option<Self> {
+        if self.has_zone { Some(self) } else { Some(Self { micros: zone.to_moment(self.micros)?, ..self }) }
     }
 
     /// Days since 1970, if it falls on a midnight.

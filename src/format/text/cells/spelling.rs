@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::moment::DayOrder;
 use crate::error::Result;
-use crate::expr::TimeFormat;
+use crate::expr::{TimeFormat, Zone};
 
 /// What, besides nothing, stands for a missing value in a column of numbers, dates or booleans, in any case.
 const MARKERS: [&[u8]; 5] = [b"NA", b"N/A", b"#N/A", b"NULL", b"\\N"];
@@ -26,6 +26,8 @@ pub struct Spelling {
     pub thousands: Option<String>,
     pub date_format: Option<String>,
     pub timestamp_format: Option<String>,
+    /// On whose clocks a TIMESTAMPTZ is that gives no zone of its own.
+    pub time_zone: String,
 }
 
 impl Default for Spelling {
@@ -37,6 +39,7 @@ impl Default for Spelling {
             thousands: None,
             date_format: None,
             timestamp_format: None,
+            time_zone: "UTC".into(),
         }
     }
 }
@@ -48,6 +51,7 @@ pub struct Formats {
     pub(super) timestamp: Option<TimeFormat>,
     /// That of the formats, which then holds for dates that match neither.
     pub(super) day_order: Option<DayOrder>,
+    pub(super) zone: Zone,
 }
 
 impl Formats {
@@ -61,7 +65,7 @@ impl Formats {
                 _ => None,
             }
         });
-        Ok(Self { spelling: spelling.clone(), date, timestamp, day_order })
+        Ok(Self { spelling: spelling.clone(), date, timestamp, day_order, zone: Zone::named(&spelling.time_zone)? })
     }
 
     pub(super) fn is_null(&self, text: &[u8]) -> bool {
