@@ -117,7 +117,7 @@ class Result:
                 or `None`. Several threads may call it at once.
             schema: The columns that it returns, as in `"who VARCHAR, n BIGINT"`, or as an Arrow schema.
         """
-        name, adapter = _functions.name_of(function), _functions.step(function, self._read_path)
+        name, adapter = _functions.name_of(function), self._adapter(function)
         return Result(self._session, self._rows().map(name, _native.Schema(schema), adapter), self._progress)
 
     def map_groups(
@@ -136,7 +136,7 @@ class Result:
             schema: The columns that it returns, as in `"who VARCHAR, n BIGINT"`, or as an Arrow schema.
             order_by: The columns that sort each group, as in `["day", "score DESC NULLS FIRST"]`.
         """
-        name, adapter = _functions.name_of(function), _functions.step(function, self._read_path)
+        name, adapter = _functions.name_of(function), self._adapter(function)
         order = [self._sort_key(key) for key in _listed(order_by or [])]
         relation = self._rows().reduce(name, _listed(keys), order, _native.Schema(schema), adapter)
         return Result(self._session, relation, self._progress)
@@ -191,11 +191,17 @@ class Result:
         for notice in notices:
             warnings.warn(notice, _errors.Warning, stacklevel=1)
 
-    def _read_path(self, path: str) -> Result:
-        answer = self._session.with_path("file", path).run("FROM file", [], lambda _: None, None)
-        if answer.failure is not None:
-            raise answer.failure
-        return Result(self._session, answer.relation, progress=False)
+    def _adapter(self, function: Callable[[pyarrow.Table], object]) -> _functions.Adapter:
+        # A step must not keep the connection's other tables alive.
+        session = self._session.emptied()
+
+        def read_path(path: str) -> Result:
+            answer = session.with_path("file", path).run("FROM file", [], lambda _: None, None)
+            if answer.failure is not None:
+                raise answer.failure
+            return Result(session, answer.relation, progress=False)
+
+        return _functions.step(function, read_path)
 
     def _sort_key(self, key: str) -> tuple[str, bool, bool]:
         """A column's name, whether it descends, and whether its NULLs come first."""

@@ -97,6 +97,11 @@ impl Session {
         Ok(Self(session))
     }
 
+    /// The settings, and no names.
+    fn emptied(&self) -> Self {
+        Self(mrsql::Session::with_settings(self.0.settings()))
+    }
+
     fn with_path(&self, name: &str, path: &str) -> Self {
         self.with(|session| session.register_table(name, path))
     }

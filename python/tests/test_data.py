@@ -3,6 +3,7 @@
 import gc
 import math
 import uuid
+import weakref
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
@@ -233,6 +234,17 @@ def test_a_result_keeps_no_table_that_it_does_not_read(db):
     for turn in range(300):
         db.register("t", db.sql("SELECT $n AS t", {"n": turn}))
     assert db.sql("FROM t").fetchall() == [(299,)]
+
+
+def test_a_table_is_freed_when_nothing_reads_it(db):
+    numbers = np.arange(1000)
+    is_alive = weakref.ref(numbers)
+    db.register("big", {"n": numbers})
+    db.register("step", db.sql("SELECT 1 AS n").map_batches(lambda rows: rows, "n INT"))
+    db.unregister("big")
+    del numbers
+    assert db.sql("FROM step").fetchall() == [(1,)]
+    assert is_alive() is None
 
 
 def test_a_chain_of_results_ends_in_an_error(db):
