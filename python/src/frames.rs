@@ -1,4 +1,4 @@
-//! Batches as data frames can take them: with durations for intervals, and no two fields of one name.
+//! Batches as data frames can take them: with durations for intervals, wide decimals, and distinct names.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -41,6 +41,10 @@ fn adapt_column(column: &ArrayRef) -> Result<ArrayRef> {
             let durations: DurationMicrosecondArray =
                 spans.try_unary(|span| i64::try_from(micros(span)).map_err(too_long))?;
             Arc::new(durations)
+        }
+        // Polars 2.0 would read these as 128 bits each, with no error.
+        &DataType::Decimal64(digits, scale) => {
+            mrsql::arrow::compute::cast(column, &DataType::Decimal128(digits, scale))?
         }
         DataType::List(item) => {
             let (lists, items) = (column.as_list::<i32>(), adapt_column(column.as_list::<i32>().values())?);
