@@ -125,10 +125,15 @@ impl Text<'_> {
     fn analysis(&mut self, stage: &StageProfile, planned: Option<&Stage>) {
         let estimate = match planned.map(|planned| &planned.work) {
             Some(Work::Shuffle(exchange)) => Some(("map output", exchange.expected.rows)),
-            Some(&Work::Join { build, .. }) if let build = self.job.build(build) => Some(match stage.reducers {
-                0 => ("right side", build.expected_right.rows),
-                _ => ("both sides", build.expected_left.rows.saturating_add(build.expected_right.rows)),
-            }),
+            Some(&Work::Join { build, .. }) => {
+                let [left, right] =
+                    [self.job.build(build).expected_left.rows, self.job.build(build).expected_right.rows];
+                Some(if stage.reducers == 0 {
+                    ("right side", right)
+                } else {
+                    ("both sides", left.saturating_add(right))
+                })
+            }
             _ => None,
         };
         if let Some((what, rows)) = estimate {

@@ -70,7 +70,9 @@ fn side_to_group(
     let calls = || aggregates.iter().map(|call| &call.1);
     let above = || keys.iter().map(|key| &key.1).chain(&join.condition);
     // The calls will see rows that the join drops.
-    let is_movable = calls().flat_map(AggregateCall::exprs).all(|expr| !expr.is_volatile() && !expr.can_fail_or_overflow()) && !above().any(Expr::is_volatile);
+    let is_movable =
+        calls().flat_map(AggregateCall::exprs).all(|expr| !expr.is_volatile() && !expr.can_fail_or_overflow())
+            && !above().any(Expr::is_volatile);
     if !is_movable || keys.is_empty() || !matches!(join.kind, JoinKind::Inner | JoinKind::Left) {
         return None;
     }

@@ -115,7 +115,7 @@ mod tests {
             let second = format!(r#"{{"a":{}, "{key}":{}{end}"#, values[2], values[3]);
             if members(&first, &mut |_, _| {}).is_ok() {
                 let skeleton = Skeleton::of(&first, Some);
-                prop_assert!(skeleton.read(&first, |_, _| {}).is_some());
+                prop_assert!(skeleton.read(&first, |_, _| ()).is_some());
                 let (mut taken, mut parsed) = (Vec::new(), Vec::new());
                 if skeleton.read(&second, |_, value| taken.push(value)).is_some() {
                     prop_assert!(members(&second, &mut |_, value| parsed.push(value)).is_ok());
