@@ -18,7 +18,7 @@ use self::format::parquet::encoding::varint;
 use self::format::parquet::snappy::{Compressor, Decompressor, Effort};
 
 // Snappy is no part of the library's API, so its source is compiled in, under the paths that it has there.
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../src/data"]
 mod data {
     pub mod cpu;

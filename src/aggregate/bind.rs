@@ -159,7 +159,7 @@ impl Arguments<'_> {
             (_, Null) | (Approximate, Float32 | DataType::Decimal128(..)) => (Float64, Float64),
             (Continuous, Date32) => (TIMESTAMP, TIMESTAMP),
             (Continuous, _) if input.is_integer() => (input, Float64),
-            (Continuous, &HUGEINT) => (input, Float64),
+            (Continuous, &HUGEINT) if !self.args[0].is_written_as_decimal() => (input, Float64),
             (Approximate, &INTERVAL) => return Err(self.mismatch()),
             _ if input.is_numeric() || input.is_temporal() => (input.clone(), input),
             _ => return Err(self.mismatch()),

@@ -62,7 +62,7 @@ const DIFFERENCES: &str = r"
 | A list of JSON, as text | Has its items in quotes where a list of text would |
 | `approx_top_k`, `reservoir_quantile` | Are exact |
 | `histogram` with bins, `reservoir_quantile` | Take NaN as the greatest number |
-| `median` and `mad` of a `DECIMAL(38, 0)` | Give a DOUBLE, as for `HUGEINT`, which is the same type here |
+| `median` and `mad` of a `DECIMAL(38, 0)` | Give a DOUBLE, as for `HUGEINT`, which is the same type here. After a cast to `DECIMAL(38, 0)`, a median keeps every digit |
 | `avg` of timestamps | Takes an infinite one as the first or last that there is |
 ";
 

@@ -76,7 +76,7 @@ impl Coordinator<'_> {
             }
         }
         let mut receipts = Vec::new();
-        for round in self.declare(&fragments, &Outlet::Parts(folder.ticket()), layout.parts)? {
+        for round in self.declare(&fragments, &Outlet::Parts(folder.ticket().into()), layout.parts)? {
             self.dispatcher.run(round)?;
             let reports = self.dispatcher.rounds[round].reports.iter_mut().flatten();
             receipts.extend(reports.filter_map(|done| done.receipt.take()));

@@ -52,7 +52,7 @@ pub enum Outlet {
     /// Through the exchange's combiner and numbering. Its own `map` is not used.
     Map { exchange: Box<Exchange>, reader: Reader, target: Target },
     /// Into files. Rows with no reducer's number go to the part with the task's.
-    Parts(Ticket),
+    Parts(Box<Ticket>),
 }
 
 /// The stage whose counters a pipeline's reading adds to.

@@ -16,6 +16,17 @@ use crate::data::json::parts;
 use crate::data::types::{self, HUGEINT, TEXT, is_tuple, position_of};
 use crate::error::{Error, Result};
 
+impl Expr {
+    /// Tells a `DECIMAL(38, 0)` from a `HUGEINT`, which is the same type, by a cast that changes nothing.
+    pub fn written_as_decimal(self) -> Self {
+        Self::Cast { input: self.into(), to: types::HUGEINT, or_null: false }
+    }
+
+    pub fn is_written_as_decimal(&self) -> bool {
+        matches!(self, Self::Cast { input, to: types::HUGEINT, .. } if input.data_type() == types::HUGEINT)
+    }
+}
+
 /// `CAST`, or `TRY_CAST` with `or_null`. A literal stays under its cast, and so no longer adapts.
 pub fn cast(input: Expr, to: &DataType, or_null: bool) -> Result<Expr> {
     let from = input.data_type();

@@ -152,7 +152,7 @@ fn long_quotient(number: i128, divisor: i128) -> (i64, f64) {
     while quotient >> 61 == 0 {
         let step = divisor.leading_zeros().min(62);
         (quotient, rest, exponent) =
-            (quotient << step | (rest << step) / divisor, (rest << step) % divisor, exponent - step as i32);
+            ((quotient << step) | ((rest << step) / divisor), (rest << step) % divisor, exponent - step as i32);
     }
     let dropped = 65u32.saturating_sub(quotient.leading_zeros());
     let bits = (quotient >> dropped) as i64 | i64::from(rest != 0 || quotient.trailing_zeros() < dropped);

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::aggregate::{Accumulator, AggregateCall, AggregateFunction};
 use crate::error::Result;
 use crate::expr::Expr;
+use crate::memory::Budget;
 
 /// The map emits the keys, then [`Grouping::inputs`]. The reducer emits the keys, then each call's result.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,8 @@ pub struct Grouping {
     inputs: Vec<Expr>,
     /// `None` without a combiner.
     state_types: Option<Vec<DataType>>,
+    /// The least that a group's states and results take.
+    pub group_bytes: usize,
 }
 
 impl Grouping {
@@ -23,7 +26,14 @@ impl Grouping {
         let accumulator = Accumulator::new(&calls)?;
         let combine = combine && calls.iter().all(|call| Self::obstacle(call).is_none());
         let state_types = combine.then(|| accumulator.state_types());
-        Ok(Self { key_types, calls, inputs: accumulator.inputs().to_vec(), state_types })
+        let types = accumulator.state_types().into_iter().chain(calls.iter().map(|call| call.data_type.clone()));
+        let group_bytes = types.map(|data_type| data_type.primitive_width().unwrap_or(16)).sum();
+        Ok(Self { key_types, calls, inputs: accumulator.inputs().to_vec(), state_types, group_bytes })
+    }
+
+    /// How many rows may become groups in one step. It binds where there are very many calls, as in a `PIVOT`.
+    pub fn step_rows(&self, budget: &Budget) -> usize {
+        (2 * budget.batch_bytes() / self.group_bytes.max(1)).max(16)
     }
 
     /// Why this call cannot have a combiner, as words that follow its text.

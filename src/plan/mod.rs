@@ -15,6 +15,7 @@ mod join_tree;
 mod marks;
 mod narrow;
 mod partial;
+mod pivot;
 mod predicate;
 mod prune;
 mod shared;
@@ -52,6 +53,7 @@ fn rewrite(plan: Plan, wanted: &[ColumnId], names: &mut Names) -> Result<Plan> {
     }
     plan = narrow::narrow_tables(sorts::drop_sorts(prune(plan, wanted), true))?;
     plan = algebra::share_sums(exact::answer_from_statistics(plan), names)?;
+    plan = pivot::group_before_filtering(plan, names)?;
     plan = distinct::rewrite_distinct(partial::group_before_expanding(plan, names)?, names)?;
     plan = marks::rewrite_marks(plan, names)?;
     plan = eager::group_before_joining(join_order::order_joins(plan), names)?;

@@ -24,6 +24,7 @@ use crate::shuffle::{Span, SpanReader};
 /// Each worker gets about this many tasks, if they are not too small, so that none ends long after the others.
 const TASKS_PER_WORKER: usize = 8;
 const LEAST_TASK_BYTES: usize = 2 * MIB;
+const MOST_WIDENING: usize = 3;
 
 struct Reducers<'a> {
     mapped: Arc<Mapped<'a>>,
@@ -200,14 +201,19 @@ impl Reducer<'_> {
         let Reduce::Group(grouping) = &exchange.reduce else {
             return reader.read_sorted(span, sort, &mut |rows| output.push(0, rows, emit));
         };
-        if let Some(_room) = reader.room_for(span) {
+        // Narrow rows may become wide groups, which a hash table would hold all at once.
+        let fits =
+            span.rows * grouping.group_bytes <= metrics.context.budget.operator_bytes().max(MOST_WIDENING * span.bytes);
+        if fits && let Some(_room) = reader.room_for(span) {
             let reducer = match hashing {
                 Some(reducer) => reducer,
                 None => hashing.insert(HashReducer::new(grouping, &metrics.context)?),
             };
             let budget = &metrics.context.budget;
             let mut emit = |groups: Batch| {
-                groups.chunks(4 * budget.batch_rows()).try_for_each(|rows| emit_as(mapped, 0, rows, emit))
+                groups
+                    .chunks((4 * budget.batch_rows()).min(grouping.step_rows(budget)))
+                    .try_for_each(|rows| emit_as(mapped, 0, rows, emit))
             };
             reader.read(span, usize::MAX, &mut |bucket| reducer.reduce(bucket, &mut emit))?;
             // Its buffers must not outlast a lease.

@@ -80,6 +80,12 @@ impl Binder<'_> {
             }
         }
         let order_by = super::order::collated(order_by);
+        if let ("median" | "quantile_cont", [Expr::Column(id, crate::data::types::HUGEINT), ..], []) =
+            (name, &args[..], &order_by[..])
+            && self.decimals.contains(id)
+        {
+            args[0] = args[0].clone().written_as_decimal();
+        }
         let mut formula = match self.catalog.aggregate(name) {
             Some(custom) => Formula::of(aggregate::custom_call(custom, args.clone())?),
             None => super::collate::aggregate(name, args.clone(), parts.is_distinct)?,

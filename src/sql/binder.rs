@@ -44,6 +44,8 @@ pub struct Binder<'a> {
     pub query_levels: usize,
     pub joins: usize,
     pub expanded_nodes: usize,
+    /// The columns that a cast made `DECIMAL(38, 0)`, and that are no `HUGEINT`.
+    pub decimals: HashSet<ColumnId>,
     /// Whether the plan is to be shown, and not run.
     pub is_only_planned: bool,
     pub recursions: super::recursion_limit::Recursions,
@@ -160,6 +162,7 @@ impl<'a> Binder<'a> {
             query_levels: 0,
             joins: 0,
             expanded_nodes: 0,
+            decimals: HashSet::new(),
             is_only_planned: false,
             lists_columns: false,
             recursions: Default::default(),
@@ -237,6 +240,7 @@ impl<'a> Binder<'a> {
                 Expr::Column(id, _) if free.remove(&id) => id,
                 _ => self.names.fresh(&field.name),
             };
+            self.decimals.extend(field.expr.is_written_as_decimal().then_some(id));
             let column = Expr::Column(id, field.expr.data_type());
             let column = Field { collation: field.collation.take(), ..Field::new(&field.name, column) };
             exprs.push((id, std::mem::replace(field, column).expr));

@@ -158,6 +158,7 @@ impl Binder<'_> {
             let column = expr::unify(column).near(&values.rows[0].content[at])?;
             let collation = expr::shared_collation(&column).near(&values.rows[0].content[at])?;
             fields.push(Field { collation, ..self.fresh_field(&format!("col{at}"), column[0].data_type()) });
+            self.decimals.extend(column.iter().any(Expr::is_written_as_decimal).then(|| fields[at].column().0));
             rows.iter_mut().zip(column).for_each(|(row, value)| row.push(value));
         }
         let columns = fields.iter().map(Field::column).collect();

@@ -220,6 +220,7 @@ impl Binder<'_> {
             catalog: &catalog,
             names: std::mem::take(&mut self.names),
             frames: Vec::new(),
+            decimals: Default::default(),
             named_queries: Vec::new(),
             lambdas: Vec::new(),
             macro_call: Default::default(),

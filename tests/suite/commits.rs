@@ -179,7 +179,7 @@ fn random_jobs_and_faults_agree_with_a_model() {
 fn rivals_lose_no_rows_and_a_reader_sees_only_whole_jobs() {
     let (scratch, old) = lake();
     let job = |number: u32| Job {
-        kind: if number % 3 == 0 { Kind::Compact } else { Kind::Append },
+        kind: if number.is_multiple_of(3) { Kind::Compact } else { Kind::Append },
         number,
         days: vec![1, 2],
     };

@@ -34,6 +34,15 @@ fn sort() {
     check_rows("FROM t ORDER BY k", 100_000);
 }
 
+#[test]
+fn groups_of_very_many_aggregates() {
+    let rows = "SELECT range % 12000 AS u, range * 7919 % 601 AS g, 1::DOUBLE AS v FROM range(13000)";
+    for cell in ["sum(v)", "median(v)"] {
+        let sql = format!("SELECT count(coalesce(*COLUMNS(* EXCLUDE (u)))) FROM (PIVOT ({rows}) ON g USING {cell})");
+        check_pipeline(["", "", "cat"], &sql, "12000");
+    }
+}
+
 /// A limit holds threads back, so it takes a larger one for sixteen to run.
 #[test]
 fn sixteen_threads_share_the_limit() {

@@ -32,6 +32,7 @@ pub struct Combiner {
     ids: Vec<u32>,
     limit_bytes: usize,
     batch_rows: usize,
+    step_rows: usize,
     /// The rows in the table, and its rows and groups when the current trial began.
     rows: usize,
     trial_start: (usize, usize),
@@ -51,7 +52,8 @@ impl Combiner {
             accumulator: Accumulator::new(&grouping.calls)?.with_no_empty_groups(),
             ids: Vec::new(),
             limit_bytes,
-            batch_rows: context.budget.batch_rows(),
+            batch_rows: context.budget.batch_rows().min(grouping.step_rows(&context.budget)),
+            step_rows: grouping.step_rows(&context.budget).min(STEP_ROWS),
             rows: 0,
             trial_start: (0, 0),
             returns: 0,
@@ -108,10 +110,10 @@ impl Combiner {
 
 impl Operator for Combiner {
     fn push(&mut self, batch: Batch, emit: &mut Emit) -> Result<()> {
-        if batch.rows <= STEP_ROWS {
+        if batch.rows <= self.step_rows {
             return self.step(&batch, emit);
         }
-        batch.chunks(STEP_ROWS).try_for_each(|batch| self.step(&batch, emit))
+        batch.chunks(self.step_rows).try_for_each(|batch| self.step(&batch, emit))
     }
 
     fn flush(&mut self, emit: &mut Emit) -> Result<()> {

@@ -111,6 +111,10 @@ impl SortedReducer {
 
 impl Operator for SortedReducer {
     fn push(&mut self, batch: Batch, emit: &mut Emit) -> Result<()> {
+        let step_rows = self.grouping.step_rows(&self.context.budget);
+        if batch.rows > step_rows {
+            return batch.chunks(step_rows).try_for_each(|rows| self.push(rows, emit));
+        }
         let mut starts = group_starts(&batch.columns[..self.key_count()], batch.rows);
         if self.continues_open_group(&batch) {
             let mut marks = arrow::array::BooleanBufferBuilder::new(batch.rows);
