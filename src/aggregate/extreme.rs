@@ -38,6 +38,19 @@ impl Best {
     }
 }
 
+/// As `cmp`, a word at a time and with no call. The texts are mostly short, and differ soon.
+#[inline(always)]
+fn compare(left: &[u8], right: &[u8]) -> std::cmp::Ordering {
+    let mut same = 0;
+    for (left, right) in left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0) {
+        if left != right {
+            return u64::from_be_bytes(*left).cmp(&u64::from_be_bytes(*right));
+        }
+        same += 8;
+    }
+    left[same..].iter().cmp(&right[same..])
+}
+
 impl Extreme {
     pub fn new(is_greatest: bool, data_type: DataType) -> Self {
         Self { is_greatest, data_type, bytes: Vec::new(), beaten_bytes: 0 }
@@ -47,7 +60,7 @@ impl Extreme {
     fn offer(&mut self, best: &mut Best, values: &BinaryViewArray, row: usize) {
         let prefix = ((values.views()[row] >> 32) as u32).swap_bytes();
         if best.is_set != 0 {
-            let order = prefix.cmp(&best.prefix).then_with(|| values.value(row).cmp(&self.bytes[best.range()]));
+            let order = prefix.cmp(&best.prefix).then_with(|| compare(values.value(row), &self.bytes[best.range()]));
             if order.is_eq() || order.is_gt() != self.is_greatest {
                 return;
             }

@@ -192,8 +192,12 @@ impl<'a> Coordinator<'a> {
     fn map_tasks(&self, scan: &Scan) -> Result<usize> {
         let (known, context) = (scan.source.statistics(), self.task_context.for_stage());
         let bytes = known.rows.estimate().unwrap_or(0) as f64 * known.row_bytes(0..known.columns.len());
-        let options =
-            ScanOptions { task_bytes: sizing::task_bytes(&context.budget), context, dynamic_filters: Vec::new() };
+        let options = ScanOptions {
+            task_bytes: sizing::task_bytes(&context.budget),
+            context,
+            dynamic_filters: Vec::new(),
+            key_sets: Vec::new(),
+        };
         // Files that cannot be split are a stream, unless each is a small part of a task's share.
         let mut tasks = self.tasks_for(bytes as usize);
         while tasks > 1 {

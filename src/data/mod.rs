@@ -6,6 +6,7 @@ pub mod foreign;
 pub mod hash;
 pub mod json;
 pub mod key;
+mod key_set;
 mod partitioning;
 mod registered;
 mod tasks;
@@ -16,6 +17,7 @@ pub mod views;
 pub mod zone_names;
 
 pub use batch::{Batch, column_bytes, compact, concat, plain};
+pub use key_set::KeySet;
 pub use partitioning::PartitionerKind;
 pub use registered::Registered;
 pub use tasks::{Emit, Operator, Tasks, Worker};

@@ -119,7 +119,7 @@ impl ByText {
             let texts = take(column, &new_rows.into())?;
             let results = new.insert(compute(texts.clone())?);
             let has_learnt = self.learn(texts.as_string_view(), results)?;
-            if !has_learnt && 2 * texts.len() > column.len() {
+            if !has_learnt && 4 * texts.len() > column.len() {
                 self.give_up();
             }
         }

@@ -22,7 +22,6 @@ const LEAST_ROWS_PER_GROUP: f64 = 3.0;
 pub fn group_before_joining(mut plan: Plan, names: &mut Names) -> Result<Plan> {
     let mut results = Vec::new();
     if let Plan::Aggregate { input, keys, aggregates } = &mut plan
-        && std::env::var_os("OLD_EAGER").is_none()
         && let Some(join) = join_under(input)
         && let Some((is_left, kept)) = side_to_group(join, keys, aggregates)
         && let quotients = split_averages(aggregates, names)?

@@ -18,9 +18,7 @@ const ITEMS_PER_LIST: f64 = 8.0;
 const EQUAL_SHARE: f64 = 0.1;
 pub const OTHER_SHARE: f64 = 0.33;
 const LEAST_RANGE_SHARE: f64 = 1e-4;
-pub fn old() -> bool {
-    std::env::var_os("OLD_EST").is_some()
-}
+
 pub const MOST_ROWS: f64 = 1e18;
 
 /// A guess at a relation's size. It depends on no setting.
@@ -157,7 +155,7 @@ impl Statistics {
                 let guess = Values::unknown(&column.data_type, rows);
                 let distinct = known.distinct.estimate().map(|distinct| distinct as f64);
                 let [min, max] = [&known.min, &known.max].map(|bound| magnitude(&bound.clone().estimate()?));
-                let range = min.zip(max).map(<[f64; 2]>::from).filter(|_| !old());
+                let range = min.zip(max).map(<[f64; 2]>::from);
                 let null_share = known.nulls.estimate().map(|nulls| nulls as f64 / rows.max(1.0));
                 (
                     at,
@@ -198,7 +196,6 @@ impl Statistics {
     fn narrow(&mut self, condition: &Expr) -> f64 {
         let (id, share) = match condition {
             Expr::And(parts) => return parts.iter().map(|part| self.narrow(part)).product(),
-            _ if old() => return self.share(condition),
             _ if let Some((id, range, share)) = self.bounded(condition) => {
                 self.columns.entry(id).and_modify(|values| values.range = Some(range));
                 (id, share)
@@ -235,7 +232,6 @@ impl Statistics {
             (1.0 / values.domain()).max(if values.distinct.is_some() { 0.0 } else { EQUAL_SHARE })
         };
         match condition {
-            Expr::And(parts) if old() => parts.iter().map(|part| self.share(part)).product(),
             Expr::And(_) => {
                 let read = columns_of([condition]).into_iter().filter_map(|id| Some((id, *self.columns.get(&id)?)));
                 Self { rows: self.rows, columns: read.collect() }.narrow(condition)

@@ -145,6 +145,13 @@ fn push_into_join(mut join: Join, mut filters: Vec<Expr>) -> Plan {
         return push_into_join(join, filters).extend(known);
     }
     tighten(&mut join, &filters);
+    if let Some(tests_left) = side_tested_by_value(&join, &filters)
+        && let Plan::Join(mut below) = join.left.take()
+    {
+        let side = if tests_left { &mut below.left } else { &mut below.right };
+        *side = Plan::Join(Box::new(Join { left: side.take(), ..join }));
+        return deep(|| push_into_join(*below, filters));
+    }
     let (left, right) = (join.left.id_set(), join.right.id_set());
     let is_mark = matches!(join.kind, JoinKind::Mark(_));
     let mut on = if is_mark { exact_conjuncts(join.condition.take()) } else { conjuncts(join.condition.take()) };
@@ -163,6 +170,9 @@ fn push_into_join(mut join: Join, mut filters: Vec<Expr>) -> Plan {
     if matches!(join.kind, JoinKind::Inner | JoinKind::Semi) {
         to_left.extend(take_harmless(&mut on, &left));
         to_left.extend(on.iter().filter_map(|conjunct| implied(conjunct, &left)));
+    }
+    if join.kind == JoinKind::Inner && !join.correlated {
+        [&mut join.left, &mut join.right].into_iter().for_each(|side| tighten_within(side, &on));
     }
     let mut to_right = Vec::new();
     if is_mark && !join.correlated {
@@ -210,6 +220,33 @@ fn tighten(join: &mut Join, filters: &[Expr]) {
     if join.kind == JoinKind::Left && rejects(&join.right) {
         join.kind = JoinKind::Inner;
     }
+}
+
+/// Tightens the outer joins whose rows reach an inner join's condition unchanged.
+fn tighten_within(plan: &mut Plan, on: &[Expr]) {
+    let Plan::Join(join) = plan else { return };
+    tighten(join, on);
+    if matches!(join.kind, JoinKind::Inner | JoinKind::Left) && !join.correlated {
+        deep(|| tighten_within(&mut join.left, on));
+    }
+}
+
+/// For an uncorrelated scalar subquery above an inner join: whether a filter compares it with that join's left
+/// side, or with its right. It can then be joined to that side alone.
+fn side_tested_by_value(join: &Join, filters: &[Expr]) -> Option<bool> {
+    let (JoinKind::Single, false, None, Plan::Join(below)) = (join.kind, join.correlated, &join.condition, &join.left)
+    else {
+        return None;
+    };
+    let value = join.right.id_set();
+    let tests = |side: &Plan| {
+        let (own, both) = (side.id_set(), &side.id_set() | &value);
+        filters
+            .iter()
+            .any(|it| reads_any(it, &value) && reads_any(it, &own) && reads_only(it, &both) && is_harmless(it))
+    };
+    let is_plain = below.kind == JoinKind::Inner && !below.correlated;
+    [true, false].into_iter().find(|&is_left| is_plain && tests(if is_left { &below.left } else { &below.right }))
 }
 
 fn has_one_row_at_most(plan: &Plan) -> bool {

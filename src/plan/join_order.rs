@@ -167,10 +167,7 @@ impl Graph {
     fn searched(&self) -> Option<Vec<(usize, usize)>> {
         let live: Vec<_> = (0..self.relations.len()).filter(|&at| self.relations[at].is_some()).collect();
         let is_key = |it: &Expr| matches!(it, Expr::Compare { op: Comparison::Equal | Comparison::NotDistinct, .. });
-        if !(3..=join_tree::MOST_RELATIONS).contains(&live.len())
-            || self.pending.iter().any(is_key)
-            || std::env::var_os("OLD_DP").is_some()
-        {
+        if !(3..=join_tree::MOST_RELATIONS).contains(&live.len()) || self.pending.iter().any(is_key) {
             return None;
         }
         let set =

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::join::KeySet;
+use super::join::JoinKeys;
 use crate::context::lock;
+use crate::data::KeySet;
 use crate::expr::Expr;
 use crate::job::{FilterTarget, ScanId};
 use crate::table::source::DynamicFilter;
@@ -12,8 +13,7 @@ use crate::table::source::DynamicFilter;
 #[derive(Default)]
 pub struct ScanFilters {
     predicates: Mutex<HashMap<ScanId, Vec<Arc<DynamicFilter>>>>,
-    /// Each with its key, over the table's columns.
-    sets: Mutex<HashMap<ScanId, Vec<(KeySet, Expr)>>>,
+    sets: Mutex<Vec<(JoinKeys, FilterTarget)>>,
 }
 
 /// One key's filter, in all the scans that it reaches.
@@ -33,16 +33,24 @@ impl ScanFilters {
         lock(&self.predicates).get(&scan).cloned().unwrap_or_default()
     }
 
-    /// Where a scan feeds the join directly, the join's own probe does as much.
-    pub fn add_set(&self, set: &KeySet, targets: &[FilterTarget]) {
-        for target in targets.iter().filter(|target| target.is_indirect) {
-            lock(&self.sets).entry(target.scan).or_default().push((set.clone(), target.key.clone()));
-        }
+    pub fn add_set(&self, set: &JoinKeys, targets: &[FilterTarget]) {
+        lock(&self.sets).extend(targets.iter().map(|target| (set.clone(), target.clone())));
     }
 
-    /// Each with its key, over what a scan of these `columns` emits.
-    pub fn sets_of(&self, scan: ScanId, columns: &[usize]) -> Vec<(KeySet, Expr)> {
-        let mut sets = lock(&self.sets).get(&scan).cloned().unwrap_or_default();
+    /// Each with its key, over the table's columns.
+    pub fn key_sets(&self, scan: ScanId) -> Vec<(Arc<dyn KeySet>, Expr)> {
+        let own = |(set, target): &(JoinKeys, FilterTarget)| {
+            Some((set.upgrade().filter(|_| target.scan == scan)?, target.key.clone()))
+        };
+        lock(&self.sets).iter().filter_map(own).collect()
+    }
+
+    /// Each with its key, over what a scan of these `columns` emits. Where the scan feeds the join directly, the
+    /// join's own probe does as much.
+    pub fn sets_of(&self, scan: ScanId, columns: &[usize]) -> Vec<(JoinKeys, Expr)> {
+        let mut sets = lock(&self.sets).clone();
+        sets.retain(|(_, target)| target.scan == scan && target.is_indirect);
+        let mut sets = Vec::from_iter(sets.into_iter().map(|(set, target)| (set, target.key)));
         for (_, key) in &mut sets {
             let emitted = |column| columns.iter().position(|&at| at == column);
             key.replace_columns(&mut |column, data_type| Some(Expr::Column(emitted(column)?, data_type.clone())));

@@ -138,7 +138,8 @@ impl<'a> Runtime<'a> {
         let input: Opened = match &pipeline.input {
             Input::Scan(id, scan) => {
                 let (context, task_bytes) = (reading.metrics.context.clone(), reading.task_bytes);
-                let options = ScanOptions { context, task_bytes, dynamic_filters: self.filters.of(*id) };
+                let (dynamic_filters, key_sets) = (self.filters.of(*id), self.filters.key_sets(*id));
+                let options = ScanOptions { context, task_bytes, dynamic_filters, key_sets };
                 let rows = match self.feed {
                     Some(feed) => feed.scan(scan, options)?,
                     None => scan.open(&options)?,

@@ -7,7 +7,7 @@ use super::in_place::InPlaceReducer;
 use super::tasks::{FnWorker, Opened};
 use super::transform::Transformer;
 use crate::context::Context;
-use crate::data::{Batch, Emit, Operator, Tasks, Value, Worker};
+use crate::data::{Batch, Emit, Operator, Tasks, Value, Worker, column_bytes};
 use crate::error::Result;
 use crate::expr::{self, Expr, Program, Projection};
 use crate::job::{Action, InPlace, Step};
@@ -27,7 +27,8 @@ enum Compiled<'a> {
     Reduce(&'a InPlace),
     /// One projection, or an expansion's several.
     Project(Vec<Projection>),
-    Unnest(Projection, &'a [usize]),
+    /// With whether a projection follows, which needs no copy of a list that is kept.
+    Unnest(Projection, &'a [usize], bool),
     Transform(Transformer<'a>),
 }
 
@@ -44,7 +45,7 @@ impl<'a> Stepped<'a> {
         if steps.is_empty() {
             return Ok(input);
         }
-        let compile = |step: &'a Step| {
+        let compile = |(at, step): (usize, &'a Step)| {
             Ok(match &step.action {
                 Action::Filter { predicate, keep } => Compiled::Filter(Program::new(predicate)?, keep),
                 Action::Reduce(step) => Compiled::Reduce(step),
@@ -53,10 +54,17 @@ impl<'a> Stepped<'a> {
                     Compiled::Project(copies.iter().map(|exprs| Projection::new(exprs)).collect::<Result<_>>()?)
                 }
                 Action::Transform(step) => Compiled::Transform(Transformer::new(step, context)?),
-                Action::Unnest { lists, keep } => Compiled::Unnest(Projection::new(lists)?, keep),
+                Action::Unnest { lists, keep } => {
+                    let is_projected = steps.get(at + 1).is_some_and(|next| matches!(next.action, Action::Project(_)));
+                    Compiled::Unnest(Projection::new(lists)?, keep, is_projected)
+                }
             })
         };
-        Ok(Box::new(Self { input, steps: steps.iter().map(compile).collect::<Result<_>>()?, context: context.clone() }))
+        Ok(Box::new(Self {
+            input,
+            steps: steps.iter().enumerate().map(compile).collect::<Result<_>>()?,
+            context: context.clone(),
+        }))
     }
 }
 
@@ -73,9 +81,9 @@ impl Compiled<'_> {
                 copies.iter().try_for_each(|copy| copy.run(&batch, budget.batch_bytes(), &mut |_, result| emit(result)))
             }),
             Self::Transform(transformer) => transformer.operator(context)?,
-            Self::Unnest(lists, keep) => stateless(|batch, emit| {
+            Self::Unnest(lists, keep, shares) => stateless(|batch, emit| {
                 lists.run(&batch, budget.batch_bytes(), &mut |rows, lists| {
-                    unnest(&lists.columns, &rows.select(keep), budget, emit)
+                    unnest(&lists.columns, &rows.select(keep), *shares, budget, emit)
                 })
             }),
         })
@@ -127,13 +135,15 @@ impl Tasks for Stepped<'_> {
 }
 
 /// Emits `kept` beside the lists' items, in batches that stay within the budget however long a list is.
-fn unnest(lists: &[ArrayRef], kept: &Batch, budget: &Budget, emit: &mut Emit) -> Result<()> {
+fn unnest(lists: &[ArrayRef], kept: &Batch, shares: bool, budget: &Budget, emit: &mut Emit) -> Result<()> {
     // An untyped NULL has no items.
     let lists: Vec<Option<&ListArray>> = lists.iter().map(|list| list.as_list_opt()).collect();
     let length = |list: &Option<&ListArray>, row| {
         list.filter(|list| list.is_valid(row)).map_or(0, |list| list.value_length(row) as u32)
     };
-    let most_rows = (budget.batch_bytes() / (kept.bytes() / kept.rows + 1)).clamp(1, budget.batch_rows());
+    let copied = kept.columns.iter().filter(|column| !shares || !matches!(column.data_type(), DataType::List(_)));
+    let copied_bytes: usize = copied.map(|column| column_bytes(column)).sum();
+    let most_rows = (budget.batch_bytes() / (copied_bytes / kept.rows + 1)).clamp(1, budget.batch_rows());
 
     // One list with no NULL has its items in order already.
     let dense = if let [Some(list)] = lists[..] { Some(list).filter(|list| list.null_count() == 0) } else { None };
@@ -166,7 +176,7 @@ fn unnest(lists: &[ArrayRef], kept: &Batch, budget: &Budget, emit: &mut Emit) ->
                 }
             });
         }
-        expr::unshare_rows(batch, emit)?;
+        if shares { emit(batch)? } else { expr::unshare_rows(batch, emit)? }
     }
 }
 

@@ -39,6 +39,7 @@ mod query;
 mod query_forms;
 mod recursion;
 mod recursion_limit;
+mod recursion_step;
 mod relation;
 mod sample;
 mod scalar;

@@ -1,4 +1,4 @@
-//! `WITH RECURSIVE`. Each step is a job of its own, which runs while the statement is bound.
+//! `WITH RECURSIVE`. Each step is a job of its own, unless it is a [`PlainStep`]. They run while the statement is bound.
 //!
 //! The rows so far are in a [`Spool`], and so on disk but for a few. `EXPLAIN` runs none of the steps, and shows
 //! the first query followed by one step.
@@ -13,6 +13,7 @@ use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 use super::binder::{Binder, Bound};
 use super::cast::convert;
 use super::location::Locate;
+use super::recursion_step::PlainStep;
 use super::scope::Field;
 use crate::context::Context;
 use crate::data::{Batch, Column, Value};
@@ -26,6 +27,12 @@ use crate::table::source::Table;
 /// What the first round may run. See [`super::recursion_limit`].
 const FIRST_STEPS: usize = 32;
 const FIRST_ROWS: usize = 4096;
+/// The steps that run as jobs before it is worth asking whether they need to.
+const STEPS_AS_JOBS: usize = 4;
+/// Plain steps run this many at a time, and their rows become one batch.
+const PLAIN_STEPS: usize = 1024;
+/// What an array costs beside its values.
+const ARRAY_BYTES: usize = 256;
 
 /// Makes a table of some of a recursion's rows.
 type AsTable<'a> = dyn Fn(&Spool) -> Arc<dyn Table> + 'a;
@@ -39,6 +46,36 @@ pub struct Progress {
     steps: usize,
     /// Why the next step failed.
     failure: Option<Error>,
+}
+
+impl Progress {
+    /// Runs up to `count` steps while their rows are few, and says whether any ran. One that fails is left to a job.
+    fn run_plain(&mut self, step: &PlainStep, count: usize, context: &Context) -> Result<bool> {
+        context.check_cancelled()?;
+        let (before, mut room) = (self.steps, context.budget.batch_bytes());
+        let can_tell_repeats = self.keeps_all || self.seen.as_ref().is_some_and(|seen| !seen.rows.is_empty());
+        if self.newest.len() != 1 || self.newest.bytes() > room / 8 || !can_tell_repeats {
+            return Ok(false);
+        }
+        let (mut newest, mut batches) = (self.newest.get(0)?, Vec::new());
+        while newest.rows > 0 && self.steps < before + count {
+            let Ok(mut rows) = step.run(&newest) else { break };
+            let bytes = rows.bytes() + ARRAY_BYTES * rows.columns.len();
+            let Some(rest) = room.checked_sub(bytes) else { break };
+            if let Some(seen) = &mut self.seen {
+                let Some(free) = seen.free_bytes.checked_sub(rows.bytes() + rows.rows * seen.row_bytes) else { break };
+                (rows, seen.free_bytes) = (seen.add(&rows)?, free);
+            }
+            batches.extend((rows.rows > 0).then(|| rows.clone()));
+            (newest, room, self.steps) = (rows, rest, self.steps + 1);
+        }
+        if !batches.is_empty() {
+            self.all.push(Batch::concat(&batches)?)?;
+        }
+        self.newest = Spool::new(context, context.budget.batch_bytes());
+        self.newest.push(newest)?;
+        Ok(self.steps > before)
+    }
 }
 
 impl Binder<'_> {
@@ -108,9 +145,22 @@ impl Binder<'_> {
         }
         let (most_steps, most_rows) = (2 * progress.steps + FIRST_STEPS, 2 * progress.all.rows() + FIRST_ROWS);
         let before = (self.names.clone(), self.joins, self.expanded_nodes);
+        let mut plain = None;
         while progress.newest.rows() > 0
             && !(may_pause && (progress.steps >= most_steps || progress.all.rows() >= most_rows))
         {
+            if progress.steps >= STEPS_AS_JOBS {
+                let plain = plain.get_or_insert_with(|| {
+                    let rows = table(&progress.newest);
+                    PlainStep::of(&self.next_rows(step, rows.clone()).ok()?.plan, &rows)
+                });
+                let count = if may_pause { PLAIN_STEPS.min(most_steps - progress.steps) } else { PLAIN_STEPS };
+                if let Some(plain) = plain
+                    && progress.run_plain(plain, count, self.context)?
+                {
+                    continue;
+                }
+            }
             match self.run_step(progress, step, table) {
                 // It counts only if the rows so far turn out to be too few.
                 Err(failure) if may_pause && failure.kind() == ErrorKind::Data => {

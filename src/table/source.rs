@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::order::{KeyRanges, TableOrder};
 use crate::context::Context;
-use crate::data::{Column, Tasks};
+use crate::data::{Column, KeySet, Tasks};
 use crate::error::Result;
 use crate::expr::Expr;
 use crate::format::statistics::Statistics;
@@ -101,6 +101,8 @@ pub struct ScanOptions {
     /// are joined to reach this, as long as every worker still gets several tasks.
     pub task_bytes: usize,
     pub dynamic_filters: Vec<Arc<DynamicFilter>>,
+    /// Each with its key, over the table's columns by position. A scan may drop a row whose key a set lacks.
+    pub key_sets: Vec<(Arc<dyn KeySet>, Expr)>,
 }
 
 /// A predicate over the table's columns by position, which may tighten while the scan runs. Rows

@@ -22,6 +22,7 @@ pub struct Options {
 pub struct Pattern {
     pub text: String,
     automaton: Regex,
+    group_count: usize,
     backtracker: Option<Backtracker>,
 }
 
@@ -57,12 +58,17 @@ impl Pattern {
         let mut builder = RegexBuilder::new(&source);
         builder.case_insensitive(options.ignores_case).dot_matches_new_line(options.dot_matches_all);
         let automaton = builder.build().map_err(|error| refusal(&error))?;
-        Ok(Self { text: text.into(), automaton, backtracker: Backtracker::new(&hir) })
+        Ok(Self {
+            group_count: automaton.captures_len(),
+            text: text.into(),
+            automaton,
+            backtracker: Backtracker::new(&hir),
+        })
     }
 
     /// With the whole match, which is group 0.
     pub fn group_count(&self) -> usize {
-        self.automaton.captures_len()
+        self.group_count
     }
 
     pub fn is_match(&self, text: &str) -> bool {
@@ -72,7 +78,7 @@ impl Pattern {
     /// The first match at or after `start`. Only with `needs_groups` is `groups` sure to have more than group 0.
     #[inline]
     pub fn search(&self, text: &str, start: usize, groups: &mut Groups, needs_groups: bool) -> Option<Range<usize>> {
-        groups.0.slots.resize(2 * self.group_count(), UNSET);
+        groups.0.slots.resize(2 * self.group_count, UNSET);
         let backtracker = self.backtracker.as_ref().filter(|backtracker| needs_groups || backtracker.has_known_start());
         let is_found = match backtracker.map(|backtracker| backtracker.search(text, start, &mut groups.0)) {
             Some(Ok(is_found)) => is_found,

@@ -19,6 +19,8 @@ const REST_FACTOR: usize = 64;
 /// If fewer than one row in this many goes back to a group of an earlier step, the keys come in clusters.
 const ROWS_PER_RETURN: usize = 64;
 const STEP_ROWS: usize = 8192;
+const CACHED_BYTES: usize = 12 << 20;
+const LONG_KEY_BYTES: usize = 64;
 
 /// Turns keys and inputs into keys and states. A group may come out more than once; its states are
 /// then in input order.
@@ -75,7 +77,7 @@ impl Combiner {
         };
         self.accumulator.update(&inputs, &self.ids, self.table.len())?;
         self.rows += batch.rows;
-        let is_full = self.table.bytes() + self.accumulator.bytes() > self.limit_bytes;
+        let is_full = self.table.bytes() + self.accumulator.bytes() > self.limit_bytes || self.is_bulky();
         let is_clustered = self.is_clustered();
         if !self.pays(is_full) {
             self.resting_rows = REST_FACTOR * self.rows;
@@ -88,6 +90,12 @@ impl Combiner {
     fn is_clustered(&self) -> bool {
         let (rows, misses) = (self.rows - self.trial_start.0, self.table.len() - self.trial_start.1);
         rows >= TRIAL_ROWS && 3 * misses <= 2 * rows && self.returns * ROWS_PER_RETURN < rows
+    }
+
+    /// Whether long keys have outgrown the cache while most rows are still new. Each of those is copied twice.
+    fn is_bulky(&self) -> bool {
+        let (bytes, groups) = (self.table.bytes(), self.table.len());
+        bytes > CACHED_BYTES && bytes > LONG_KEY_BYTES * groups && 2 * groups > self.rows
     }
 
     fn pays(&mut self, is_full: bool) -> bool {

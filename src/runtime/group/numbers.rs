@@ -200,10 +200,13 @@ impl NumberTable {
             let ids = &mut ids[..rows];
             for (row, &key) in first.iter().enumerate() {
                 prefetch_ahead(keys, ids, row, |id| id as usize);
-                let id = &mut ids[row];
-                if keys.get(*id as usize) != Some(&key) {
-                    *id = index.find_or_add(hashes[row], |id| keys[id] == key);
-                    if *id as usize == keys.len() {
+                if keys.get(ids[row] as usize) == Some(&key) {
+                    continue;
+                } else if row > 0 && first[row - 1] == key {
+                    ids[row] = ids[row - 1];
+                } else {
+                    ids[row] = index.find_or_add(hashes[row], |id| keys[id] == key);
+                    if ids[row] as usize == keys.len() {
                         keys.push(key);
                         new_rows.push(row as u32);
                     }

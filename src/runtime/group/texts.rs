@@ -10,12 +10,14 @@ use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use foldhash::fast::FixedState;
 
 use super::index::{HashIndex, mix, narrow};
-use crate::data::cpu::{extend_prefetching, prefetch_ahead};
+use crate::data::cpu::{extend_prefetching, prefetch, prefetch_ahead};
 use crate::data::key::ByteKeys;
 use crate::error::Result;
 use crate::memory::{KIB, MIB};
 
 const INLINE_BYTES: u32 = 12;
+/// How many rows ahead a stored text is fetched.
+const AHEAD: usize = 8;
 /// Stands for NULL. No string has it, since it is the empty string with something in its padding.
 const NULL_VIEW: u128 = 1 << 32;
 /// In the memo, a code that has not been met, and one that is about to be looked up.
@@ -43,8 +45,8 @@ pub struct TextTable {
 #[inline(always)]
 fn cover(text: &[u8]) -> [u64; 4] {
     let last = text.len() - 8;
-    [0, last.min(8), last.saturating_sub(8), last]
-        .map(|at| u64::from_le_bytes(text[at..at + 8].try_into().expect("eight bytes")))
+    let word = |at: usize| u64::from_le_bytes(text[at..at + 8].try_into().expect("eight bytes"));
+    [word(0), word(last.min(8)), word(last.saturating_sub(8)), word(last)]
 }
 
 #[inline(always)]
@@ -176,7 +178,18 @@ impl TextTable {
             }
             row += 1;
         }
-        for &row in &long_rows[..long] {
+        for (at, &row) in long_rows[..long].iter().enumerate() {
+            // A stored text lies two misses of the cache away.
+            if self.block_bytes > MIB
+                && let Some(later) = long_rows[..long].get(at..at + 2 * AHEAD + 1)
+            {
+                prefetch(&self.views, ids[later[2 * AHEAD] as usize] as usize);
+                let stored = ByteView::from(self.views.get(ids[later[AHEAD] as usize] as usize).copied().unwrap_or(0));
+                if let Some(block) = self.blocks.get(stored.buffer_index as usize) {
+                    prefetch(block, stored.offset as usize);
+                    prefetch(block, stored.offset as usize + stored.length as usize);
+                }
+            }
             let (view, id) = (views[row as usize], &mut ids[row as usize]);
             let text = long_text(view, buffers);
             let is_key = |id: usize| {

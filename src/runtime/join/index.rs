@@ -2,10 +2,12 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, BooleanBufferBuilder};
+use arrow::buffer::BooleanBuffer;
 
 use super::packing::{OUTSIDE, Packing};
-use crate::data::cpu::prefetch_ahead;
+use crate::data::KeySet;
+use crate::data::cpu::{pack_flags, prefetch_ahead, vectorized};
 use crate::data::hash::hash_rows;
 use crate::data::key::{KeyColumn, KeyValues};
 use crate::error::Result;
@@ -16,7 +18,7 @@ pub const NO_GROUP: u32 = u32::MAX;
 
 /// A bitmap serves while it has no more bits than this for each row, or is tiny.
 const MOST_BITS_PER_ROW: u64 = 128;
-const TINY_BITS: u64 = 1 << 15;
+const TINY_BITS: u64 = 1 << 19;
 
 pub enum Index {
     /// A bit for each possible code. A key's group is the number of set bits before its own.
@@ -59,9 +61,9 @@ impl Pairs {
     #[inline(always)]
     fn select(&mut self, words: &[u64], test: impl Fn(u64) -> bool) {
         self.probe.resize(words.len(), 0);
-        let mut found = 0;
+        let (mut found, probe) = (0, &mut self.probe[..]);
         for (row, &word) in words.iter().enumerate() {
-            self.probe[found] = row as u32;
+            probe[found] = row as u32;
             found += usize::from(test(word));
         }
         self.probe.truncate(found);
@@ -134,14 +136,18 @@ impl Index {
         match self {
             Self::Ranked { packing, bits, ranks, has_gaps } => {
                 packing.pack(&probe_keys, rows, words);
-                let last = bits.len() - 1;
-                found.select(words, |code| bits[((code / 64) as usize).min(last)] >> (code % 64) & 1 == 1);
-                let codes = found.probe.iter().map(|&row| words[row as usize]);
-                if *has_gaps {
-                    found.build.extend(codes.map(|code| rank(bits, ranks, code)));
-                } else {
-                    found.build.extend(codes.map(|code| code as u32));
-                }
+                let (bits, ranks, words) = (&bits[..], &ranks[..], &words[..]);
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        found.select(words, |code| is_set(bits, code));
+                        found.build.resize(found.probe.len(), 0);
+                        for (group, &row) in found.build.iter_mut().zip(&found.probe) {
+                            let code = words[row as usize];
+                            *group = if *has_gaps { rank(bits, ranks, code) } else { code as u32 };
+                        }
+                    },
+                );
             }
             Self::Packed { packing, slots, codes } => {
                 packing.pack(&probe_keys, rows, words);
@@ -153,6 +159,44 @@ impl Index {
             }
         }
     }
+}
+
+impl std::fmt::Debug for Index {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Index").finish_non_exhaustive()
+    }
+}
+
+impl KeySet for Index {
+    fn contains(&self, keys: &ArrayRef) -> BooleanBuffer {
+        let mut words = Vec::new();
+        if let Self::Ranked { packing, bits, .. } = self {
+            packing.pack(&[KeyColumn::new(keys)], keys.len(), &mut words);
+            let (mut mask, mut flags, bits) = (Vec::with_capacity(words.len().div_ceil(64)), [0; 64], &bits[..]);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for codes in words.chunks(64) {
+                        for (flag, &code) in flags.iter_mut().zip(codes) {
+                            *flag = is_set(bits, code).into();
+                        }
+                        mask.push(pack_flags(&flags).to_le());
+                    }
+                },
+            );
+            return BooleanBuffer::new(mask.into(), 0, keys.len());
+        }
+        let (mut found, mut mask) = (Pairs::default(), BooleanBufferBuilder::new(keys.len()));
+        self.find(std::slice::from_ref(keys), keys.len(), &mut words, &mut found);
+        mask.append_n(keys.len(), false);
+        found.probe.iter().for_each(|&row| mask.set_bit(row as usize, true));
+        mask.finish()
+    }
+}
+
+#[inline(always)]
+fn is_set(bits: &[u64], code: u64) -> bool {
+    bits.len().checked_sub(1).is_some_and(|last| bits[((code / 64) as usize).min(last)] >> (code % 64) & 1 == 1)
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use arrow::array::UInt32Array;
 
 use super::index::{Index, Pairs};
-use crate::data::{Batch, Emit, Tasks, Worker};
+use crate::data::{Batch, Emit, KeySet, Tasks, Worker};
 use crate::error::Result;
 use crate::expr::{Expr, Program};
 use crate::runtime::tasks::{FnWorker, Opened};
@@ -19,7 +19,13 @@ const RESTING_BATCHES: usize = 32;
 
 /// The values of one key. They last as long as their join's table.
 #[derive(Clone)]
-pub struct KeySet(pub(super) Weak<Index>);
+pub struct JoinKeys(pub(super) Weak<Index>);
+
+impl JoinKeys {
+    pub fn upgrade(&self) -> Option<Arc<dyn KeySet>> {
+        Some(self.0.upgrade()?)
+    }
+}
 
 /// Tasks whose rows are dropped, in place and a batch at a time, if their key is not in a set.
 pub struct Filtered<'a> {
@@ -36,7 +42,7 @@ struct Filter {
 
 impl<'a> Filtered<'a> {
     /// Each set comes with its key, over the columns of `input`.
-    pub fn over(input: Opened<'a>, sets: Vec<(KeySet, Expr)>) -> Result<Opened<'a>> {
+    pub fn over(input: Opened<'a>, sets: Vec<(JoinKeys, Expr)>) -> Result<Opened<'a>> {
         let filter = |(index, key): (Arc<Index>, Expr)| {
             let (tested_rows, passed_rows) = Default::default();
             Ok(Filter { index, key: Program::new(&key)?, tested_rows, passed_rows })

@@ -16,6 +16,6 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use key_set::{Filtered, KeySet};
+pub use key_set::{Filtered, JoinKeys};
 pub use merge::Merged;
 pub use stage::{Built, Joined};

@@ -1,5 +1,6 @@
 //! Packs fixed-width keys into one number, using the ranges that the built side's values span.
 
+use crate::data::cpu::vectorized;
 use crate::data::key::{KeyColumn, KeyValues};
 
 /// The code of a key that lies outside the ranges, and so has no match.
@@ -63,12 +64,20 @@ impl Packing {
 
     /// Replaces `codes` with one for each of the `rows` rows.
     pub fn pack(&self, keys: &[KeyColumn], rows: usize, codes: &mut Vec<u64>) {
-        codes.clear();
-        if let ([key], [digit]) = (keys, &self.digits[..])
-            && key.nulls.is_none()
-        {
-            return with_integers!(key, cells => codes.extend(cells.map(|cell| digit.of(cell))), ());
+        if let ([key], [digit]) = (keys, &self.digits[..]) {
+            codes.resize(rows, 0);
+            let codes = &mut codes[..];
+            vectorized(
+                #[inline(always)]
+                || with_integers!(key, cells => for (code, cell) in codes.iter_mut().zip(cells) { *code = digit.of(cell) }, ()),
+            );
+            if let Some(nulls) = &key.nulls {
+                let null = if digit.null_matches { digit.range + 1 } else { OUTSIDE };
+                (!nulls.inner()).set_indices().for_each(|row| codes[row] = null);
+            }
+            return;
         }
+        codes.clear();
         codes.resize(rows, 0);
         for (key, digit) in keys.iter().zip(&self.digits) {
             // Saturation keeps a code outside, once any of its digits is.

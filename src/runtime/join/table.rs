@@ -15,7 +15,7 @@ use arrow::datatypes::DataType;
 
 use super::bands::Bands;
 use super::index::{Index, NO_GROUP};
-use super::key_set::KeySet;
+use super::key_set::JoinKeys;
 use super::packing::bounds;
 use super::probe::Prober;
 use super::roles::{Alone, Origin, Roles, Side, state};
@@ -150,8 +150,8 @@ impl JoinTable {
     }
 
     /// For each key, or for none, the values that every left row of use has one of.
-    pub fn key_sets(&self) -> impl Iterator<Item = KeySet> {
-        self.key_indexes.iter().map(|index| KeySet(Arc::downgrade(index)))
+    pub fn key_sets(&self) -> impl Iterator<Item = JoinKeys> {
+        self.key_indexes.iter().map(|index| JoinKeys(Arc::downgrade(index)))
     }
 
     /// Whether the join emits nothing, whatever probes the table.

@@ -106,7 +106,12 @@ impl Table for FileTable {
             // Rows are numbered before any is dropped.
             Content::Parquet(table) if choice.row_number().is_some() => {
                 let whole = Scan { source: scan.source.clone(), columns: choice.columns.clone(), filter: None };
-                let options = ScanOptions { context: context.for_stage(), dynamic_filters: Vec::new(), ..*options };
+                let options = ScanOptions {
+                    context: context.for_stage(),
+                    dynamic_filters: Vec::new(),
+                    key_sets: Vec::new(),
+                    ..*options
+                };
                 select(scan, table.tasks(choice, &whole, &options), context)
             }
             Content::Parquet(table) => match &self.ranges {

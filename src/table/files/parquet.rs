@@ -221,6 +221,7 @@ impl ParquetTable {
             scan,
             tasks,
             filters: options.dynamic_filters,
+            key_sets: options.key_sets,
             context: options.context,
         })
     }
@@ -245,7 +246,8 @@ impl ParquetTable {
             passed += rows;
         }
         let (table, scan, context) = (self.clone(), scan.clone(), context.clone());
-        let windows = Box::new(ParquetTasks { table, choice, scan, tasks, filters: Vec::new(), context });
+        let windows =
+            Box::new(ParquetTasks { table, choice, scan, tasks, filters: Vec::new(), key_sets: Vec::new(), context });
         Sample { windows, coverage: (covered.max(1) as f64 / total.max(1) as f64).min(1.0) }
     }
 
@@ -269,7 +271,11 @@ impl ParquetTable {
         emit: &mut Emit,
     ) -> Result<()> {
         let (table, filters, context) = (self.clone(), options.dynamic_filters.clone(), options.context.clone());
-        ParquetTasks { table, choice, scan, tasks: vec![pieces], filters, context }.worker().run(0, emit).map(drop)
+        let key_sets = options.key_sets.clone();
+        ParquetTasks { table, choice, scan, tasks: vec![pieces], filters, key_sets, context }
+            .worker()
+            .run(0, emit)
+            .map(drop)
     }
 
     pub(super) fn groups(&self, choice: &Choice) -> Vec<Piece> {
@@ -334,6 +340,7 @@ struct ParquetTasks {
     scan: Scan,
     tasks: Vec<Vec<Piece>>,
     filters: Vec<Arc<DynamicFilter>>,
+    key_sets: Vec<(Arc<dyn crate::data::KeySet>, Expr)>,
     context: Context,
 }
 
@@ -406,7 +413,10 @@ impl ParquetTasks {
             constants.push(if let Expr::Literal(scalar) = own { Some(scalar) } else { None });
         }
         let filter = self.scan.filter.clone().map(|filter| self.translate(filter, file, &footer));
-        let reader = Reader::new(opened, footer.clone(), &fields, filter.as_ref(), &self.context)?;
+        let mut reader = Reader::new(opened, footer.clone(), &fields, filter.as_ref(), &self.context)?;
+        for (set, key) in &self.key_sets {
+            reader.add_key_set(set.clone(), &self.translate(key.clone(), file, &footer))?;
+        }
         Ok(OpenPart { file, footer, reader, constants })
     }
 

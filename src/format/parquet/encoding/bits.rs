@@ -10,7 +10,7 @@ pub fn width(number: u64) -> usize {
 pub fn pack<T: Copy + Into<u64>>(numbers: &[T], width: usize, out: &mut Vec<u8>) {
     let (start, length) = (out.len(), (numbers.len() * width).div_ceil(8));
     out.resize(start + length + 8, 0);
-    let mut packer = Packer { out: &mut out[start..], at: 0, held: 0, bits: 0 };
+    let mut packer = Packer::new(&mut out[start..]);
     let rest = match width {
         ..=7 => packer.put_joined::<8, T>(numbers, width),
         8..=14 => packer.put_joined::<4, T>(numbers, width),
@@ -28,7 +28,8 @@ pub fn pack<T: Copy + Into<u64>>(numbers: &[T], width: usize, out: &mut Vec<u8>)
     out.truncate(start + length);
 }
 
-struct Packer<'a> {
+/// Writes whole words, and so needs eight bytes to spare.
+pub struct Packer<'a> {
     out: &'a mut [u8],
     at: usize,
     /// The `bits` bits, fewer than eight, that do not yet fill the byte at `at`.
@@ -36,7 +37,11 @@ struct Packer<'a> {
     bits: usize,
 }
 
-impl Packer<'_> {
+impl<'b> Packer<'b> {
+    pub fn new(out: &'b mut [u8]) -> Self {
+        Self { out, at: 0, held: 0, bits: 0 }
+    }
+
     /// Takes `N` numbers at a time, since each step waits for the one before. Returns those left over.
     #[inline(always)]
     fn put_joined<'a, const N: usize, T: Copy + Into<u64>>(&mut self, numbers: &'a [T], width: usize) -> &'a [T] {
@@ -49,7 +54,7 @@ impl Packer<'_> {
 
     /// Takes up to 56 bits. Storing a whole word each time saves a branch.
     #[inline(always)]
-    fn put(&mut self, number: u64, width: usize) {
+    pub fn put(&mut self, number: u64, width: usize) {
         self.held |= number << self.bits;
         self.out[self.at..self.at + 8].copy_from_slice(&self.held.to_le_bytes());
         self.bits += width;

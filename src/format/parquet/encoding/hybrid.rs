@@ -1,6 +1,5 @@
 //! The hybrid of repeated and bit-packed runs, which holds levels and dictionary codes.
 
-use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 
 use super::{bits, varint};
@@ -120,7 +119,26 @@ impl Decoder {
         Some(())
     }
 
+    /// Passes over the next `count` numbers, and gives those at the ascending `places` among them.
+    pub fn pick(&mut self, bytes: &[u8], count: usize, places: &[u32]) -> Option<Vec<u32>> {
+        let (mut numbers, mut done) = (Vec::with_capacity(places.len()), 0);
+        while done < count {
+            let (first, taken) = self.take(bytes, count - done)?;
+            for &place in places[numbers.len()..].iter().take_while(|&&place| (place as usize) < done + taken) {
+                numbers.push(match self.run {
+                    Run::Repeated(number) => number,
+                    Run::Packed { start } => {
+                        bits::get(&bytes[start..], self.width, first + place as usize - done) as u32
+                    }
+                });
+            }
+            done += taken;
+        }
+        Some(numbers)
+    }
+
     /// Takes up to `most` numbers of one run: the position of the first within it, and their count.
+    #[inline(always)]
     fn take(&mut self, bytes: &[u8], most: usize) -> Option<(usize, usize)> {
         while self.done == self.count {
             let header = varint::read(bytes, &mut self.next)?;
@@ -130,9 +148,9 @@ impl Decoder {
                 (self.run, self.count) = (Run::Repeated(bits::padded(bytes.get(start..self.next)?) as u32), count);
             } else {
                 // Some writers leave out the padding of the last run.
-                let present = ((bytes.len() - start) * 8).checked_div(self.width).unwrap_or(usize::MAX);
                 self.next += count * self.width;
-                (self.run, self.count) = (Run::Packed { start }, present.min(count * 8));
+                let present = if self.next <= bytes.len() { count * 8 } else { (bytes.len() - start) * 8 / self.width };
+                (self.run, self.count) = (Run::Packed { start }, present);
             }
             self.done = 0;
         }
@@ -150,15 +168,21 @@ pub fn all_ones(bytes: &[u8], count: usize) -> bool {
 
 /// The first `count` numbers, of one bit each.
 pub fn decode_bits(bytes: &[u8], count: usize) -> Option<BooleanBuffer> {
-    let (mut decoder, mut out) = (Decoder::new(1)?, BooleanBufferBuilder::new(count));
-    while out.len() < count {
-        let (first, taken) = decoder.take(bytes, count - out.len())?;
-        match decoder.run {
-            Run::Repeated(bit) => out.append_n(taken, bit != 0),
-            Run::Packed { start } => out.append_packed_range(first..first + taken, &bytes[start..]),
+    let (mut decoder, mut out, mut done) = (Decoder::new(1)?, vec![0; count / 8 + 9], 0);
+    let mut packer = bits::Packer::new(&mut out);
+    while done < count {
+        let taken = decoder.take(bytes, count - done)?.1;
+        for at in (0..taken).step_by(56) {
+            let word = match decoder.run {
+                Run::Repeated(bit) => u64::from(bit != 0).wrapping_neg(),
+                Run::Packed { start } => bits::get(&bytes[start..], 56, at / 56),
+            };
+            let width = (taken - at).min(56);
+            packer.put(word & ((1 << width) - 1), width);
         }
+        done += taken;
     }
-    Some(out.finish())
+    Some(BooleanBuffer::new(out.into(), 0, count))
 }
 
 #[cfg(test)]
@@ -181,6 +205,9 @@ mod tests {
             let mut decoder = Decoder::new(width).unwrap();
             out.chunks_mut(piece).for_each(|part| decoder.read(&bytes, part).unwrap());
             prop_assert_eq!(&out, &numbers);
+            let places = Vec::from_iter((0..numbers.len() as u32).step_by(piece));
+            let picked = Decoder::new(width).unwrap().pick(&bytes, numbers.len(), &places).unwrap();
+            prop_assert!(picked.iter().eq(numbers.iter().step_by(piece)));
             if width == 1 {
                 prop_assert!(decode_bits(&bytes, out.len()).unwrap().iter().eq(out.iter().map(|&bit| bit == 1)));
                 let (truths, mut bytes) = (decode_bits(&bytes, out.len()).unwrap(), Vec::new());

@@ -1,4 +1,4 @@
-//! Dictionary codes turned into values of four or eight bytes.
+//! Dictionary codes turned into values of four or eight bytes, and moved apart for NULLs.
 
 use crate::data::cpu::extend_prefetching;
 
@@ -20,6 +20,45 @@ pub fn look_up<T: bytemuck::Pod>(entries: &[T], codes: &[i32]) -> Vec<T> {
         move |code| entries[(code as usize).min(last)],
     );
     values
+}
+
+/// For each byte, how many bits are set below each of its bits.
+static RANKS: [[u8; 8]; 256] = {
+    let (mut table, mut at) = ([[0; 8]; 256], 0);
+    while at < 256 * 8 {
+        table[at / 8][at % 8] = ((at / 8) & ((1 << (at % 8)) - 1)).count_ones() as u8;
+        at += 1;
+    }
+    table
+};
+
+/// A word for each bit of `valid`: the next of `words` where it is set, and elsewhere one of them or 0.
+pub fn expand(words: &[u32], valid: &[u8]) -> Vec<u32> {
+    #[cfg(target_arch = "x86_64")]
+    if *crate::data::cpu::VECTORS >= crate::data::cpu::Vectors::Avx2 {
+        use std::arch::x86_64::*;
+
+        use bytemuck::cast;
+        #[target_feature(enable = "avx2,popcnt")]
+        fn with_avx2(words: &[u32], valid: &[u8]) -> Vec<u32> {
+            let places = |ranks| _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(i64::from_le_bytes(ranks)));
+            expand_by(words, valid, |eight, ranks| cast(_mm256_permutevar8x32_epi32(cast(eight), places(ranks))))
+        }
+        // SAFETY: the processor has the features.
+        return unsafe { with_avx2(words, valid) };
+    }
+    expand_by(words, valid, |eight, ranks| ranks.map(|rank| eight[usize::from(rank & 7)]))
+}
+
+#[inline(always)]
+fn expand_by(mut words: &[u32], valid: &[u8], shuffle: impl Fn([u32; 8], [u8; 8]) -> [u32; 8]) -> Vec<u32> {
+    let mut out = Vec::with_capacity(valid.len());
+    for &byte in valid {
+        let padded = || std::array::from_fn(|at| words.get(at).copied().unwrap_or(0));
+        out.push(shuffle(words.first_chunk().copied().unwrap_or_else(padded), RANKS[usize::from(byte)]));
+        words = words.get(byte.count_ones() as usize..).unwrap_or_default();
+    }
+    out.into_flattened()
 }
 
 /// A dictionary of up to this size is kept in vectors.
@@ -63,6 +102,18 @@ fn look_up_in_registers<T: bytemuck::Pod>(entries: &[T], codes: &[i32], values: 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn words_land_on_the_set_bits(valid: Vec<u8>) {
+            let is_set = |at: &usize| valid[at / 8] >> (at % 8) & 1 == 1;
+            let places = Vec::from_iter((0..8 * valid.len()).filter(is_set));
+            let words = Vec::from_iter(1..=places.len() as u32);
+            let expanded = expand(&words, &valid);
+            assert!(places.iter().map(|&at| &expanded[at]).eq(&words));
+            assert_eq!(expanded, expand_by(&words, &valid, |eight, ranks| ranks.map(|rank| eight[usize::from(rank)])));
+        }
+    }
 
     #[test]
     fn dictionaries_of_every_size_give_their_entries() {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
-use arrow::compute::FilterPredicate;
 
+use super::selection::Selection;
 use crate::error::Result;
 
 /// One column of one row group. Each call is for rows after those of the call before.
@@ -18,5 +18,5 @@ pub trait ChunkReader: Send {
     }
 
     /// Those of `rows` that `keep` selects.
-    fn read(&mut self, rows: Range<usize>, keep: Option<&FilterPredicate>) -> Result<ArrayRef>;
+    fn read(&mut self, rows: Range<usize>, keep: Option<&Selection>) -> Result<ArrayRef>;
 }

@@ -7,7 +7,6 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::ArrayRef;
-use arrow::compute::FilterPredicate;
 use parquet::basic::Encoding;
 
 use super::chunk::ChunkReader;
@@ -16,6 +15,7 @@ use super::footer::Footer;
 use super::index;
 use super::nested::NestedReader;
 use super::pages::{Access, first_page};
+use super::selection::Selection;
 use super::staged::StagedReader;
 use crate::context::{Context, lock};
 use crate::error::{Error, ErrorKind, Result};
@@ -101,7 +101,7 @@ impl Columns {
     }
 
     /// Those of a column's `rows` that `keep` selects.
-    pub fn read(&mut self, column: usize, rows: Range<usize>, keep: Option<&FilterPredicate>) -> Result<ArrayRef> {
+    pub fn read(&mut self, column: usize, rows: Range<usize>, keep: Option<&Selection>) -> Result<ArrayRef> {
         let mut bytes = self.with(column, |reader| reader.needed_bytes(rows.start))?;
         if bytes > self.held_bytes[column] {
             let others = self.total_bytes - self.held_bytes[column];

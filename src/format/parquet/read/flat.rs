@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
-use arrow::compute::{FilterPredicate, take};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
+use arrow::compute::take;
 use arrow::datatypes::Int32Type;
 use parquet::basic::{Encoding, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -15,13 +15,14 @@ use super::convert::Leaf;
 use super::damaged;
 use super::index::PageStart;
 use super::pages::{Access, Header, Kind, Pages};
+use super::selection::Selection;
 use super::values::{Values, undecodable};
 use crate::data::concat;
 use crate::data::cpu::vectorized;
 use crate::data::types::TEXT;
 use crate::error::Result;
 use crate::format::parquet::encoding::hybrid;
-use crate::format::parquet::encoding::lookup::look_up;
+use crate::format::parquet::encoding::lookup::{expand, look_up};
 
 /// Holds the dictionary and a piece of one page. Pages and dictionaries that no row needs stay unread.
 pub struct FlatReader {
@@ -132,15 +133,15 @@ impl FlatReader {
         hybrid::decode_bits(&levels, header.values).map(Some).ok_or_else(undecodable)
     }
 
-    /// The first of `rows`, up to the end of their page, and whether they are dictionary codes.
-    fn read_in_page(&mut self, rows: Range<usize>) -> Result<(ArrayRef, bool)> {
+    /// Some `rows` of one page, or those at the `picked` places among them, and whether they are dictionary codes.
+    fn read_in_page(&mut self, rows: Range<usize>, picked: Option<Vec<u32>>) -> Result<(ArrayRef, bool)> {
         let header = self.find(rows.start)?;
         let page = match self.open.take() {
             Some(page) => page,
             None => self.open_page(&header)?,
         };
         let (page, body, leaf) = (self.open.insert(page), &mut self.pages.body, &self.leaf);
-        let (start, count) = (rows.start - self.rows.start, rows.end.min(self.rows.end) - rows.start);
+        let (start, count) = (rows.start - self.rows.start, rows.len());
         let valid_in = |start, count| page.valid.as_ref().map(|valid| NullBuffer::new(valid.slice(start, count)));
         let values_in = |nulls: &Option<NullBuffer>, count| count - nulls.as_ref().map_or(0, NullBuffer::null_count);
 
@@ -149,12 +150,19 @@ impl FlatReader {
         page.values.skip(body, skipped, step, leaf)?;
         page.done = start + count;
 
-        let nulls = valid_in(start, count).filter(|nulls| nulls.null_count() > 0);
-        let present = values_in(&nulls, count);
-        if present == 0 {
-            return Ok((new_null_array(&leaf.data_type, count), false));
-        }
-        let values = page.values.read(body, present, leaf)?;
+        let mut nulls = valid_in(start, count).filter(|nulls| nulls.null_count() > 0);
+        let (present, wanted) = (values_in(&nulls, count), picked.as_ref().map_or(count, Vec::len));
+        let values = match picked {
+            _ if present == 0 => None,
+            Some(mut places) => {
+                nulls = nulls.and_then(|nulls| among_values(&mut places, nulls.inner()));
+                Some(page.values.pick(body, present, places, leaf)?)
+            }
+            None => Some(page.values.read(body, present, leaf)?),
+        };
+        let Some(values) = values.filter(|values| !values.is_empty()) else {
+            return Ok((new_null_array(&leaf.data_type, wanted), false));
+        };
         let are_codes = matches!(page.values, Values::Codes(..));
         let values = if are_codes { values } else { leaf.convert(values)? };
         Ok((if let Some(nulls) = nulls { spread(&values, nulls)? } else { values }, are_codes))
@@ -202,12 +210,20 @@ impl ChunkReader for FlatReader {
         Ok((bytes / (header.size_bytes / header.values + 1)).clamp(1, self.rows.end - start))
     }
 
-    fn read(&mut self, mut rows: Range<usize>, keep: Option<&FilterPredicate>) -> Result<ArrayRef> {
-        let mut parts = Vec::new();
+    fn read(&mut self, mut rows: Range<usize>, keep: Option<&Selection>) -> Result<ArrayRef> {
+        let (mut parts, first) = (Vec::new(), rows.start);
+        let mut sparse = keep.and_then(|keep| keep.sparse.as_ref()).map(|rows| &rows.values()[..]);
         while !rows.is_empty() {
-            let part = self.read_in_page(rows.clone())?;
-            rows.start += part.0.len();
-            parts.push(part);
+            self.find(rows.start)?;
+            let (offset, end) = ((rows.start - first) as u32, rows.end.min(self.rows.end));
+            let picked = sparse.as_mut().map(|rest| {
+                let own = rest.split_off(..rest.partition_point(|&row| first + (row as usize) < end));
+                Vec::from_iter(own.unwrap_or_default().iter().map(|row| row - offset))
+            });
+            if picked.as_ref().is_none_or(|picked| !picked.is_empty()) {
+                parts.push(self.read_in_page(rows.start..end, picked)?);
+            }
+            rows.start = end;
         }
         // Codes are looked up last, so that only those of the rows that are kept are.
         let all_codes = parts.iter().all(|&(_, are_codes)| are_codes);
@@ -215,7 +231,7 @@ impl ChunkReader for FlatReader {
             .into_iter()
             .map(|(part, are_codes)| if are_codes && !all_codes { self.look_up(&part) } else { Ok(part) });
         let column = concat(&parts.collect::<Result<Vec<_>>>()?)?;
-        let column = if let Some(keep) = keep { keep.filter(&column)? } else { column };
+        let column = if let Some(keep) = keep.filter(|_| sparse.is_none()) { keep.filter(&column)? } else { column };
         if all_codes { self.look_up(&column) } else { Ok(column) }
     }
 }
@@ -233,32 +249,34 @@ fn gather(values: &ArrayRef, positions: &Int32Array) -> Result<ArrayRef> {
     Ok(make_array(data.build()?))
 }
 
-/// Moves `values`, of which there is at least one, apart to make room for the NULLs.
-fn spread(values: &ArrayRef, nulls: NullBuffer) -> Result<ArrayRef> {
-    /// For each byte, how many bits are set below each of its bits.
-    static RANKS: [[u8; 8]; 256] = {
-        let (mut table, mut at) = ([[0; 8]; 256], 0);
-        while at < 256 * 8 {
-            table[at / 8][at % 8] = ((at / 8) & ((1 << (at % 8)) - 1)).count_ones() as u8;
-            at += 1;
-        }
-        table
-    };
-    let (bytes, last) = (nulls.inner().sliced(), values.len() as i32 - 1);
-    let mut positions = vec![[0; 8]; nulls.len().div_ceil(8)];
+/// Turns places among rows into places among those that are `valid`, without the others. Gives which those were.
+fn among_values(places: &mut Vec<u32>, valid: &BooleanBuffer) -> Option<NullBuffer> {
+    let words = Vec::from_iter(valid.bit_chunks().iter_padded());
+    let is_valid = |place: u32| words[place as usize / 64] >> (place % 64) & 1 == 1;
+    let nulls = NullBuffer::new(BooleanBuffer::collect_bool(places.len(), |at| is_valid(places[at])));
+    places.retain(|&place| is_valid(place));
     vectorized(
         #[inline(always)]
         || {
-            let mut before = 0;
-            for (eight, &byte) in positions.iter_mut().zip(bytes.as_slice()) {
-                for (position, &rank) in eight.iter_mut().zip(&RANKS[usize::from(byte)]) {
-                    *position = last.min(before + i32::from(rank));
+            let (mut counted, mut before) = (0, 0);
+            for place in places {
+                let word = *place as usize / 64;
+                while counted < word {
+                    (counted, before) = (counted + 1, before + words[counted].count_ones());
                 }
-                before += byte.count_ones() as i32;
+                *place = before + (words[word] & ((1 << (*place % 64)) - 1)).count_ones();
             }
         },
     );
-    let mut positions = positions.into_flattened();
-    positions.truncate(nulls.len());
-    gather(values, &Int32Array::new(positions.into(), Some(nulls)))
+    Some(nulls).filter(|nulls| nulls.null_count() > 0)
+}
+
+/// Moves `values`, of which there is at least one, apart to make room for the NULLs.
+fn spread(values: &ArrayRef, nulls: NullBuffer) -> Result<ArrayRef> {
+    let valid = nulls.inner().sliced();
+    let spread = |words: &[u32]| ScalarBuffer::new(Buffer::from_vec(expand(words, &valid)), 0, nulls.len());
+    if let Some(codes) = values.as_primitive_opt::<Int32Type>() {
+        return Ok(Arc::new(Int32Array::new(spread(bytemuck::cast_slice(codes.values())), Some(nulls))));
+    }
+    gather(values, &Int32Array::new(spread(&Vec::from_iter(0..values.len() as u32)), Some(nulls)))
 }

@@ -17,6 +17,7 @@ pub mod metadata;
 mod nested;
 mod pages;
 mod scan;
+mod selection;
 mod slice;
 mod staged;
 mod statistics;

@@ -7,7 +7,6 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::*;
-use arrow::compute::FilterPredicate;
 use arrow::datatypes::{DataType, Field, Fields};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelector};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
@@ -21,6 +20,7 @@ use super::chunk::ChunkReader;
 use super::convert::Leaf;
 use super::footer::Footer;
 use super::pages::{Access, Header, Kind, Pages};
+use super::selection::Selection;
 use super::slice::{Slicer, is_sliced};
 use super::{damaged, guarded};
 use crate::context::lock;
@@ -182,7 +182,7 @@ impl ChunkReader for NestedReader {
         Ok(*self.needed_bytes.insert(bytes))
     }
 
-    fn read(&mut self, mut rows: Range<usize>, keep: Option<&FilterPredicate>) -> Result<ArrayRef> {
+    fn read(&mut self, mut rows: Range<usize>, keep: Option<&Selection>) -> Result<ArrayRef> {
         let mut parts = Vec::new();
         while !rows.is_empty() {
             while self.end <= rows.start {

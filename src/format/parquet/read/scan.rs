@@ -1,27 +1,28 @@
 //! Reads row groups as filtered batches.
 //!
-//! The filter's terms run in turn, each on the columns that it needs. The other columns are
-//! decoded last, and only where rows are left.
+//! The filter's terms run in turn, each on the columns that it needs, and then the joins' key sets. The other
+//! columns are decoded last, and only where rows are left.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, BooleanBufferBuilder};
+use arrow::array::{Array, ArrayRef, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{FilterBuilder, FilterPredicate};
 
 use super::columns::Columns;
 use super::convert::StoredAs;
 use super::footer::Footer;
+use super::selection::Selection;
 use super::{bloom, index};
 use crate::context::Context;
-use crate::data::{Batch, Emit};
+use crate::data::{Batch, Emit, KeySet};
 use crate::error::Result;
 use crate::expr::{Expr, Program};
 use crate::storage::OpenFile;
 
 /// A dynamic filter that drops few rows is left out for this many batches before it is tried again.
 const DYNAMIC_PAUSE: usize = 8;
+const KEY_SET_PAUSE: usize = 24;
 
 /// One worker's way into one file. Columns and expressions go by position in [`Footer::columns`].
 ///
@@ -33,6 +34,16 @@ pub struct Reader {
     terms: Vec<Term>,
     dynamic: Option<(Expr, Term)>,
     dynamic_pause: usize,
+    /// Those that passed the fewest rows come first.
+    key_tests: Vec<KeyTest>,
+}
+
+struct KeyTest {
+    set: Arc<dyn KeySet>,
+    key: Term,
+    /// The share of rows that have passed it lately.
+    share: f32,
+    pause: usize,
 }
 
 /// A part of a filter, over its `inputs` by their position there.
@@ -70,7 +81,16 @@ impl Reader {
             terms,
             dynamic: None,
             dynamic_pause: 0,
+            key_tests: Vec::new(),
         })
+    }
+
+    /// Lets it drop the rows whose `key`, which reads emitted columns, the set lacks.
+    pub fn add_key_set(&mut self, set: Arc<dyn KeySet>, key: &Expr) -> Result<()> {
+        if !key.can_fail() && !key.is_constant() {
+            self.key_tests.push(KeyTest { set, key: Term::new(key)?, share: 0.0, pause: 0 });
+        }
+        Ok(())
     }
 
     /// Emits those of a group's `rows` that pass the filter. It may also drop those that fail what
@@ -131,7 +151,7 @@ impl Reader {
     }
 
     fn read_batch(&mut self, rows: Range<usize>) -> Result<Option<Batch>> {
-        let mut left = Survivors { rows, mask: None, keep: None, decoded: Vec::new(), count: 0 };
+        let mut left = Survivors { rows, keep: None, decoded: Vec::new(), count: 0 };
         left.count = left.rows.len();
         self.dynamic_pause = self.dynamic_pause.saturating_sub(1);
         let dynamic = self.dynamic.as_ref().filter(|_| self.dynamic_pause == 0).map(|(_, term)| term);
@@ -161,6 +181,22 @@ impl Reader {
         }
         if let Some(passed) = passed {
             left.narrow(passed, &|column| self.columns.contains(&column))?;
+        }
+        self.key_tests.sort_by(|a, b| a.share.total_cmp(&b.share));
+        for test in &mut self.key_tests {
+            test.pause = test.pause.saturating_sub(1);
+            // With no column left to decode, the join's own probe costs no more.
+            if test.pause > 0 || left.count == 0 || self.columns.iter().all(|column| test.key.inputs.contains(column)) {
+                continue;
+            }
+            let passed =
+                test.set.contains(&test.key.program.evaluate(&left.batch(&test.key.inputs, &mut self.chunks)?)?);
+            test.share = passed.count_set_bits() as f32 / passed.len() as f32;
+            if test.share > 0.5 {
+                test.pause = KEY_SET_PAUSE;
+            } else {
+                left.narrow(passed, &|column| self.columns.contains(&column))?;
+            }
         }
         (left.count > 0).then(|| left.batch(&self.columns, &mut self.chunks)).transpose()
     }
@@ -217,8 +253,7 @@ struct Survivors {
     /// From the first of them to the last.
     rows: Range<usize>,
     /// Which of `rows` they are, unless all are.
-    mask: Option<BooleanBuffer>,
-    keep: Option<FilterPredicate>,
+    keep: Option<Selection>,
     count: usize,
     decoded: Vec<(usize, ArrayRef)>,
 }
@@ -243,27 +278,23 @@ impl Survivors {
         if self.count == passed.len() || self.count == 0 {
             return Ok(());
         }
-        let predicate = |mask: &BooleanBuffer| FilterBuilder::new(&BooleanArray::from(mask.clone())).optimize().build();
         self.decoded.retain(|&(column, _)| is_wanted(column));
-        self.keep = (!self.decoded.is_empty()).then(|| predicate(&passed));
-        if let Some(keep) = &self.keep {
-            self.decoded.iter_mut().try_for_each(|(_, array)| keep.filter(array).map(|kept| *array = kept))?;
-        }
-        let mut mask = passed;
-        if let Some(earlier) = &self.mask {
-            let mut both = BooleanBufferBuilder::new(earlier.len());
-            both.append_n(earlier.len(), false);
-            earlier.set_indices().zip(&mask).filter(|&(_, passed)| passed).for_each(|(row, _)| both.set_bit(row, true));
-            (mask, self.keep) = (both.finish(), None);
+        let mut keep = Selection::new(passed, self.count);
+        self.decoded.iter_mut().try_for_each(|(_, array)| keep.filter(array).map(|kept| *array = kept))?;
+        if let Some(earlier) = &self.keep {
+            let mut both = BooleanBufferBuilder::new(earlier.mask.len());
+            both.append_n(earlier.mask.len(), false);
+            let rows = earlier.sparse.clone().unwrap_or_else(|| Vec::from_iter(earlier.mask.set_indices_u32()).into());
+            keep.mask.set_indices().for_each(|at| both.set_bit(rows.value(at) as usize, true));
+            keep = Selection::new(both.finish(), self.count);
         }
         // A few rows may well lie in fewer pages than the batch does.
         if self.count < 16 {
-            let (first, last) = mask.set_indices().fold((usize::MAX, 0), |(first, _), row| (first.min(row), row));
+            let (first, last) = keep.mask.set_indices().fold((usize::MAX, 0), |(first, _), row| (first.min(row), row));
             self.rows = self.rows.start + first..self.rows.start + last + 1;
-            (mask, self.keep) = (mask.slice(first, self.rows.len()), None);
+            keep = Selection::new(keep.mask.slice(first, self.rows.len()), self.count);
         }
-        self.keep.get_or_insert_with(|| predicate(&mask));
-        self.mask = Some(mask);
+        self.keep = Some(keep);
         Ok(())
     }
 }

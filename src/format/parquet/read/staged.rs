@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use arrow::array::ArrayRef;
-use arrow::compute::FilterPredicate;
 
 use super::chunk::ChunkReader;
+use super::selection::Selection;
 use crate::context::Context;
 use crate::data::{Batch, concat};
 use crate::error::Result;
@@ -53,7 +53,7 @@ impl ChunkReader for StagedReader {
         Ok(self.starts[self.piece_of(start) + 1] - start)
     }
 
-    fn read(&mut self, mut rows: Range<usize>, keep: Option<&FilterPredicate>) -> Result<ArrayRef> {
+    fn read(&mut self, mut rows: Range<usize>, keep: Option<&Selection>) -> Result<ArrayRef> {
         let mut parts = Vec::new();
         while !rows.is_empty() {
             let piece = self.piece_of(rows.start);

@@ -73,6 +73,15 @@ impl Values {
         }
     }
 
+    /// Passes over the next `count` values, and gives those at the ascending `places` among them.
+    pub fn pick(&mut self, body: &mut Body, count: usize, places: Vec<u32>, leaf: &Leaf) -> Result<ArrayRef> {
+        if let Self::Codes(decoder, bytes) = self {
+            let codes = decoder.pick(bytes, count, &places).ok_or_else(undecodable)?;
+            return Ok(Arc::new(Int32Array::new(Buffer::from_vec(codes).into(), None)));
+        }
+        Ok(arrow::compute::take(&self.read(body, count, leaf)?, &UInt32Array::from(places), None)?)
+    }
+
     /// The next `count` values, which the page must have.
     pub fn read(&mut self, body: &mut Body, count: usize, leaf: &Leaf) -> Result<ArrayRef> {
         match self {

@@ -104,7 +104,12 @@ impl Decompressor {
         }
         vectorized(
             #[inline(always)]
-            || run_short_elements(input, out, span),
+            || {
+                let at = run_word_elements(input, out, span);
+                // The first word must be there before the other loop can have its turn.
+                let most = if out.len() < 8 { SLACK + 8 } else { usize::MAX };
+                at + run_short_elements(&input[at..input.len().min(at.saturating_add(most))], out, span)
+            },
         )
     }
 
@@ -175,6 +180,79 @@ fn run_short_elements(input: &[u8], out: &mut Vec<u8>, span: &Range<usize>) -> u
             }
             to = to.add(length);
             // Both next tags are loaded before one is chosen, which shortens the chain from tag to tag.
+            let (after_literal, after_copy) = (from.add((tag >> 2) + 2), from.add((tag & 3) + 1));
+            tag = select_unpredictable(is_literal, after_literal.read_volatile(), after_copy.read_volatile()).into();
+            from = select_unpredictable(is_literal, after_literal, after_copy);
+        }
+        out.set_len(to.offset_from_unsigned(start));
+        from.offset_from_unsigned(input.as_ptr())
+    }
+}
+
+/// As [`run_short_elements`], for as long as nearly all elements fit a word, as those of numbers do.
+///
+/// The last eight bytes of output stay in a register. Numbers each copy from the one before, and a load
+/// that spans two recent stores would have to wait for both.
+#[inline(always)]
+fn run_word_elements(input: &[u8], out: &mut Vec<u8>, span: &Range<usize>) -> usize {
+    /// A longer element costs as much as this many short ones save.
+    const PENALTY: usize = 6;
+    assert!(span.start <= out.len() && out.len() <= span.end);
+    out.reserve(span.end + SLACK - out.len());
+    if input.len() <= SLACK || span.end - out.len() <= 64 || out.len() < 8 {
+        return 0;
+    }
+    // SAFETY: as in `run_short_elements`. Eight bytes precede the output's end, and a word is read from the
+    // output only if it lies wholly before that end, so none has an uninitialized byte.
+    unsafe {
+        let word = |at: *const u8| u64::from_le(at.cast::<u64>().read_unaligned());
+        let (mut from, last_from) = (input.as_ptr(), input.as_ptr().add(input.len() - SLACK));
+        let start = out.as_mut_ptr();
+        let (floor, mut to, last_to) = (start.add(span.start), start.add(out.len()), start.add(span.end - 64));
+        let (mut tag, mut last, mut credit) = (usize::from(*from), word(to.sub(8)), 8 * PENALTY);
+        while from < last_from && to < last_to {
+            // A number is mostly a literal of its low bytes and a copy of an earlier one's others. Such a pair
+            // lies in one word of input, and makes one of output.
+            let pair = word(from);
+            let literal = (pair as usize >> 2 & 3) + 1;
+            let rest = pair >> 8 >> (8 * literal);
+            let copy = ELEMENTS[rest as usize & 255];
+            let offset = usize::from(((rest >> 8) as u16 & copy.mask) + copy.base);
+            let is_near = (offset >= 8) & (offset <= to.offset_from_unsigned(floor));
+            if (pair & 0xf3 == 0) & (literal + usize::from(copy.length) == 8) & is_near {
+                let high = u64::MAX << (8 * literal);
+                last = pair >> 8 & !high | word(to.sub(offset)) & high;
+                to.cast::<u64>().write_unaligned(last.to_le());
+                (from, to, credit) = (from.add(literal + 2 + (rest as usize & 3)), to.add(8), credit + 2);
+                tag = usize::from(*from);
+                continue;
+            }
+            let Element { length, mask, base } = ELEMENTS[tag & 255];
+            let (length, is_literal) = (usize::from(length), tag & 3 == 0);
+            let offset = usize::from((word(from.add(1)) as u16 & mask) + base);
+            if offset > to.offset_from_unsigned(floor) {
+                break;
+            }
+            if length <= offset.min(8) {
+                // A short literal's offset is its length, so it too reads the input.
+                let loaded = word(select_unpredictable(offset <= 8, from.add(1), to.sub(offset).cast_const()));
+                let held = last.wrapping_shr(64u32.wrapping_sub(8 * offset as u32));
+                let next = select_unpredictable(is_literal | (offset > 8), loaded, held);
+                to.cast::<u64>().write_unaligned(next.to_le());
+                last = last >> 1 >> (8 * length - 1) | next << (64 - 8 * length);
+                credit += 1;
+            } else if offset == 0 || credit < PENALTY {
+                break;
+            } else {
+                let source = select_unpredictable(is_literal, from.add(1), to.sub(offset).cast_const());
+                if offset >= length {
+                    std::ptr::copy(source, to, 64)
+                } else {
+                    repeat_pattern(to, offset, length)
+                }
+                (last, credit) = (word(to.add(length).sub(8)), credit.min(256) - PENALTY);
+            }
+            to = to.add(length);
             let (after_literal, after_copy) = (from.add((tag >> 2) + 2), from.add((tag & 3) + 1));
             tag = select_unpredictable(is_literal, after_literal.read_volatile(), after_copy.read_volatile()).into();
             from = select_unpredictable(is_literal, after_literal, after_copy);

@@ -93,6 +93,17 @@ mod tests {
         }
 
         #[test]
+        fn we_read_small_numbers(numbers in prop::collection::vec(any::<u64>(), 0..900), shift in 20..60u32, place: usize, byte: u8) {
+            let text: Vec<_> = numbers.iter().flat_map(|number| (number >> shift).to_le_bytes()).collect();
+            let mut bytes = snap::raw::Encoder::new().compress_vec(&text).unwrap();
+            prop_assert_eq!(decompress_in_blocks(&bytes, 1 << 20), Some(text));
+            if let Some(place) = place.checked_rem(bytes.len().saturating_sub(2)) {
+                bytes[2 + place] = byte;
+                prop_assert_eq!(decompress_in_blocks(&bytes, 1 << 20), snap::raw::Decoder::new().decompress_vec(&bytes).ok());
+            }
+        }
+
+        #[test]
         fn we_refuse_what_the_library_refuses(text in text(), place: usize, byte: u8) {
             let mut bytes = snap::raw::Encoder::new().compress_vec(&text[..text.len().min(9000)]).unwrap();
             if let Some(place) = place.checked_rem(bytes.len().saturating_sub(2)) {

@@ -20,7 +20,12 @@ fn read(name: &str, bytes: &[u8], task_bytes: usize) -> Result<Vec<String>> {
         let source = tables.open(None, &[path.display().to_string()], &[], &context)?;
         let scan = Scan { source: source.clone(), columns: (0..source.columns().len()).collect(), filter: None };
         let scan: Scan = serde_json::from_slice(&serde_json::to_vec(&scan).unwrap()).unwrap();
-        let tasks = scan.open(&ScanOptions { context: context.clone(), task_bytes, dynamic_filters: Vec::new() })?;
+        let tasks = scan.open(&ScanOptions {
+            context: context.clone(),
+            task_bytes,
+            dynamic_filters: Vec::new(),
+            key_sets: Vec::new(),
+        })?;
         let (mut worker, mut rows) = (tasks.worker(), Vec::new());
         for task in 0.. {
             let exists = worker.run(task, &mut |batch| {
