@@ -4,11 +4,11 @@
 //! the segments of many neighbouring map buffers.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::buffer::Buffer;
 
-use crate::context::Context;
+use crate::context::{Context, lock};
 use crate::error::Result;
 use crate::memory::Lease;
 use crate::spill::segment::Extent;
@@ -48,11 +48,14 @@ pub enum Index {
     /// Each entry is followed by its checksum.
     Disk {
         file: Arc<SpillFile>,
-        offset: u64,
+        place: Range<u64>,
+        /// The pages that were read last, each with its number. Workers are at neighbouring buckets.
+        pages: Box<[Mutex<(usize, Vec<u8>)>; 2]>,
     },
 }
 
 type IndexEntry = [u32; 3];
+const PAGE_BYTES: usize = 128 * size_of::<IndexEntry>();
 
 impl Index {
     /// The index of a spill, which goes to `file` too if memory has no room for it.
@@ -61,16 +64,22 @@ impl Index {
             return Ok(Self::Memory { extents, _lease: lease });
         }
         let entries: Vec<IndexEntry> = extents.iter().map(|at| [at.end, at.rows, checksum(at)]).collect();
-        Ok(Self::Disk { offset: file.append(bytemuck::cast_slice(&entries), 0, context)?.start, file: file.clone() })
+        let place = file.append(bytemuck::cast_slice(&entries), 0, context)?;
+        Ok(Self::Disk { file: file.clone(), place, pages: Box::default() })
     }
 
     pub fn extent(&self, bucket: usize) -> Result<Extent> {
         match self {
             Self::Memory { extents, .. } => Ok(extents[bucket]),
-            Self::Disk { file, offset } => {
-                let start = offset + (bucket * size_of::<IndexEntry>()) as u64;
-                let entry = file.read(start..start + size_of::<IndexEntry>() as u64)?;
-                let [end, rows, sum]: IndexEntry = bytemuck::pod_read_unaligned(&entry);
+            Self::Disk { file, place, pages } => {
+                let at = bucket * size_of::<IndexEntry>();
+                let (number, mut page) = (at / PAGE_BYTES, lock(&pages[at / PAGE_BYTES % 2]));
+                if page.0 != number || page.1.is_empty() {
+                    let start = place.start + (number * PAGE_BYTES) as u64;
+                    *page = (number, file.read(start..place.end.min(start + PAGE_BYTES as u64))?);
+                }
+                let entry = &page.1[at % PAGE_BYTES..][..size_of::<IndexEntry>()];
+                let [end, rows, sum]: IndexEntry = bytemuck::pod_read_unaligned(entry);
                 Some(Extent { end, rows }).filter(|extent| checksum(extent) == sum).ok_or_else(|| file.damaged())
             }
         }

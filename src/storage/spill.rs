@@ -49,6 +49,7 @@ impl SpillFile {
     /// Writes `bytes`, counts them and their `rows` as spilled, and returns their place.
     pub fn append(&self, bytes: &[u8], rows: usize, context: &Context) -> Result<Range<u64>> {
         let offset = self.end.fetch_add(bytes.len() as u64, Relaxed);
+        super::output::preallocate(&self.file, offset, bytes.len());
         self.file.write_all_at(bytes, offset).map_err(|cause| write_error(&self.folder, &cause))?;
         context.counters.spilled_records.add(rows);
         context.counters.spilled_bytes.add(bytes.len());
