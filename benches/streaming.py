@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from peers import Job
-from race import HERE, Run, input_files, parse_options, run_once
+from race import HERE, Run, inputs, parse_options, run_once
 from workloads import Workload
 
 MEMORY_MB = 256
@@ -72,10 +72,16 @@ def main() -> None:
     options = parse_options()
     peers = {"pipeline": with_pipeline, "spark": with_spark}
     engines = ["mrsql", "pipeline", *({"spark"} & set(options.engines))]
-    files, best, results = input_files(WORKLOAD, options), dict[str, Run](), []
+    files, best, results = (
+        inputs(WORKLOAD, options.data / f"scale-{options.scale:g}", options.scale)[0],
+        dict[str, Run](),
+        [],
+    )
     with tempfile.TemporaryDirectory(dir=options.data) as temp:
         for engine in engines:
-            job = Job(WORKLOAD.sql, files, f"{temp}/{engine}.tsv", temp, options.threads, MEMORY_MB, piped=False)
+            job = Job(
+                WORKLOAD.sql, files, f"{temp}/{engine}.tsv", temp, options.threads, MEMORY_MB, piped=False, tables={}
+            )
             for _ in range(options.runs):
                 run = peers[engine](job) if engine in peers else run_once(engine, job, options.mrsql)
                 if run.failure or run.peak_mb > MEMORY_MB:

@@ -138,6 +138,14 @@ fn interpolate(lower: Value, upper: Value, weight: f64, result: &DataType) -> Va
             DataType::Decimal64(..) if lower.abs().max(upper.abs()) < 1 << 53 => {
                 Value::Integer((lower as f64 + step(lower, upper)) as i128)
             }
+            // By halves, since a span may not fit and a double has too few digits.
+            DataType::Decimal128(..) if weight == 0.5 => {
+                Value::Integer((lower >> 1) + (upper >> 1) + (lower & upper & 1))
+            }
+            DataType::Decimal128(..) => {
+                let step = upper.checked_sub(lower).map_or(step(lower, upper), |span| span as f64 * weight);
+                Value::Integer(lower.saturating_add(step as i128).clamp(lower.min(upper), lower.max(upper)))
+            }
             _ => {
                 let step = upper.checked_sub(lower).map_or(step(lower, upper), |span| span as f64 * weight);
                 Value::Integer(lower.saturating_add(step.round() as i128).clamp(lower.min(upper), lower.max(upper)))

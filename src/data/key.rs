@@ -78,7 +78,7 @@ fn float_cell(number: f64) -> i64 {
 }
 
 /// As in DuckDB, a month compares as thirty days.
-fn interval_cell(months: i32, days: i32, nanoseconds: i64) -> i128 {
+pub fn interval_cell(months: i32, days: i32, nanoseconds: i64) -> i128 {
     (i128::from(months) * 30 + i128::from(days)) * 86_400_000_000_000 + i128::from(nanoseconds)
 }
 

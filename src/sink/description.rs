@@ -1,5 +1,6 @@
 //! What a job's files hold and are called, given the folder that they join.
 
+use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 
 use super::columns::with_unique_names;
@@ -84,6 +85,20 @@ impl Description {
             context.notice(format!(
                 "'{path}' has a column \"{name}\" that the query lacks, so it is NULL in the new rows"
             ));
+        }
+        let has_more_digits = |data_type: &DataType| {
+            data_type.is_numeric() && !data_type.is_floating() && data_type.primitive_width() > Some(4)
+        };
+        for known in manifest.iter().flat_map(|manifest| &manifest.columns) {
+            if job
+                .column(&known.name)
+                .is_some_and(|new| new.data_type.is_floating() && has_more_digits(&known.data_type))
+            {
+                context.notice(format!(
+                    "column \"{}\" of '{}' widens from {} to DOUBLE, and is read as text if that would change a value; cast it in the query to keep its type",
+                    known.name, description.options.path, types::name(&known.data_type)
+                ));
+            }
         }
         Ok(description)
     }

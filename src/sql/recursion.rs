@@ -7,7 +7,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::BooleanArray;
-use arrow::datatypes::DataType;
 use sqlparser::ast::{self, SetExpr, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, Bound};
@@ -16,6 +15,7 @@ use super::location::Locate;
 use super::recursion_step::PlainStep;
 use super::scope::Field;
 use crate::context::Context;
+use crate::data::key::interval_cell;
 use crate::data::{Batch, Column, Value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
@@ -63,7 +63,10 @@ impl Progress {
             let bytes = rows.bytes() + ARRAY_BYTES * rows.columns.len();
             let Some(rest) = room.checked_sub(bytes) else { break };
             if let Some(seen) = &mut self.seen {
-                let Some(free) = seen.free_bytes.checked_sub(rows.bytes() + rows.rows * seen.row_bytes) else { break };
+                let Some(free) = seen.free_bytes.checked_sub(seen.growth * rows.bytes() + rows.rows * seen.row_bytes)
+                else {
+                    break;
+                };
                 (rows, seen.free_bytes) = (seen.add(&rows)?, free);
             }
             batches.extend((rows.rows > 0).then(|| rows.clone()));
@@ -124,7 +127,7 @@ impl Binder<'_> {
         let mut progress = match number.and_then(|number| self.recursions.progress.remove(&number)) {
             Some(progress) => Ok(progress),
             None => self.run_now(first).map(|all| {
-                let seen = Seen::new(&columns, self.context).filter(|_| !keeps_all);
+                let seen = (!keeps_all).then(|| Seen::new(&columns, self.context));
                 Progress { newest: all.clone(), all, seen, keeps_all, steps: 0, failure: None }
             }),
         };
@@ -228,20 +231,20 @@ impl Binder<'_> {
 struct Seen {
     rows: HashSet<Vec<Value>>,
     row_bytes: usize,
+    /// How many times its bytes in a batch a value may take here.
+    growth: usize,
     free_bytes: usize,
 }
 
 impl Seen {
-    /// `None` if values of these columns can differ and still be equal in SQL.
-    fn new(columns: &[Column], context: &Context) -> Option<Self> {
-        let is_plain = |it: &DataType| !(it.is_floating() || it.is_nested() || matches!(it, DataType::Interval(_)));
+    fn new(columns: &[Column], context: &Context) -> Self {
+        let growth = if columns.iter().any(|column| column.data_type.is_nested()) { size_of::<Value>() / 2 } else { 1 };
         let row_bytes = (columns.len() + 2) * size_of::<Value>();
-        let seen = Self { rows: HashSet::new(), row_bytes, free_bytes: context.budget.operator_bytes() };
-        columns.iter().all(|column| is_plain(&column.data_type)).then_some(seen)
+        Self { rows: HashSet::new(), row_bytes, growth, free_bytes: context.budget.operator_bytes() }
     }
 
     fn bytes_of(&self, rows: &Spool) -> usize {
-        rows.bytes() + rows.rows() * self.row_bytes
+        self.growth * rows.bytes() + rows.rows() * self.row_bytes
     }
 
     fn has_room_for(&self, rows: &Spool) -> bool {
@@ -267,7 +270,17 @@ impl Seen {
 
     /// Gives the rows that were not there.
     fn add(&mut self, batch: &Batch) -> Result<Batch> {
-        let values = |row| batch.columns.iter().map(|column| Value::at(column, row)).collect();
+        let values = |row| batch.columns.iter().map(|column| as_key(Value::at(column, row))).collect();
         batch.filter(&BooleanArray::from(Vec::from_iter((0..batch.rows).map(|row| self.rows.insert(values(row))))))
+    }
+}
+
+/// One spelling for the values that SQL takes as equal.
+fn as_key(value: Value) -> Value {
+    match value {
+        Value::Float(number) => Value::float(number.get() + 0.0),
+        Value::Interval(months, days, nanoseconds) => Value::Integer(interval_cell(months, days, nanoseconds)),
+        Value::Nested(items) => Value::Nested(items.into_iter().map(as_key).collect()),
+        other => other,
     }
 }

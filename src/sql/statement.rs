@@ -134,6 +134,9 @@ impl Binder<'_> {
             "INSERT" => self.insert(parser),
             "DROP" => self.drop(parser),
             "SHOW" => Err(refuse_next(parser, "SHOW")),
+            "ALTER" if (0..8).any(|at| parser.peek_nth_token(at).to_string().eq_ignore_ascii_case("partition")) => {
+                Err(Error::unsupported(&word).with_hint("each query finds a folder's partitions anew, so take it out"))
+            }
             _ if OTHER_STATEMENTS.split(' ').any(|other| other == word) => Err(Error::unsupported(&word)),
             _ => {
                 let known =

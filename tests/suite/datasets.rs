@@ -56,6 +56,12 @@ fn a_column_that_only_replaced_files_had_is_forgotten() {
 }
 
 #[test]
+fn widening_long_integers_to_doubles_gets_a_note() {
+    let sql = to_lake(DAYS, "APPEND") + &to_lake("SELECT 2 AS day, 0.5::DOUBLE AS n", "APPEND");
+    Scratch::new().sql(&sql).fails(0, &["\"n\"", "from BIGINT to DOUBLE"]);
+}
+
+#[test]
 fn what_could_not_be_read_together_is_refused_and_changes_nothing() {
     let scratch = Scratch::new();
     scratch.sql(&(to_lake(DAYS, "FORMAT text") + &format!("COPY ({DAYS}) TO 'flat/'"))).ok();

@@ -198,11 +198,13 @@ fn a_library_runs_scripts_only_if_it_allows_them() {
     assert_eq!(rows(&mut session, query), ["1"]);
 }
 
-/// Starts a job whose script has a child and ignores polite signals, and a reader that ends well once both are gone.
+/// Starts a job whose script has a child outside its process group, another inside, and ignores polite signals, and a reader that ends well once both are gone.
 fn lingering(scratch: &Scratch, then: &str, ending: &str) -> (Child, Child) {
     scratch.shell("rm -f alive started; mkfifo alive").ok();
     let reader = scratch.program("timeout").args(["60", "cat", "alive"]).spawn().unwrap();
-    let script = format!("exec 3>alive; trap \"\" INT TERM HUP PIPE; sleep 100 & touch started; {then}; sleep 100");
+    let script = format!(
+        "exec 3>alive; trap \"\" INT TERM HUP PIPE; sleep 100 & timeout 100 sh -c \"touch started; exec sleep 100\" & until [ -e started ]; do sleep 0.01; done; {then}; sleep 100"
+    );
     let sql = format!("SELECT TRANSFORM (1) USING '{script}' AS (n INT) {ending}");
     let job = scratch.program(BINARY).args(["-c", &sql]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     (job, reader)

@@ -2,6 +2,7 @@
 //!
 //! One thread serves all three pipes, and blocks on none, so no order of reads and writes can deadlock it.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -27,13 +28,15 @@ const NAP: Duration = Duration::from_millis(1);
 const TAIL_BYTES: usize = 2 * KIB;
 /// A longer line of it is passed on in parts.
 const MOST_LINE_BYTES: usize = 64 * KIB;
-/// Leads the script's process group, and kills it once its own input closes, as it does however this process ends.
-const WATCHDOG: &str = "trap '' HUP INT TERM; read _; kill -9 0";
+/// Leads the script's process group, and kills it once its own input has a line or closes, as it does however this
+/// process ends. Programs such as `timeout` leave the group, and are found by the variable `$1` in their environment.
+const WATCHDOG: &str = r#"trap '' HUP INT TERM TSTP TTIN TTOU; read _
+for found in $(grep -ls "$1" /proc/[0-9]*/environ); do found=${found%/environ}; kill -9 "${found#/proc/}"; done; kill -9 0"#;
 
 /// Dropping it kills the script, and all that the script has started.
 pub struct Process {
     script: Child,
-    _watchdog: Watchdog,
+    watchdog: Watchdog,
     /// Each is `None` once it is closed.
     input: Option<ChildStdin>,
     output: Option<ChildStdout>,
@@ -50,8 +53,22 @@ pub struct Process {
 
 struct Watchdog(Child);
 
+impl Watchdog {
+    /// Has it kill what has left the group too, which takes a look at every process.
+    fn search(&mut self) {
+        let _ = rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), rustix::process::Signal::CONT);
+        if self.0.stdin.as_mut().is_some_and(|input| input.write_all(b"\n").is_ok()) {
+            let _ = self.0.wait();
+        }
+    }
+}
+
 impl Drop for Watchdog {
     fn drop(&mut self) {
+        // Waiting takes its input. Its number may since be another's.
+        if self.0.stdin.is_none() {
+            return;
+        }
         // Not by closing its input, which a fork of this process may hold too.
         let _ = rustix::process::kill_process_group(
             rustix::process::Pid::from_child(&self.0),
@@ -64,6 +81,10 @@ impl Drop for Watchdog {
 impl Drop for Process {
     fn drop(&mut self) {
         let _ = self.script.kill().and_then(|()| self.script.wait());
+        // While standard error is open, something that the script started may be too.
+        if self.errors.is_some() {
+            self.watchdog.search();
+        }
     }
 }
 
@@ -91,7 +112,9 @@ pub fn shell(text: &str) -> Command {
 
 impl Process {
     pub fn start(mut command: Command) -> io::Result<Self> {
-        let mut watchdog = shell(WATCHDOG);
+        let (mut watchdog, mark) = (shell(WATCHDOG), format!("MRSQL_SCRIPT_{:016X}", RandomState::new().hash_one(())));
+        watchdog.args(["sh", &mark]);
+        command.env(mark, "1");
         let watchdog = Watchdog(
             watchdog.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?,
         );
@@ -103,18 +126,8 @@ impl Process {
         let mut script = command.spawn()?;
         let (input, output, errors) = (script.stdin.take(), script.stdout.take(), script.stderr.take());
         let (line, tail, silent_since, has_large_pipes, moved_bytes) = Default::default();
-        let mut process = Self {
-            script,
-            _watchdog: watchdog,
-            input,
-            output,
-            errors,
-            line,
-            tail,
-            silent_since,
-            has_large_pipes,
-            moved_bytes,
-        };
+        let mut process =
+            Self { script, watchdog, input, output, errors, line, tail, silent_since, has_large_pipes, moved_bytes };
         for pipe in process.pipes().into_iter().flatten() {
             rustix::io::ioctl_fionbio(pipe, true)?;
         }

@@ -29,6 +29,10 @@ pub fn respell(trees: Vec<Tree>, is_statement: bool) -> Result<Vec<Tree>> {
         window(&mut trees);
     } else if starts_with(&trees, &["show", "functions"]) && !starts_with(&trees[2..], &[". ("]) {
         trees.splice(..2, fill(&format!("[{SHOW_FUNCTIONS}"), trees[0].token.span, []));
+    } else if starts_with(&trees, &["show", "partitions"]) && trees.len() > 2 {
+        return Err(
+            crate::error::Error::unsupported("SHOW PARTITIONS").with_hint("write SELECT DISTINCT keys FROM table")
+        );
     } else {
         insert_first(&mut trees)?;
     }

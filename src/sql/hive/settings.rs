@@ -45,6 +45,8 @@ impl Binder<'_> {
         }
         match SAME.iter().find(|same| same.0 == lower).map(|same| same.1.to_owned()) {
             Some(name) if resets || name == "reducers" && value == "-1" => Ok(Statement::Reset { name }),
+            Some(name) if name == "reducers" && value == "0" => Err(Error::unsupported("a job with 0 reducers")
+                .with_hint("take the setting out; a query that needs no shuffle has no reducers")),
             Some(name) => {
                 Settings::clone(&self.context.settings).set(&name, &value)?;
                 Ok(Statement::Set { name, value })
