@@ -92,7 +92,7 @@ class S3Test(unittest.TestCase):
         self.relay.judge = lambda _: time.sleep(0.05)
         for name in ["a.csv", "b.parquet"]:
             self.relay.most_at_once = 0
-            self.ok(f"SELECT max(text) FROM '@/{name}'", "--threads", "1")
+            self.ok(f"SELECT max(length(text)) FROM '@/{name}'", "--threads", "1")
             self.assertGreater(self.relay.most_at_once, 1)
 
     def test_globs_folders_and_listings_of_many_pages(self) -> None:
