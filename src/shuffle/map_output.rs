@@ -50,10 +50,11 @@ pub enum Index {
         file: Arc<SpillFile>,
         place: Range<u64>,
         /// The pages that were read last, each with its number. Workers are at neighbouring buckets.
-        pages: Box<[Mutex<(usize, Vec<u8>)>; 2]>,
+        pages: Box<[Mutex<IndexPage>; 2]>,
     },
 }
 
+type IndexPage = (usize, Vec<u8>);
 type IndexEntry = [u32; 3];
 const PAGE_BYTES: usize = 128 * size_of::<IndexEntry>();
 
