@@ -108,16 +108,14 @@ fn snappy(path: &str) -> Outcome {
     }
     let (mut ours, mut theirs) = (Compressor::default(), snap::raw::Encoder::new());
     let mut out = vec![0; snap::raw::max_compress_len(pages.iter().map(|page| page.len()).max().unwrap_or(0))];
-    let own = best(|| {
-        pages.iter().for_each(|page| _ = black_box(ours.compress([page, &[]], Effort::Full)));
-        Ok(())
-    })?;
-    report(
-        path,
-        "compress",
-        own,
-        best(|| Ok(pages.iter().try_for_each(|page| theirs.compress(page, &mut out).map(drop))?))?,
-    );
+    let usual = best(|| Ok(pages.iter().try_for_each(|page| theirs.compress(page, &mut out).map(drop))?))?;
+    for (work, effort) in [("compress", Effort::Full), ("compress lightly", Effort::Light)] {
+        let own = best(|| {
+            pages.iter().for_each(|page| _ = black_box(ours.compress([page, &[]], effort)));
+            Ok(())
+        })?;
+        report(path, work, own, usual);
+    }
 
     let packed: Vec<_> = pages.iter().map(|page| theirs.compress_vec(page)).collect::<Result<_, _>>()?;
     let (mut ours, mut theirs, mut text) = (Decompressor::new(), snap::raw::Decoder::new(), Vec::new());
