@@ -14,13 +14,11 @@ use arrow::row::{RowConverter, SortField};
 use super::state::{Rows, State, StateCells, restrict};
 use super::words::Words;
 use crate::data::key::{ByteKeys, KeyColumn, KeyValues};
-use crate::data::{Batch, Order};
+use crate::data::{ARRAY_BYTES, Batch, Order};
 use crate::error::Result;
 use crate::memory::KIB;
 
 const NO_ROW: u32 = u32::MAX;
-/// What an array costs beside its values.
-const ARRAY_BYTES: usize = 256;
 
 /// Which row wins.
 #[derive(Debug, Clone, PartialEq)]

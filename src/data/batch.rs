@@ -8,6 +8,9 @@ use arrow::datatypes::{DataType, Int32Type};
 
 use crate::error::Result;
 
+/// What an array costs beside its values.
+pub const ARRAY_BYTES: usize = 256;
+
 /// Some rows, by column. The plan knows their names and types, so a batch does not carry them.
 ///
 /// A text column may be *coded*: a `Dictionary(Int32, Utf8View)` with its NULLs in the keys and

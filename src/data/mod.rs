@@ -16,7 +16,7 @@ mod value;
 pub mod views;
 pub mod zone_names;
 
-pub use batch::{Batch, column_bytes, compact, concat, plain};
+pub use batch::{ARRAY_BYTES, Batch, column_bytes, compact, concat, plain};
 pub use key_set::KeySet;
 pub use partitioning::PartitionerKind;
 pub use registered::Registered;

@@ -7,13 +7,13 @@ use super::explain::counted;
 use super::ordered::Candidate;
 use super::partition::Choice;
 use super::requirement::{Demand, Requirement, ascending, fuse};
-use super::rows::{Ids, Rows, by_position, ids_of};
+use super::rows::{Ids, Rows, ids_of};
 use super::{Action, Exchange, Grouping, Input, Partition, Pipeline, Reduce, Windowing, Work};
 use crate::aggregate::AggregateCall;
 use crate::data::{Order, PartitionerKind, Value};
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
-use crate::plan::{ColumnId, Plan};
+use crate::plan::{ColumnId, Plan, by_position};
 use crate::shuffle::sizing::Volume;
 
 /// A shuffle before its partitioner is chosen.

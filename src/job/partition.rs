@@ -3,12 +3,11 @@
 use super::compile::Compiler;
 use super::explain::counted;
 use super::requirement::Requirement;
-use super::rows::by_position;
 use super::{Partition, Rule, splits};
 use crate::data::PartitionerKind;
 use crate::error::{Error, Result};
 use crate::expr::{Expr, SortKey};
-use crate::plan::{ColumnId, Distribution};
+use crate::plan::{ColumnId, Distribution, by_position};
 use crate::settings::PartitionHash;
 use crate::shuffle::sizing::{self, Volume};
 

@@ -8,7 +8,7 @@ use super::{Action, Input, Pipeline, Step};
 use crate::data::Order;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
-use crate::plan::ColumnId;
+use crate::plan::{ColumnId, by_position};
 
 pub type Ids = BTreeSet<ColumnId>;
 
@@ -17,17 +17,6 @@ pub fn ids_of<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Ids {
     let mut ids = Ids::new();
     exprs.into_iter().for_each(|expr| expr.for_each_column(&mut |id| ids.extend([id])));
     ids
-}
-
-/// `expr`, reading a batch whose columns are `ids`.
-pub fn by_position(expr: &Expr, ids: &[ColumnId]) -> Result<Expr> {
-    let (mut expr, mut is_lost) = (expr.clone(), false);
-    expr.replace_columns(&mut |id, data_type| {
-        let position = ids.iter().position(|&known| known == id);
-        is_lost |= position.is_none();
-        Some(Expr::Column(position?, data_type.clone()))
-    });
-    if is_lost { Err(Error::internal("an expression reads a column that its input lacks")) } else { Ok(expr) }
 }
 
 pub struct Rows {

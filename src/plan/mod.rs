@@ -32,7 +32,7 @@ pub use prune::prune;
 pub use shared::SharedPlan;
 pub use transform::{AddedFile, Code, Command, EmitRows, FileContent, Mapper, Reducer, Transform};
 pub use tree::*;
-pub use walk::{ColumnSet, columns_of, deep, pass, rename, size};
+pub use walk::{ColumnSet, by_position, columns_of, deep, pass, rename, size};
 
 use crate::error::Result;
 

@@ -326,3 +326,18 @@ pub fn size(expr: &Expr) -> usize {
 
 /// Inlining stops at expressions of this many nodes, or a chain of projections could double one at each step.
 pub const MOST_INLINED_NODES: usize = 256;
+
+/// `expr`, reading a batch whose columns are `ids`.
+pub fn by_position(expr: &Expr, ids: &[ColumnId]) -> crate::error::Result<Expr> {
+    let (mut expr, mut is_lost) = (expr.clone(), false);
+    expr.replace_columns(&mut |id, data_type| {
+        let position = ids.iter().position(|&known| known == id);
+        is_lost |= position.is_none();
+        Some(Expr::Column(position?, data_type.clone()))
+    });
+    if is_lost {
+        Err(crate::error::Error::internal("an expression reads a column that its input lacks"))
+    } else {
+        Ok(expr)
+    }
+}

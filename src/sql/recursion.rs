@@ -16,7 +16,7 @@ use super::recursion_step::PlainStep;
 use super::scope::Field;
 use crate::context::Context;
 use crate::data::key::interval_cell;
-use crate::data::{Batch, Column, Value};
+use crate::data::{ARRAY_BYTES, Batch, Column, Value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::expr::Expr;
 use crate::plan::{JoinKind, Plan};
@@ -31,8 +31,6 @@ const FIRST_ROWS: usize = 4096;
 const STEPS_AS_JOBS: usize = 4;
 /// Plain steps run this many at a time, and their rows become one batch.
 const PLAIN_STEPS: usize = 1024;
-/// What an array costs beside its values.
-const ARRAY_BYTES: usize = 256;
 
 /// Makes a table of some of a recursion's rows.
 type AsTable<'a> = dyn Fn(&Spool) -> Arc<dyn Table> + 'a;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::data::Batch;
 use crate::error::Result;
 use crate::expr::{Expr, Program};
-use crate::plan::Plan;
+use crate::plan::{Plan, by_position};
 use crate::table::source::Table;
 
 pub struct PlainStep(Vec<Action>);
@@ -18,15 +18,7 @@ enum Action {
 impl PlainStep {
     /// `None` unless the plan reads nothing but `rows`, one by one.
     pub fn of(mut plan: &Plan, rows: &Arc<dyn Table>) -> Option<Self> {
-        let program = |expr: &Expr, input: &Plan| {
-            let (mut expr, ids, mut is_outer) = (expr.clone(), input.ids(), false);
-            expr.replace_columns(&mut |id, data_type| {
-                let position = ids.iter().position(|&known| known == id);
-                is_outer |= position.is_none();
-                Some(Expr::Column(position?, data_type.clone()))
-            });
-            if is_outer { None } else { Program::new(&expr).ok() }
-        };
+        let program = |expr: &Expr, input: &Plan| Program::new(&by_position(expr, &input.ids()).ok()?).ok();
         let mut actions = Vec::new();
         loop {
             plan = match plan {

@@ -12,12 +12,10 @@ use super::numbers::{Lane, NumberTable};
 use super::texts::{TextTable, with_nulls_as};
 use crate::data::key::{KeyColumn, KeyValues};
 use crate::data::types::TEXT;
-use crate::data::{column_bytes, compact, concat};
+use crate::data::{ARRAY_BYTES, column_bytes, compact, concat};
 use crate::error::Result;
 use crate::memory::MIB;
 
-/// What an array costs beside its values.
-const ARRAY_BYTES: usize = 256;
 /// Text leaves coded if its strings are used this often on average.
 const LEAST_CODE_USES: usize = 4;
 

@@ -6,7 +6,7 @@ use arrow::buffer::BooleanBuffer;
 use super::large::LargeGroup;
 use super::reduction::{Reduction, join, split};
 use crate::context::Context;
-use crate::data::{Batch, Emit, Operator, Order};
+use crate::data::{ARRAY_BYTES, Batch, Emit, Operator, Order};
 use crate::error::Result;
 use crate::job::Grouping;
 use crate::shuffle::{Keys, group_starts};
@@ -26,9 +26,6 @@ pub struct SortedReducer {
     held_bytes: usize,
     large: Option<LargeGroup>,
 }
-
-/// What a batch costs beside its rows, for each column.
-const ARRAY_BYTES: usize = 256;
 
 impl SortedReducer {
     pub fn new(grouping: &Grouping, context: &Context) -> Result<Self> {
